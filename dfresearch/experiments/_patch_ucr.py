@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.model_selection import train_test_split
 
 from .. import datasets
-from ..splits import Patch
+from ..splits import Axis, Patch
 from ._core import Claim, Experiment
 from ._structured_simulations import accuracy
 
@@ -15,24 +15,25 @@ from ._structured_simulations import accuracy
 def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
     data = datasets.load_ucr(setting["dataset"])
     X, y = np.vstack([data.X, data.X_test]), np.concatenate([data.y, data.y_test])
-    if setting["method"] == "patch-on-steps":
+    if setting["method"].endswith("-on-steps"):
         X = np.diff(X)
     X, X_test, y, y_test = train_test_split(
         X, y, train_size=len(data.y), stratify=y, random_state=seed
     )
     patch = Patch(X.shape[1:], 1, isqrt(X.shape[1]))
-    return {"accuracy": accuracy(setting, patch, (X, y, X_test, y_test), seed)}
+    splits = Axis() if setting["method"] == "axis-on-steps" else patch
+    return {"accuracy": accuracy(setting, splits, (X, y, X_test, y_test), seed)}
 
 
-METHODS = ["axis", "sparse", "patch", "patch-on-steps"]
+METHODS = ["axis", "sparse", "patch", "patch-on-steps", "axis-on-steps"]
 SERIES = ["ACSF1", "ArrowHead", "Coffee", "GunPoint", "ItalyPowerDemand"]
 EXPERIMENT = Experiment(
     name="patch-ucr",
     reproduces="Patch splits on five UCR time series problems",
     protocol=(
         "The seed redraws the archive's split, stratified and with the same sizes. Patches are 1 "
-        "to √p steps wide and a node tries √p candidates. patch-on-steps sees the differences "
-        "between successive values."
+        "to √p steps wide and a node tries √p candidates. patch-on-steps and axis-on-steps see "
+        "the differences between successive values."
     ),
     function=measure,
     grid=[{"method": METHODS, "dataset": SERIES, "n_trees": 100, "seeds": 10}],
@@ -45,6 +46,12 @@ EXPERIMENT = Experiment(
             low="axis",
             across="dataset",
             source="Perry's talk",
-        )
+        ),
+        Claim(
+            "Patch splits beat axis-aligned ones on the differences of real time series",
+            high="patch-on-steps",
+            low="axis-on-steps",
+            across="dataset",
+        ),
     ],
 )

@@ -13,7 +13,33 @@ from ._core import Claim, Experiment, Unavailable
 
 SIZES = {"mnist": 2000, "usps": 1800, "optdigits": 1800}
 LOSSES = ["printed", "surrogate", "entropy"]
-SHAPES = {"default": "auto", "no-shape": None}
+DEFAULT: dict[str, Any] = {
+    "shape": "auto",
+    "align": True,
+    "n_rounds": 8,
+    "smooth": True,
+    "balance": 0.8,
+}
+# How each variant of the adapting cascade departs from the default.
+VARIANTS: dict[str, dict[str, Any]] = {
+    "no-shape": {"shape": None},
+    "default": {},
+    "no-edges": {},  # No argument does this: see WithoutEdges.
+    "no-smoothing": {"smooth": False},
+    "no-self-training": {"n_rounds": 0},
+    "edges-only": {"smooth": False, "n_rounds": 0},
+    "aligned-only": {"n_rounds": None},
+}
+
+
+class WithoutEdges(TransferDeepForest):
+    """Keeps the stretch and the patch splits, but finds neighbours and guesses from the pixels."""
+
+    def _describe(self, *args: Any, **kwargs: Any) -> Any:
+        shape, self.shape_ = self.shape_, None
+        described = super()._describe(*args, **kwargs)
+        self.shape_ = shape
+        return described
 
 
 @cache
@@ -44,9 +70,9 @@ def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
     (X, y), (Z, truth) = (draw(name, setting["percent"], seed) for name in (source, target))
     shared: dict[str, Any] = {"max_features": "sqrt", "min_samples_leaf": 1, "random_state": seed}
     model: Any
-    if method in SHAPES:
-        shared |= {"align": True, "n_rounds": 8, "smooth": True, "balance": 0.8, "loss": None}
-        model = TransferDeepForest(n_trees, shape=SHAPES[method], cv=3, max_levels=1, **shared)
+    if method in VARIANTS:
+        kind = WithoutEdges if method == "no-edges" else TransferDeepForest
+        model = kind(n_trees, loss=None, cv=3, max_levels=1, **shared, **DEFAULT | VARIANTS[method])
         model.fit(X, y, X_target=Z)
         return {"accuracy": model.score(Z, truth), "found_shape": int(model.shape_ == (16, 16))}
     if method in LOSSES:
@@ -68,7 +94,7 @@ def claim(text: str, high: str, low: str, **more: Any) -> Claim:
     return Claim(text, high=high, low=low, where={"percent": 100}, by=["direction"], **more)
 
 
-METHODS = ["1-nn", "forest", "extra-trees", "cascade", *LOSSES, "no-shape", "default"]
+METHODS = ["1-nn", "forest", "extra-trees", "cascade", *LOSSES, *VARIANTS]
 USPS = ["mnist-usps", "usps-mnist"]
 SMALL = {"percent": 25, "n_trees": 20, "seeds": 3}
 EXPERIMENT = Experiment(
@@ -81,8 +107,9 @@ EXPERIMENT = Experiment(
         "has two levels of 2 + 2 forests of n_trees trees, grown on the whole source; printed, "
         "surrogate and entropy weigh its trees, with λ = target rows × n_trees / 20. forest and "
         "extra-trees have as many trees, 8 × n_trees. default is TransferDeepForest, which keeps "
-        "12 × n_trees and recognises the shape itself; no-shape is kept from doing so. No setting "
-        "was chosen on USPS."
+        "12 × n_trees and recognises the shape itself; no-shape is kept from doing so. no-edges, "
+        "no-smoothing and no-self-training each take one step from default, edges-only takes the "
+        "last two, and aligned-only guesses no labels. No setting was chosen on USPS."
     ),
     function=measure,
     grid=[
@@ -90,7 +117,7 @@ EXPERIMENT = Experiment(
         {"method": ["cascade", "default"], "direction": "mnist-optdigits", **SMALL},
     ],
     quick=[{"method": METHODS, "direction": ["mnist-optdigits", "mnist-usps"], **SMALL}],
-    cpu_seconds=400,
+    cpu_seconds=850,
     answers={"TLDF": "printed", "1-NN": "1-nn"},
     departures=(
         "The slide states no protocol, depth, number of trees or λ. We follow the usual protocol "
@@ -103,5 +130,8 @@ EXPERIMENT = Experiment(
         claim("Lower entropy adapts a cascade", "entropy", "cascade", source="Utkin's talk"),
         claim("Aligning and self-training beat extra trees", "no-shape", "extra-trees"),
         claim("Treating rows as images improves transfer", "default", "no-shape"),
+        claim("Edge histograms improve transfer", "default", "no-edges"),
+        claim("Smoothing improves transfer", "default", "no-smoothing"),
+        claim("Self-training improves transfer", "default", "no-self-training"),
     ],
 )
