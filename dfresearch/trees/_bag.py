@@ -12,7 +12,10 @@ from ._projections import Sampler
 from ._random import draw_bag
 from ._search import make_scratch
 from ._split import make_candidates
-from ._threads import run_in_threads
+from ._threads import run_in_threads, stop_if_cancelled
+
+# Ctrl-C is heard only between calls of a kernel. This many values take it well under a second.
+READS_PER_CALL = 2**25
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,16 +88,20 @@ def _grow_batch(
         _room_for_terms(n, min(n * widest, 2**22)),
         _room_for_terms(n, n),
         np.empty(p),
+        np.zeros(3, np.int64),
     )
+    budget = 1 + READS_PER_CALL // (sampler.n_candidates * sampler.max_terms)
     trees, importance = [], np.zeros(p)
     for tree in batch:
+        state = bags.draw(tree, counts)
         while True:
-            state = bags.draw(tree, counts)
-            scratch.pivot_state[0] = 0
-            size = grow_tree(columns, sampler, task, counts, state, candidates, scratch, g)
-            if size >= 0:
+            stop_if_cancelled()
+            grow_tree(columns, sampler, task, counts, state, candidates, scratch, g, budget)
+            pending, size, _ = g.tally.tolist()
+            if not pending:
                 break
-            g = g._replace(terms=_room_for_terms(n, 4 * len(g.terms.index)))
+            if int(g.terms.start[size]) + widest > len(g.terms.index):
+                g = g._replace(terms=_enlarged(g.terms))
         root = np.array([0 if size else -1], np.int32)
         nodes = g.nodes[:size].view(np.uint8).copy().view(g.nodes.dtype)  # Bytes copy faster.
         terms, values = _first_rows(g.terms, size), _first_rows(g.values, size + 1)
@@ -106,6 +113,13 @@ def _grow_batch(
 def _room_for_terms(n_rows: int, n_entries: int) -> Terms:
     start = np.zeros(n_rows + 1, np.uint32)
     return Terms(start, np.empty(n_entries, np.uint32), np.empty(n_entries))
+
+
+def _enlarged(terms: Terms) -> Terms:
+    size = 4 * len(terms.index)
+    if size >= 2**32:
+        raise MemoryError("One tree needs over 2^30 entries. Raise min_samples_leaf.")
+    return Terms(terms.start, np.resize(terms.index, size), np.resize(terms.value, size))
 
 
 def _first_rows(terms: Terms, n_rows: int) -> Terms:

@@ -40,6 +40,7 @@ class Growing(NamedTuple):
     terms: Terms
     values: Terms
     importance: np.ndarray  # (features,) this tree's gains
+    tally: np.ndarray  # Entries on the stack (0 between trees), nodes and leaves so far.
 
 
 @announced
@@ -53,21 +54,21 @@ def grow_tree(
     c: Candidates,
     s: Scratch,
     g: Growing,
-) -> int:
-    """Grow a tree on rows taken ``counts`` times; return its node count, or -1 for more room."""
-    for j in range(len(c.order)):
-        c.order[j], c.constant_until[j], g.importance[j] = j, 0, 0.0
-    n = 0
-    for row in range(len(counts)):
-        g.rows[0, n] = row
-        n += counts[row] > 0
-    g.stack[0, 0], g.stack[0, 1], g.stack[0, 2], g.stack[0, 3] = 0, n, 0, -1
-    pending, n_nodes, n_leaves = 1, np.int64(0), np.int64(0)
-    while pending:
+    budget: int,
+) -> None:
+    """Grow a tree on rows taken ``counts`` times, or go on with the one that ``g`` holds.
+
+    It pauses after about ``budget`` rows, summed over nodes, or if ``g.terms`` may be too small.
+    """
+    if g.tally[0] == 0:
+        _plant(counts, c, s, g)
+    pending, n_nodes, n_leaves = g.tally[0], g.tally[1], g.tally[2]
+    room = len(g.terms.index) - max(sampler.max_terms, c.categories.shape[1])
+    while pending and budget > 0 and g.terms.start[n_nodes] <= room:
         pending -= 1
         start, stop = g.stack[pending, 0], g.stack[pending, 1]
         depth, link = g.stack[pending, 2], g.stack[pending, 3]
-        rows = g.rows[0, start:stop]
+        rows, budget = g.rows[0, start:stop], budget - (stop - start)
         node, impurity, mean = _summarise(task, counts, rows, s, g)
         score, slot, size, cut, missing_side = -1.0, 0, 0, 0.0, 0
         if impurity > 0 and depth < task.max_depth and len(rows) >= 2 * task.min_leaf:
@@ -85,8 +86,6 @@ def grow_tree(
             n_leaves += 1
             g.values.start[n_leaves] = at + node.n_classes
             continue
-        if g.terms.start[n_nodes] + max(size, c.categories.shape[1]) > len(g.terms.index):
-            return -1
         _credit(sampler, c.index[slot, :size], c.weight[slot], score * node.weight, g.importance)
         cut, missing_side = _write_question(
             columns, c, s, g, node, rows, n_nodes, slot, size, cut, missing_side
@@ -99,7 +98,20 @@ def grow_tree(
             entry[2], entry[3] = depth + 1, 2 * n_nodes + side
             pending += 1
         n_nodes += 1
-    return int(n_nodes)
+    g.tally[0], g.tally[1], g.tally[2] = pending, n_nodes, n_leaves
+
+
+@helper
+def _plant(counts: np.ndarray, c: Candidates, s: Scratch, g: Growing) -> None:
+    """Forget the last tree, and put a root with all the rows drawn on the stack."""
+    for j in range(len(c.order)):
+        c.order[j], c.constant_until[j], g.importance[j] = j, 0, 0.0
+    n = 0
+    for row in range(len(counts)):
+        g.rows[0, n] = row
+        n += counts[row] > 0
+    g.stack[0, 0], g.stack[0, 1], g.stack[0, 2], g.stack[0, 3] = 0, n, 0, -1
+    g.tally[0], g.tally[1], g.tally[2], s.pivot_state[0] = 1, 0, 0, 0
 
 
 @helper

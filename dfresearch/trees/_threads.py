@@ -1,7 +1,9 @@
 """Spreading kernels, which release the GIL, over threads."""
 
+import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from typing import TypeVar
 
 import numpy as np
@@ -9,6 +11,8 @@ from joblib import effective_n_jobs
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_worker = threading.local()
 
 
 def run_in_threads(
@@ -19,11 +23,26 @@ def run_in_threads(
     if n_threads <= 1:
         yield from map(function, items)
         return
-    pool = ThreadPoolExecutor(n_threads)
+    # A pool within a pool also stops when the outer one does.
+    cancelled = [*getattr(_worker, "cancelled", []), threading.Event()]
+    pool = ThreadPoolExecutor(
+        n_threads, initializer=setattr, initargs=(_worker, "cancelled", cancelled)
+    )
     try:
-        yield from pool.map(function, items)
+        futures = deque(pool.submit(function, item) for item in items)
+        while futures:
+            # On Windows, Ctrl-C cannot break into a wait that has no time limit.
+            if wait([futures[0]], timeout=0.2).done:
+                yield futures.popleft().result()
     finally:
+        cancelled[-1].set()
         pool.shutdown(cancel_futures=True)
+
+
+def stop_if_cancelled() -> None:
+    """End long work in a thread whose result is no longer awaited. Ctrl-C does not reach it."""
+    if any(event.is_set() for event in getattr(_worker, "cancelled", [])):
+        raise CancelledError
 
 
 def map_rows(

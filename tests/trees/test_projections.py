@@ -68,6 +68,13 @@ def test_a_tree_that_outgrows_its_buffer_comes_out_the_same(monkeypatch):
     pd.testing.assert_frame_equal(drawn(Oblique(), 8), roomy)
 
 
+@pytest.mark.parametrize("splits", [Axis(), SparseOblique()], ids=repr)
+def test_a_tree_that_pauses_after_every_node_comes_out_the_same(splits, monkeypatch):
+    unbroken = drawn(splits, 8)
+    monkeypatch.setattr(_bag, "READS_PER_CALL", 0)
+    pd.testing.assert_frame_equal(drawn(splits, 8), unbroken)
+
+
 def test_wide_byte_columns_give_the_same_splits_as_floats():
     # Large byte matrices are read from a second, row-major copy in small nodes.
     rng = np.random.default_rng(0)
