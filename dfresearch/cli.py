@@ -7,7 +7,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from .experiments._core import registry, runner, store, summary, verdicts, verify
+from .experiments._core import (
+    registry,
+    runner,
+    store,
+    summary,
+    verdicts,
+    verify,
+    versions,
+)
 from .experiments._core.runs import ExperimentError, matches, parse
 from .experiments._core.table import Table
 
@@ -128,7 +136,7 @@ def _verify(arguments: argparse.Namespace) -> int:
     for experiment in map(registry.find, names):
         if arguments.names:
             experiment.check_names(set(wanted) - {"seed"})
-        if path is None and not store.is_sealed(experiment.name):
+        if path is None and not versions.is_sealed(experiment.name):
             print(f"MISMATCH  {experiment.name}: the stored numbers are not those of their version")
             counts["MISMATCH"] += 1
         runs = store.load(experiment.name, path)
@@ -152,5 +160,5 @@ def _verdicts(arguments: argparse.Namespace) -> int:
 def _promote(arguments: argparse.Namespace) -> int:
     """For maintainers: merge finished runs into the stored results, as a new version."""
     experiment = registry.find(arguments.name)
-    print(store.promote(experiment, arguments.out, arguments.into, arguments.replace))
+    print(versions.promote(experiment, arguments.out, arguments.into, arguments.replace))
     return 0

@@ -27,14 +27,21 @@ def _grown(dataset: str, n_trees: int, seed: int) -> tuple[Any, Any, np.ndarray,
     return forest, pack(forest, LAYOUTS[0]), X_test[:N_TEST].copy(), y_test[:N_TEST]
 
 
+def _seconds(model: Any, X: np.ndarray) -> float:
+    """Time one prediction, or more if the clock is too coarse, as it can be on Windows."""
+    start, calls = time.process_time(), 0
+    while not calls or time.process_time() == start:
+        model.predict_proba(X)
+        calls += 1
+    return (time.process_time() - start) / calls
+
+
 def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
     forest, baseline, X, y = _grown(setting["dataset"], setting["n_trees"], seed)
     model = forest if setting["method"] == "unpacked" else pack(forest, setting["method"])
     times = np.empty((ROUNDS, 2))
     for turn in np.ndindex(times.shape):
-        start = time.process_time()
-        (model, baseline)[turn[1]].predict_proba(X)
-        times[turn] = time.process_time() - start
+        times[turn] = _seconds((model, baseline)[turn[1]], X)
     own, slow = times.min(axis=0)
     return {
         "speedup": slow / own,

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from dfresearch import experiments
-from dfresearch.experiments._core import published, registry, store
+from dfresearch.experiments._core import published, registry, store, versions
 
 HERE = Path(__file__).parent
 
@@ -26,5 +26,5 @@ def stored(toys):
     """The toy's whole grid, stored. Returns the results file."""
     with pytest.warns(UserWarning, match="Skipped 1 runs: the peer is not installed"):
         experiments.run("toy", out="out")
-    store.promote(registry.find("toy"), "out", store.STORED)
+    versions.promote(registry.find("toy"), "out", store.STORED)
     return store.STORED / "toy.csv"

@@ -2,14 +2,21 @@
 
 import pytest
 
-from dfresearch.experiments._core import published, registry, store, summary, verdicts
+from dfresearch.experiments._core import (
+    published,
+    registry,
+    store,
+    summary,
+    verdicts,
+    versions,
+)
 from dfresearch.experiments._core.definition import select
 from dfresearch.experiments._core.runs import key, matches
 
 
 @pytest.mark.parametrize("name", registry.names())
 def test_stored_results_belong_to_their_version_and_their_grid(name):
-    assert store.is_sealed(name), "Stored numbers change only through `dfresearch promote`."
+    assert versions.is_sealed(name), "Stored numbers change only through `dfresearch promote`."
     grid = {key(setting) for setting, _ in registry.find(name).plan()}
     runs = store.load(name)
     assert [str(run) for run in runs if run.record["quick"] or key(run.setting) not in grid] == []

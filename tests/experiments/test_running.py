@@ -11,7 +11,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from dfresearch import experiments
-from dfresearch.experiments._core import Claim, registry, runner, store
+from dfresearch.experiments._core import Claim, provenance, registry, runner, store, versions
 
 pytestmark = pytest.mark.usefixtures("toys")
 HERE = Path(__file__).parent
@@ -132,9 +132,9 @@ def test_editing_a_file_changes_the_source_hash(monkeypatch, tmp_path):
     (tmp_path / "edited").mkdir()
     monkeypatch.syspath_prepend(tmp_path)
     Path("edited/loss.py").write_text("power = 2")
-    before = runner.source_hash("edited")
+    before = provenance.source_hash("edited")
     Path("edited/loss.py").write_text("power = 3")
-    assert runner.source_hash("edited") != before
+    assert provenance.source_hash("edited") != before
 
 
 def test_code_edited_since_its_import_saves_nothing(monkeypatch):
@@ -227,8 +227,8 @@ def test_new_runs_never_go_into_stored_results(stored):
 
 def test_the_results_version_rises_exactly_when_a_number_changes(stored):
     def promote(folder, **options):
-        store.promote(registry.find("toy"), folder, stored.parent, **options)
-        assert store.is_sealed("toy")
+        versions.promote(registry.find("toy"), folder, stored.parent, **options)
+        assert versions.is_sealed("toy")
         rows = experiments.load("toy")
         return len(rows), rows["results_version"].max()
 
@@ -237,11 +237,11 @@ def test_the_results_version_rises_exactly_when_a_number_changes(stored):
     assert promote("more") == (22, 2)
     assert promote("more", discard=True) == (12, 3)
     stored.write_text(stored.read_text().replace(",0.7", ",0.8", 1))
-    assert not store.is_sealed("toy")
+    assert not versions.is_sealed("toy")
 
 
 @pytest.mark.parametrize("options", [{"quick": True}, {"n_train": 7}])
 def test_quick_runs_and_runs_outside_the_grid_are_not_promoted(options):
     run(out="out", method="plain", **options)
     with pytest.raises(ValueError, match="only quick runs or runs outside"):
-        store.promote(registry.find("toy"), "out", store.STORED)
+        versions.promote(registry.find("toy"), "out", store.STORED)

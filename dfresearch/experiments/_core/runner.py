@@ -1,20 +1,14 @@
 """Making runs: in this process, in several, or on a Dask cluster."""
 
-import functools
-import hashlib
-import importlib
 import math
 import numbers
 import os
-import platform
-import re
 import sys
 import threading
 import time
 from collections import Counter
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +19,7 @@ from tqdm import tqdm
 
 from . import store
 from .definition import Experiment, Unavailable, as_list
+from .provenance import imported_hash, machine, source_hash
 from .runs import RESERVED, ExperimentError, Run, Setting, describe, key
 
 Plan = Sequence[tuple[Setting, int]]
@@ -32,33 +27,8 @@ Plan = Sequence[tuple[Setting, int]]
 _ONE_AT_A_TIME = threading.Lock()
 
 
-def source_hash(package: str) -> str:
-    """A hash of a package's Python files as they are on disk."""
-    root = Path(importlib.import_module(package).__path__[0])
-    digest = hashlib.sha256()
-    for name in sorted(path.relative_to(root).as_posix() for path in root.rglob("*.py")):
-        digest.update(name.encode() + b"\0" + (root / name).read_bytes().replace(b"\r\n", b"\n"))
-    return f"sha256:{digest.hexdigest()[:16]}"
-
-
-# The code that this process runs is the code that it imported, whatever is edited later.
-imported_hash = functools.cache(source_hash)
-imported_hash("dfresearch")
-
-
 def _package(experiment: Experiment) -> str:
     return experiment.function.__module__.partition(".")[0]
-
-
-@functools.cache
-def _machine() -> dict[str, str]:
-    libraries = ("dfresearch", "numpy", "scipy", "scikit-learn", "numba", "pandas")
-    versions = {"python": platform.python_version()} | {n: metadata.version(n) for n in libraries}
-    info = Path("/proc/cpuinfo")
-    model = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    processor = model[1] if model else platform.processor() or platform.machine()
-    hardware = f"{processor}; {joblib.cpu_count()} cores; {platform.system()}"
-    return {"versions": describe(versions), "hardware": hardware}
 
 
 def _cpu_seconds() -> float:
@@ -79,7 +49,7 @@ def execute(experiment: Experiment, setting: Setting, seed: int, quick: bool = F
             raise
         record = {"cpu_seconds": round(_cpu_seconds() - start, 3), "quick": quick}
     source = imported_hash(_package(experiment))
-    return Run(setting, seed, _plain(experiment, values), record | {"source": source} | _machine())
+    return Run(setting, seed, _plain(experiment, values), record | {"source": source} | machine())
 
 
 def _plain(experiment: Experiment, values: Mapping[str, Any]) -> dict[str, Any]:

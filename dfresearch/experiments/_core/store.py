@@ -1,19 +1,16 @@
-"""Results files: a reader's own, which grow run by run, and the versioned ones that we ship."""
+"""Reading and writing results files, which grow run by run."""
 
 import csv
-import hashlib
 import io
 import os
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 
 from filelock import FileLock
 
-from .definition import Experiment
-from .runs import FORMAT, RECORD, ExperimentError, Run, flatten, key, parse, text
+from .runs import FORMAT, RECORD, ExperimentError, Run, flatten, parse
 
 STORED = Path(__file__).parents[1] / "results"
 Location = str | os.PathLike[str]
@@ -72,7 +69,7 @@ def load(name: str, path: Location | None = None) -> list[Run]:
 
 
 @contextmanager
-def _locked(path: Path) -> Iterator[None]:
+def locked(path: Path) -> Iterator[None]:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(path.with_name(f".{path.name}.lock")):
@@ -83,7 +80,7 @@ def _locked(path: Path) -> Iterator[None]:
         ) from error
 
 
-def _replace(path: Path, content: str) -> None:
+def write_whole(path: Path, content: str) -> None:
     """Write all or nothing: a crash or a full disk leaves the old file whole."""
     draft = path.with_name(f".{path.name}.draft")
     try:
@@ -96,89 +93,32 @@ def _replace(path: Path, content: str) -> None:
         draft.unlink(missing_ok=True)
 
 
-def _write(path: Path, name: str, runs: Sequence[Run]) -> None:
+def write(path: Path, name: str, runs: Sequence[Run]) -> None:
     columns, rows = flatten(name, runs)
     content = io.StringIO()
     writer = csv.DictWriter(content, columns, lineterminator="\n")
     writer.writeheader()
     writer.writerows(rows)
-    _replace(path, content.getvalue())
+    write_whole(path, content.getvalue())
 
 
 def resume(path: Path, name: str) -> list[Run]:
     """The runs already in an output file. Fails now, not after a long run, if it is unusable."""
     if path.parent.resolve() == STORED.resolve() or version(read(path, name)):
         raise ExperimentError(f"{path.parent} holds the book's stored results: use another folder.")
-    with _locked(path):
+    with locked(path):
         return read(path, name)
 
 
 def add(path: Path, name: str, run: Run) -> None:
     """Save a run, unless another process has just saved the same one."""
-    with _locked(path):
+    with locked(path):
         runs = read(path, name)
         twins = (r for r in runs if r.seed == run.seed and r.identity == run.identity)
         if not any(all(r.record[c] == run.record[c] for c in ("source", "quick")) for r in twins):
-            _write(path, name, [*runs, run])
+            write(path, name, [*runs, run])
 
 
 def version(runs: Sequence[Run]) -> int:
     """The results version of stored runs: the latest that added or changed one. Otherwise 0."""
     return max((run.record.get("results_version") or 0 for run in runs), default=0)
-
-
-def _numbers(run: Run) -> str:
-    cells = {**run.setting, "seed": run.seed, **run.measurements}
-    return repr(sorted((name, text(value)) for name, value in cells.items() if value is not None))
-
-
-def _seal(runs: Sequence[Run]) -> str:
-    digest = hashlib.sha256("\n".join(sorted(map(_numbers, runs))).encode())
-    return f"{version(runs)} {digest.hexdigest()}"
-
-
-def _history(path: Path) -> list[str]:
-    """One line for each version there has been: its number and a checksum of its numbers."""
-    history = path.with_suffix(".versions")
-    return history.read_text().splitlines() if history.exists() else []
-
-
-def is_sealed(name: str) -> bool:
-    """Whether the stored numbers are those of their results version."""
-    runs = load(name)
-    return _history(STORED / f"{name}.csv")[-1:] == ([_seal(runs)] if runs else [])
-
-
-def promote(experiment: Experiment, out: Location, into: Path, discard: bool = False) -> str:
-    """Merge a folder's runs into the stored results by setting and seed, as a new version."""
-    name, path = experiment.name, into / f"{experiment.name}.csv"
-    position = {key(setting): i for i, (setting, _) in enumerate(experiment.plan(seeds=1))}
-    found = load(name, out)
-    new = [run for run in found if not run.record["quick"] and key(run.setting) in position]
-    if not new:
-        raise ExperimentError(f"{out} has only quick runs or runs outside the grid of {name}.")
-    with _locked(path):
-        history, old = _history(path), read(path, name)
-        number = max(len(history), version(old)) + 1
-        before = {run.identity: run for run in old}
-        merged = {} if discard else dict(before)
-        for run in new:
-            twin = before.get(run.identity)
-            if twin and _numbers(twin) == _numbers(run):
-                merged[run.identity] = twin
-            else:
-                merged[run.identity] = _stamp(run, number)
-        runs = sorted(merged.values(), key=lambda r: (position.get(key(r.setting), -1), r.seed))
-        if history[-1:] != [_seal(runs)]:
-            if version(runs) < number:  # Rows were only removed, or edited by hand.
-                runs = [_stamp(run, number) for run in runs]
-            _write(path, name, runs)
-            _replace(path.with_suffix(".versions"), "\n".join([*history, _seal(runs)]) + "\n")
-    report = f"{name}: {len(runs)} stored runs, results version {version(runs)}."
-    if refused := len(found) - len(new):
-        report += f" Refused {refused} that are quick or outside the grid."
-    return report
-
-
-def _stamp(run: Run, number: int) -> Run:
-    return replace(run, record={**run.record, "results_version": number})

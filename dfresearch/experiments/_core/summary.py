@@ -10,7 +10,7 @@ import pandas as pd
 from . import published, store
 from .definition import Experiment, as_list
 from .estimates import means
-from .runs import ExperimentError, Run, describe, key, matches, ordered, text
+from .runs import ExperimentError, Run, describe, key, matches, ordered, parse, text
 from .table import Table, number
 
 
@@ -113,7 +113,7 @@ def table(
     across = ordered(rows.values())
     cells = [
         [*row, *(found.get(c, "") for c in across), "/".join(map(str, sorted(counts[row])))]
-        for row, found in rows.items()
+        for row, found in sorted(rows.items(), key=lambda item: _rank(item[0], list(rows)))
     ]
 
     origin = "Quick runs, which enter no verdict" if runs[0].record["quick"] else "Your own runs"
@@ -138,6 +138,16 @@ def table(
         data=data,
         notes=notes,
     )
+
+
+def _rank(row: tuple[str, ...], rows: list[tuple[str, ...]]) -> list[tuple[bool, float]]:
+    """Keep rows with the same blanks together, with numbers rising and words as they first came."""
+    blanks = [[not cell for cell in other] for other in rows]
+    rank: list[tuple[bool, float]] = [(False, blanks.index([not cell for cell in row]))]
+    for cell, column in zip(row, zip(*rows, strict=True), strict=True):
+        word = not isinstance(value := parse(cell), int | float)
+        rank.append((word, column.index(cell) if word else value))
+    return rank
 
 
 def _label(value: Any) -> str:
