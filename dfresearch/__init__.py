@@ -3,11 +3,11 @@
 from ._pack import pack
 from .deep._deep_forest import DeepForestClassifier, DeepForestRegressor
 from .deep._discriminative import DiscriminativeDeepForest
+from .deep._draw_pairs import draw_pairs
 from .deep._image_forest import ImageForestClassifier
 from .deep._improved import ImprovedDeepForest
 from .deep._leaf_weights import LeafWeights
 from .deep._neuroforest import DeepNeuroForest
-from .deep._pairs import draw_pairs
 from .deep._scanning import MultiGrainedScanner
 from .deep._siamese import SiameseDeepForest
 from .deep._stacking import StackedClassifier

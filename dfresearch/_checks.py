@@ -1,13 +1,15 @@
-"""Checks of parameters, targets and weights, shared by all estimators."""
+"""Checks of what callers ask for, with errors that name the parameter."""
 
+import os
 from collections.abc import Sequence
-from numbers import Integral
+from contextlib import suppress
+from math import prod
+from numbers import Integral, Real
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from sklearn.utils import check_array, check_random_state, column_or_1d
-from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils import check_random_state
 
 
 def check_count(name: str, value: Any, least: int = 1) -> int:
@@ -15,6 +17,36 @@ def check_count(name: str, value: Any, least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise ValueError(f"{name} must be an integer of at least {least}; got {value!r}.")
     return int(value)
+
+
+def check_number(name: str, value: Any, most: float = np.inf, *, zero: bool = True) -> float:
+    """Give ``value`` as a float, if it is finite and from 0 (if ``zero``) to ``most``."""
+    finite = isinstance(value, Real) and np.isfinite(float(value))
+    if finite and 0 <= value <= most and (zero or value > 0):
+        return float(value)
+    allowed = "a finite number of at least 0" if zero else "a positive number"
+    allowed = allowed if most == np.inf else f"between 0 and {most}"
+    raise ValueError(f"{name} must be {allowed}; got {value!r}.")
+
+
+def check_shape(shape: Any, n_columns: int) -> tuple[int, ...]:
+    """Give the sides that a row of ``n_columns`` had before it was flattened."""
+    sides = tuple(check_count("Each entry of shape", side) for side in as_tuple(shape) or [shape])
+    if prod(sides) != n_columns:
+        raise ValueError(f"shape={sides} needs {prod(sides)} columns, but X has {n_columns}.")
+    return sides
+
+
+def per_axis(name: str, value: Any, sides: tuple[int, ...]) -> tuple[Any, ...]:
+    """Read one value for all the axes of ``sides``, or one for each."""
+    values = tuple(value) if np.iterable(value) else (value,) * len(sides)
+    if len(values) != len(sides):
+        raise ValueError(f"{name}={value} needs one entry for each axis of {sides}.")
+    return values
+
+
+def as_tuple(value: Any) -> tuple[Any, ...]:
+    return tuple(value) if np.iterable(value) else (value,)
 
 
 def check_choice(name: str, value: Any, choices: Sequence[Any]) -> None:
@@ -29,88 +61,19 @@ def make_rng(random_state: Any) -> np.random.RandomState:
     return check_random_state(random_state)
 
 
-def store_parameters(model: Any, arguments: dict[str, Any]) -> None:
-    """Keep a constructor's ``locals()`` as attributes, untouched, as scikit-learn requires."""
-    vars(model).update({k: v for k, v in arguments.items() if k not in ("self", "__class__")})
+def check_memory(n_bytes: float, what: str, advice: str) -> None:
+    """Refuse work that needs more memory than the machine, or its container, has."""
+    if n_bytes > (limit := _memory()):
+        raise MemoryError(
+            f"{what} would need about {n_bytes / 2**30:.3g} GiB of memory, and there are "
+            f"{limit / 2**30:.3g} GiB. {advice}"
+        )
 
 
-def forget(model: Any) -> None:
-    """Drop what an earlier fit learned, so that a fit that fails leaves an unfitted model."""
-    for name in list(vars(model)):
-        if name.endswith("_") or name in ("_trees", "_levels", "_bags", "_schema", "_row_weight"):
-            delattr(model, name)
-
-
-def score_outputs(outputs: np.ndarray, y: np.ndarray, weight: np.ndarray, labels: bool) -> float:
-    """Give the accuracy of (rows, classes) probabilities, or the R² of (rows, 1) predictions."""
-    if len(y) == 0:
-        return np.nan
-    if labels:
-        return float(np.average(outputs.argmax(axis=1) == y, weights=weight))
-    error = np.average((outputs[:, 0] - y) ** 2, weights=weight)
-    variance = np.average((y - np.average(y, weights=weight)) ** 2, weights=weight)
-    return float(1 - error / variance if variance else error == 0)
-
-
-def _check_target(y: Any, n_rows: int) -> np.ndarray:
-    if y is None:
-        raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    y = column_or_1d(y.to_numpy() if isinstance(y, pd.Series) else y, warn=True)
-    if len(y) != n_rows:
-        raise ValueError(f"X and y have inconsistent numbers of samples: {n_rows} and {len(y)}.")
-    if pd.isna(y).any() or (y.dtype.kind == "f" and np.isinf(y).any()):
-        raise ValueError("The target y contains NaN, infinity or missing values.")
-    return y
-
-
-def check_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
-    """Give the sorted classes, and each row's position among them."""
-    y = _check_target(y, n_rows)
-    check_classification_targets(y)
-    return np.unique(y, return_inverse=True)
-
-
-def check_numbers(y: Any, n_rows: int) -> np.ndarray:
-    """Give a regression target as float64."""
-    y = check_array(_check_target(y, n_rows), ensure_2d=False, dtype=np.float64, input_name="y")
-    if np.abs(y).max() > 1e100:
-        raise ValueError("The target y has values beyond 1e100, whose squares are too large.")
-    return y
-
-
-def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
-    """Give (rows,) non-negative weights, not all zero."""
-    if sample_weight is None:
-        return np.ones(n_rows)
-    if np.isscalar(sample_weight):
-        sample_weight = np.full(n_rows, sample_weight)
-    weight = check_array(
-        sample_weight, ensure_2d=False, dtype=np.float64, copy=True, input_name="sample_weight"
-    )
-    if weight.shape != (n_rows,):
-        raise ValueError(f"sample_weight has shape {weight.shape}, but X has {n_rows} rows.")
-    if (weight < 0).any():
-        raise ValueError("Negative weights are not allowed.")
-    if not weight.any():
-        raise ValueError("All weights are zero: at least one must be positive.")
-    return weight
-
-
-def weigh_classes(
-    class_weight: Any, classes: np.ndarray, y: np.ndarray, weight: np.ndarray
-) -> np.ndarray:
-    """Multiply each row's weight by that of its class, given as a dict or ``"balanced"``."""
-    if class_weight is None:
-        return weight
-    if isinstance(class_weight, dict):
-        labels = classes.tolist()
-        unknown = [label for label in class_weight if label not in labels]
-        # A fold may lack a class, so extra keys are wrong only if they leave a class unnamed.
-        if unknown and any(label not in class_weight for label in labels):
-            raise ValueError(f"class_weight names {unknown}, but the classes are {labels}.")
-        factors = np.array([class_weight.get(label, 1.0) for label in labels], np.float64)
-    else:
-        check_choice("class_weight, unless a dict,", class_weight, [None, "balanced"])
-        totals = np.bincount(y, weight, len(classes))
-        factors = totals[totals > 0].mean() / np.where(totals > 0, totals, 1.0)
-    return check_weights(weight * factors[y], len(y))
+def _memory() -> int:
+    sizes = []
+    with suppress(AttributeError, ValueError, OSError):
+        sizes.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    with suppress(ValueError, OSError):
+        sizes.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return min(sizes, default=16 * 2**30)  # Windows tells neither.

@@ -10,7 +10,8 @@ from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted
 
 from . import _leaves
-from ._checks import check_choice, check_count, forget, make_rng, store_parameters
+from ._base import forget, store_parameters
+from ._checks import check_choice, check_count, check_memory, make_rng
 from ._schema import Schema
 from .forest import ForestClassifier, ForestRegressor
 
@@ -136,7 +137,7 @@ class ProximityImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             members = _leaves.members(forest, leaves, counts, self.kind)[:, :n]
             n_leaves, p = members.shape[0], codes.shape[1]
             what = f"The totals of {p} columns in {n_leaves} leaves"
-            _leaves.check_memory(24 * p * n_leaves, what, "Use fewer trees or larger leaves.")
+            check_memory(24 * p * n_leaves, what, "Use fewer trees or larger leaves.")
             totals = members @ table
             asked = counts[:n] == 0 if self.kind == "gap" else 1
             filled = self._refill(filled, gaps, _leaves.by_leaf(forest, leaves[:n], asked), totals)

@@ -4,31 +4,20 @@ Classic and RF-GAP proximities are the product of two of them: `asking` (rows, l
 `members` (leaves, training rows). Much can be computed from the two without the product.
 """
 
-import os
 import warnings
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
-from sklearn.utils.validation import check_is_fitted
 
 from .forest import _Forest
-from .trees._threads import map_rows
 
 
 def reach(forest: Any, X: Any) -> np.ndarray:
-    """Give the (rows, trees) leaves reached, numbered through the whole forest."""
+    """Give the (rows, trees) leaves reached, after checking a caller's ``forest``."""
     if not isinstance(forest, _Forest):
         raise TypeError(f"This needs a dfresearch tree or forest; got {type(forest).__name__}.")
-    check_is_fitted(forest)
-    X, trees = forest._encode(X), forest._trees
-    return map_rows(lambda rows: trees.votes(X[rows]).leaves.T, len(X), forest.n_jobs)
-
-
-def count_leaves(forest: _Forest) -> int:
-    return len(forest._trees.values.start) - 1
+    return forest._reach(X)
 
 
 def count_draws(forest: _Forest, leaves: np.ndarray) -> np.ndarray:
@@ -38,7 +27,7 @@ def count_draws(forest: _Forest, leaves: np.ndarray) -> np.ndarray:
         raise ValueError(f"{wanted}; got {len(leaves)} rows.")
     counts = forest.bootstrap_counts()
     # The rows are not kept, but each leaf was made by some row that its tree drew.
-    if not np.bincount(leaves[counts > 0], minlength=count_leaves(forest)).all():
+    if not np.bincount(leaves[counts > 0], minlength=forest._trees.n_leaves).all():
         raise ValueError(f"{wanted}; these rows leave some of its leaves empty.")
     return counts
 
@@ -65,7 +54,7 @@ def by_leaf(forest: _Forest, leaves: np.ndarray, values: Any) -> csr_array:
     start = np.append(0, np.cumsum(kept.sum(axis=1)))
     start = start.astype(np.int32) if start[-1] < 2**31 else start
     entries = values[kept].astype(np.float64, copy=False), leaves[kept], start
-    return csr_array(entries, shape=(len(leaves), count_leaves(forest)))
+    return csr_array(entries, shape=(len(leaves), forest._trees.n_leaves))
 
 
 def members(forest: _Forest, leaves: np.ndarray, counts: np.ndarray, kind: str) -> csr_array:
@@ -77,21 +66,3 @@ def members(forest: _Forest, leaves: np.ndarray, counts: np.ndarray, kind: str) 
     parts = by_leaf(forest, leaves, drawn)
     parts.data /= parts.sum(axis=0)[parts.indices]
     return parts.T.tocsr()
-
-
-def check_memory(n_bytes: float, what: str, advice: str) -> None:
-    """Refuse work that needs more memory than the machine, or its container, has."""
-    if n_bytes > (limit := _memory()):
-        raise MemoryError(
-            f"{what} would need about {n_bytes / 2**30:.3g} GiB of memory, and there are "
-            f"{limit / 2**30:.3g} GiB. {advice}"
-        )
-
-
-def _memory() -> int:
-    sizes = []
-    with suppress(AttributeError, ValueError, OSError):
-        sizes.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    with suppress(ValueError, OSError):
-        sizes.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return min(sizes, default=16 * 2**30)  # Windows tells neither.

@@ -8,7 +8,7 @@ import pandas as pd
 from pandas.api import types
 from sklearn.utils import check_array
 
-from ._checks import check_weights
+from ._targets import check_weights
 from .trees._walk import count_beyond
 
 MAX_CATEGORIES = 4096
@@ -37,7 +37,7 @@ class Schema:
                 if _is_categorical(name, column):
                     categories[j] = _categories(name, column[counted])
         else:
-            X = _to_matrix(X)
+            X = to_matrix(X)
         schema = cls(type(model).__name__, X.shape[1], names, categories)
         X = schema.encode(X)
         model.n_features_in_ = schema.n_features
@@ -59,7 +59,7 @@ class Schema:
         elif self.categories:
             X = pd.DataFrame(check_array(X, dtype=object, ensure_all_finite=False))
         else:
-            X = _to_matrix(X)
+            X = to_matrix(X)
         if X.shape[1] != self.n_features:
             raise ValueError(
                 f"X has {X.shape[1]} features, but {self.owner} is expecting {self.n_features} "
@@ -82,7 +82,7 @@ class Schema:
     def _encode_frame(self, frame: pd.DataFrame) -> np.ndarray:
         dtypes = set(frame.dtypes)
         if not self.categories and len(dtypes) <= 1 and dtypes <= set(_NATIVE):
-            return _to_matrix(frame.to_numpy())
+            return to_matrix(frame.to_numpy())
         X = np.empty(frame.shape)
         for j, (name, column) in enumerate(frame.items()):
             if j in self.categories:
@@ -96,7 +96,7 @@ class Schema:
                 X[:, j] = column.to_numpy(np.float64, na_value=np.nan)
             except (TypeError, ValueError) as error:
                 raise ValueError(f"Column {name!r} held numbers in fit: {error}") from error
-        return _to_matrix(X)
+        return to_matrix(X)
 
 
 def _is_categorical(name: Any, column: pd.Series) -> bool:
@@ -124,7 +124,7 @@ def _check_integers(values: np.ndarray) -> None:
         raise ValueError("X has integers beyond 2**53 that float64 cannot hold. Shift them first.")
 
 
-def _to_matrix(X: Any) -> np.ndarray:
+def to_matrix(X: Any) -> np.ndarray:
     # The usual case skips check_array, which would take most of the time of one prediction.
     if not (type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in _NATIVE):
         if np.ma.isMaskedArray(X):

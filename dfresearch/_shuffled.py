@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import check_scoring
 
-from ._checks import check_numbers, score_outputs
+from ._targets import check_quantities, score_outputs
 from .forest import _Forest
 from .trees._nodes import Trees
 
@@ -52,7 +52,7 @@ class OneForest:
             if (self.y < 0).all():
                 raise ValueError(f"y has none of the model's classes, {forest.classes_[:10]}.")
         else:
-            self.reader, self.y = _Numbers(), check_numbers(y, len(y))
+            self.reader, self.y = _Numbers(), check_quantities(y, len(y))
         self.scorer = None if scoring is None else check_scoring(forest, scoring)
         votes = self.trees.votes(X, abstain)
         self.outputs, self.leaves = votes.mean(), votes.leaves.T.copy()

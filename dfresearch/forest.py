@@ -8,23 +8,13 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 from tqdm import tqdm
 
-from ._checks import (
-    check_choice,
-    check_count,
-    check_labels,
-    check_numbers,
-    check_weights,
-    forget,
-    make_rng,
-    score_outputs,
-    store_parameters,
-    weigh_classes,
-)
+from ._base import Classifier, Regressor, Targets, forget, store_parameters
+from ._checks import check_choice, check_count, make_rng
 from ._schema import Schema
+from ._targets import check_weights, score_outputs
 from .splits import Axis, _Splits, _UsesSplits
 from .trees._bag import Bags, grow_trees
 from .trees._columns import Columns, to_columns
@@ -50,6 +40,7 @@ class _Forest(_UsesSplits):
     min_samples_leaf: int
     max_depth: int | None
     random_state: Any
+    _read_targets: Callable[[Any, np.ndarray], Targets]
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_trees")
@@ -89,10 +80,6 @@ class _Forest(_UsesSplits):
         if self.oob_score:
             self._score_out_of_bag(X, y, weight)
         return self
-
-    def _read_targets(self, y: Any, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
-        """Give the target as numbers, the final weights, and the class count (0: regression)."""
-        raise NotImplementedError
 
     def _store_out_of_bag(
         self, means: np.ndarray, y: np.ndarray, weight: np.ndarray, scored: np.ndarray
@@ -167,6 +154,11 @@ class _Forest(_UsesSplits):
         X = self._encode(X)
         return map_rows(lambda rows: self._trees.votes(X[rows]).mean(), len(X), self.n_jobs)
 
+    def _reach(self, X: Any) -> np.ndarray:
+        """Give the (rows, trees) leaves reached, numbered through the whole forest."""
+        X = self._encode(X)
+        return map_rows(lambda rows: self._trees.votes(X[rows]).leaves.T, len(X), self.n_jobs)
+
     def apply(self, X: Any) -> np.ndarray:
         """Find the leaf that each row reaches in each tree.
 
@@ -179,8 +171,7 @@ class _Forest(_UsesSplits):
         ndarray of shape (rows, trees), or (rows,) for a single tree
             Leaves are numbered from 0 within each tree, from left to right.
         """
-        X = self._encode(X)
-        leaves = map_rows(lambda rows: self._trees.votes(X[rows]).leaves.T, len(X), self.n_jobs)
+        leaves = self._reach(X)
         leaves -= self._trees.first_leaves()
         return leaves[:, 0] if isinstance(self, TreeClassifier) else leaves
 
@@ -230,13 +221,7 @@ class _Forest(_UsesSplits):
         return describe(self._trees, tree, self._schema.names, self._schema.categories)
 
 
-class _Classifier(ClassifierMixin, _Forest):
-    class_weight: Any
-
-    def _read_targets(self, y: Any, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
-        self.classes_, y = check_labels(y, len(weight))
-        return y, weigh_classes(self.class_weight, self.classes_, y, weight), len(self.classes_)
-
+class _Classifier(Classifier, _Forest):
     def _store_out_of_bag(
         self, means: np.ndarray, y: np.ndarray, weight: np.ndarray, scored: np.ndarray
     ) -> None:
@@ -256,20 +241,6 @@ class _Classifier(ClassifierMixin, _Forest):
             Columns follow ``classes_``.
         """
         return self._mean_vote(X)
-
-    def predict(self, X: Any) -> np.ndarray:
-        """Give the most probable class.
-
-        Parameters
-        ----------
-        X : array-like or DataFrame of shape (rows, features)
-
-        Returns
-        -------
-        ndarray of shape (rows,)
-        """
-        best = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[best]
 
 
 class TreeClassifier(_Classifier):
@@ -380,7 +351,7 @@ class ForestClassifier(_Classifier):
         store_parameters(self, locals())
 
 
-class ForestRegressor(RegressorMixin, _Forest):
+class ForestRegressor(Regressor, _Forest):
     """A forest of regression trees, which split to lower the squared error.
 
     Parameters
@@ -423,9 +394,6 @@ class ForestRegressor(RegressorMixin, _Forest):
         verbose: int = 0,
     ) -> None:
         store_parameters(self, locals())
-
-    def _read_targets(self, y: Any, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
-        return check_numbers(y, len(weight)), weight, 0
 
     def _store_out_of_bag(
         self, means: np.ndarray, y: np.ndarray, weight: np.ndarray, scored: np.ndarray

@@ -1,8 +1,6 @@
 """Which columns a model relies on. Gini importance is a model's own ``feature_importances_``."""
 
 from collections.abc import Mapping, Sequence
-from math import prod
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -12,8 +10,9 @@ from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted
 
 from . import _leaves
-from ._checks import _check_target, check_count, check_weights, make_rng
+from ._checks import check_count, check_shape, make_rng, per_axis
 from ._shuffled import AnyModel, OneForest
+from ._targets import check_target, check_weights
 from .forest import _Forest
 from .splits import Graph
 from .trees._threads import run_in_threads
@@ -89,7 +88,7 @@ def permutation_importance(
         raise ValueError("X must be a dense table of shape (rows, features).")
     X = X if isinstance(X, pd.DataFrame | np.ndarray) else pd.DataFrame(X).to_numpy()
     names, columns = _read_groups(groups, _column_names(model, X))
-    y, weight, abstain = _check_target(y, len(X)), check_weights(sample_weight, len(X)), None
+    y, weight, abstain = check_target(y, len(X)), check_weights(sample_weight, len(X)), None
     # scikit-learn's scorers need only predictions. Any other may read the model or the rows.
     plain = not callable(scoring) or type(scoring).__module__.startswith("sklearn.")
     if oob:
@@ -201,12 +200,8 @@ def importance_map(
         shape = (splits.n_nodes,) * 2 if isinstance(splits, Graph) else own
     if shape is None:
         raise ValueError("Give the shape of a row: this model has no patch or graph splits.")
-    shape = [check_count("Each entry of shape", side) for side in np.ravel(shape).tolist()]
-    if prod(shape) != (p := model.n_features_in_):
-        raise ValueError(f"Shape {tuple(shape)} has {prod(shape)} entries, but a row has {p}.")
-    sides: Any = [size] * len(shape) if isinstance(size, Integral) else size
-    if np.shape(sides) != (len(shape),):
-        raise ValueError(f"size={size} needs one integer for each axis of {tuple(shape)}.")
+    shape = check_shape(shape, p := model.n_features_in_)
+    sides = per_axis("size", size, shape)
     places = np.indices(shape).reshape(len(shape), -1).T // [check_count("size", s) for s in sides]
     if graph if symmetric is None else symmetric:
         if len(shape) != 2 or shape[0] != shape[1] or sides[0] != sides[1]:

@@ -8,8 +8,9 @@ from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, aslinearoperator, eigsh
 
 from . import _leaves
-from ._checks import check_choice, check_count, check_labels
+from ._checks import check_choice, check_count, check_memory
 from ._imputer import ProximityImputer
+from ._targets import check_labels
 
 __all__ = ["ProximityImputer", "embed", "outlier_scores", "proximities"]
 
@@ -56,7 +57,7 @@ class _Product:
             sample = np.linspace(0, self.shape[0] - 1, 100).astype(int)
             n_entries = min(n_entries, self.rows(sample).nnz / len(sample) * self.shape[0])
         # A value and a column number for each entry, and twice that while the blocks are joined.
-        _leaves.check_memory(
+        check_memory(
             24 * n_entries,
             f"{self.shape[0]} by {self.shape[1]} proximities, {n_entries:.3g} of them not zero,",
             "Keep only each row's nearest with n_neighbors=50, or ask for a few rows at a time.",

@@ -7,14 +7,13 @@ own, into two sets of categories.
 
 from collections.abc import Sequence
 from math import prod
-from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
 from scipy.special import pdtr
 from sklearn.base import BaseEstimator
 
-from ._checks import check_choice, check_count
+from ._checks import check_choice, check_count, check_number, check_shape, per_axis
 from .trees import _projections
 from .trees._columns import Columns, spreads
 from .trees._projections import Sampler
@@ -164,8 +163,7 @@ class SparseOblique(_Splits):
         self.threshold = threshold
 
     def _sampler(self, columns: Columns, n_candidates: int, n_appended: int) -> Sampler:
-        if not (isinstance(self.density, Real) and 0 < self.density < np.inf):
-            raise ValueError(f"density must be a positive number; got {self.density!r}.")
+        check_number("density", self.density, zero=False)
         sampler = self._oblique(_projections.SPARSE, columns, n_candidates, self.scale)
         mean = self.density if self.density >= 1 else self.density * sampler.max_terms
         cdf = pdtr(np.arange(sampler.max_terms), max(mean - 1.0, 0.0))
@@ -213,20 +211,11 @@ class Patch(_Splits):
         self.ordered = ordered
         self.threshold = threshold
 
-    def _per_axis(self, name: str, n_axes: int) -> list[Any]:
-        value = getattr(self, name)
-        values = list(value) if np.ndim(value) else [value] * n_axes
-        if len(values) != n_axes:
-            raise ValueError(f"{name}={value} needs one entry for each axis of {self.shape}.")
-        return values
-
     def _sampler(self, columns: Columns, n_candidates: int, n_appended: int) -> Sampler:
-        shape = [self.shape] if isinstance(self.shape, Integral) else self.shape
-        shape = [check_count("Each entry of shape", length) for length in shape or [None]]
-        combined = self._grid(columns, n_appended, prod(shape), f"Patch(shape={self.shape})")
-        settings = [
-            self._per_axis(name, len(shape)) for name in ("min_size", "max_size", "wrap", "ordered")
-        ]
+        shape = check_shape(self.shape, len(columns.kind) - n_appended)
+        combined = self._grid(columns, n_appended, prod(shape), f"Patch(shape={shape})")
+        names = ("min_size", "max_size", "wrap", "ordered")
+        settings = [per_axis(name, getattr(self, name), shape) for name in names]
         axes = []
         for length, least, most, wrap, ordered in zip(shape, *settings, strict=True):
             least = check_count("min_size", least)

@@ -149,7 +149,7 @@ def test_bad_requests_name_their_cause():
         (lambda: ours(forest, NEW, NEW_Y, oob=True), "training rows"),
         (lambda: ours(deep, X, Y, oob=True), "held-out"),
         (lambda: importance_map(forest), "shape"),
-        (lambda: importance_map(forest, shape=(2, 4)), "8 entries.*9"),
+        (lambda: importance_map(forest, shape=(2, 4)), "8 columns.*9"),
         (lambda: importance_map(forest, shape=(3, 3), oob=True), "Give X and y"),
     ]:
         with pytest.raises(ValueError, match=words):

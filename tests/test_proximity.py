@@ -1,11 +1,13 @@
 """Proximities, outlier scores and embeddings, against dense versions of their definitions."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from scipy.spatial.distance import pdist, squareform
 from sklearn.exceptions import NotFittedError
 
-from dfresearch import DeepForestClassifier, ForestClassifier, ForestRegressor, _leaves, proximity
+from dfresearch import DeepForestClassifier, ForestClassifier, ForestRegressor, _checks, proximity
 from dfresearch.proximity import embed, outlier_scores, proximities
 from dfresearch.splits import Axis, CompletelyRandom, Graph, Oblique, Patch, SparseOblique
 
@@ -73,11 +75,24 @@ def test_nearest_keeps_the_largest_but_not_the_row_itself(forest, kind, new, k):
 def test_a_request_too_large_is_refused_with_its_size_but_its_nearest_are_given(monkeypatch):
     rows = np.arange(3000.0)[:, None]
     stump = ForestClassifier(1, max_depth=1, random_state=0).fit(rows, rows[:, 0] < 1500)
-    monkeypatch.setattr(_leaves, "_memory", lambda: 2**25)
+    monkeypatch.setattr(_checks, "_memory", lambda: 2**25)
     monkeypatch.setattr(proximity, "_BLOCK", 2**18)
     with pytest.raises(MemoryError, match=r"3000 by 3000.*4.5e\+06.*0.101 GiB.*n_neighbors"):
         proximities(stump, rows, kind="classic")
     assert proximities(stump, rows, kind="classic", n_neighbors=2).nnz == 6000
+
+
+def test_proximities_of_50000_rows_never_form_a_dense_square():
+    rows = np.random.default_rng(0).random((50_000, 2))
+    forest = ForestClassifier(3, min_samples_leaf=5, random_state=0).fit(
+        rows, np.arange(50_000) % 2
+    )
+    proximities(forest, rows, rows[:1])
+    tracemalloc.start()
+    near = proximities(forest, rows, kind="classic")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (near.diagonal() == 1).all() and peak < 50_000**2 / 10  # A bit for each pair is more.
 
 
 def test_rows_never_out_of_bag_are_empty_with_a_warning():

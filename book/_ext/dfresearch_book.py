@@ -11,14 +11,13 @@ import nbformat
 from docutils import nodes
 
 API_MARKER = "<!-- public API -->"
-NOT_API = {"cli", "trees"}
 
 
 def public_api():
     """Map each public module to the names in its ``__all__`` that no earlier module exports."""
     package = importlib.import_module("dfresearch")
     children = [module.name for module in pkgutil.iter_modules(package.__path__)]
-    children = [name for name in children if name[0] != "_" and name not in NOT_API]
+    children = [name for name in children if name[0] != "_"]
     seen, api = set(), {}
     for path in ["dfresearch", *(f"dfresearch.{name}" for name in children)]:
         module = importlib.import_module(path)

@@ -10,16 +10,10 @@ from sklearn.base import TransformerMixin, clone
 from sklearn.utils.validation import check_is_fitted
 from tqdm import tqdm
 
-from .._checks import (
-    check_choice,
-    check_count,
-    check_weights,
-    forget,
-    make_rng,
-    score_outputs,
-    weigh_classes,
-)
+from .._base import Targets, forget
+from .._checks import check_choice, check_count, make_rng
 from .._schema import Schema
+from .._targets import check_weights, score_outputs, weigh_classes
 from ..forest import _Forest
 from ..splits import CompletelyRandom, _UsesSplits
 from ..trees._columns import to_columns
@@ -38,6 +32,7 @@ class Cascade(TransformerMixin, _UsesSplits):
     """
 
     _forest_class: Any
+    _read_targets: Callable[[Any, np.ndarray], Targets]
     n_estimators: int = 100
     forests: Sequence[_Forest] | None = None
     as_printed: bool = False
@@ -54,17 +49,30 @@ class Cascade(TransformerMixin, _UsesSplits):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_levels")
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        if isinstance(self.forests, list | tuple):
+            kinds = [getattr(forest, "splits", None) for forest in self.forests]
+            tags.input_tags.allow_nan = all(getattr(kind, "_takes_nan", True) for kind in kinds)
+        return tags
+
     @property
     def _cv(self) -> Any:
         """The ``cv`` in force. The slides' methods have no folds."""
         return None if self.as_printed else self.cv
 
+    @property
+    def _rows(self) -> str:
+        """The ``rows`` from which a variant learns its weights."""
+        return "training" if self._cv is None else "held-out"
+
+    @property
+    def _step(self) -> str:
+        """The ``step`` by which it learns them."""
+        return "slide" if self.as_printed else "projected"
+
     def _weighting(self) -> Weighting | None:
         return None
-
-    def _read_targets(self, y: Any, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
-        """Give the target as numbers, the final weights, and the class count (0: regression)."""
-        raise NotImplementedError
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow levels until they stop helping.

@@ -4,25 +4,19 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from .._checks import check_labels, check_numbers, store_parameters, weigh_classes
+from .._base import Classifier, Regressor, store_parameters
 from ..forest import ForestClassifier, ForestRegressor
 from ..splits import _Splits
 from ._cascade import Cascade
 from ._folds import Weighting
 
 
-class CascadeClassifier(ClassifierMixin, Cascade):
+class CascadeClassifier(Classifier, Cascade):
     """The base of every cascade that predicts classes."""
 
     _forest_class = ForestClassifier
-    class_weight: Any = None
-
-    def _read_targets(self, y: Any, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
-        self.classes_, y = check_labels(y, len(weight))
-        return y, weigh_classes(self.class_weight, self.classes_, y, weight), len(self.classes_)
 
     @property
     def weights_(self) -> list[list[list[Any]]]:
@@ -47,20 +41,6 @@ class CascadeClassifier(ClassifierMixin, Cascade):
             Columns follow ``classes_``.
         """
         return self._vectors(X).mean(axis=1)
-
-    def predict(self, X: Any) -> np.ndarray:
-        """Give the most probable class.
-
-        Parameters
-        ----------
-        X : array-like or DataFrame of shape (rows, features)
-
-        Returns
-        -------
-        ndarray of shape (rows,)
-        """
-        best = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[best]
 
 
 class DeepForestClassifier(CascadeClassifier):
@@ -143,7 +123,7 @@ class DeepForestClassifier(CascadeClassifier):
         return self.weighting
 
 
-class DeepForestRegressor(RegressorMixin, Cascade):
+class DeepForestRegressor(Regressor, Cascade):
     """A cascade of regression forests, each of which appends its prediction.
 
     Parameters
@@ -187,9 +167,6 @@ class DeepForestRegressor(RegressorMixin, Cascade):
         verbose: int = 0,
     ) -> None:
         store_parameters(self, locals())
-
-    def _read_targets(self, y: Any, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
-        return check_numbers(y, len(weight)), weight, 0
 
     def predict(self, X: Any) -> np.ndarray:
         """Average the last level's predictions.

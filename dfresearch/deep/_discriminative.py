@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from .._checks import check_choice, check_count, store_parameters
+from .._base import store_parameters
+from .._checks import check_choice, check_count, check_number
 from ..forest import ForestClassifier
 from ..splits import _Splits
-from ..weights._losses import Contrastive, Evaluation, SquaredHinge, chunks, draw_pairs
-from ..weights._sets import check_number
+from ..weights._losses import Contrastive, Evaluation, SquaredHinge, chunks, sample_pairs
 from ._deep_forest import CascadeClassifier
 from ._folds import Lesson
 from ._tree_weights import TreeWeights
@@ -33,7 +33,7 @@ class VectorContrastive:
         weight: np.ndarray,
     ) -> None:
         n, _, n_trees = votes.shape
-        i, j = draw_pairs(n, max_pairs, rng)
+        i, j = sample_pairs(n, max_pairs, rng)
         share = len(i) / max(n * (n - 1) / 2, 1)
         i, j = i[y[i] != y[j]], j[y[i] != y[j]]
         gaps = votes[i, y[i]] - votes[j, y[i]] + votes[j, y[j]] - votes[i, y[j]]
@@ -164,6 +164,6 @@ class DiscriminativeDeepForest(CascadeClassifier):
             check_count("max_pairs", self.max_pairs),
             self.lam,
             self.within,
-            "training" if self._cv is None else "held-out",
-            "slide" if self.as_printed else "projected",
+            self._rows,
+            self._step,
         )

@@ -10,8 +10,9 @@ from scipy import ndimage, sparse
 from scipy.stats import rankdata
 from sklearn.neighbors import NearestNeighbors
 
+from ._edges import edge_histograms
+
 N_NEIGHBOURS = 10
-N_CELLS = N_DIRECTIONS = 8
 CHUNK = 2**19  # pixels in a temporary array
 
 Shape = tuple[int, ...]
@@ -127,17 +128,6 @@ def _upright(images: np.ndarray) -> np.ndarray:
 
 
 def _edges(images: np.ndarray) -> np.ndarray:
-    """Measure the edges of each direction around each cell of a coarse grid; unit rows."""
-    down, across = np.gradient(images, axis=(1, 2))
-    strength = np.hypot(down, across) + 1e-30
-    left, right = (
-        np.exp(-0.5 * (((np.arange(n) + 0.5) * N_CELLS / n - cells[:, None]) / 0.75) ** 2)
-        for n in images.shape[1:]
-        for cells in [np.arange(N_CELLS) + 0.5]
-    )
-    pooled = []
-    for angle in np.arange(N_DIRECTIONS) * 2 * np.pi / N_DIRECTIONS:
-        cosine = np.maximum(across * np.cos(angle) + down * np.sin(angle), 0) / strength
-        pooled.append(left @ (strength * np.square(cosine**2)) @ right.T)
-    edges = np.stack(pooled, axis=1).reshape(len(images), -1)
+    """Describe images by their edges, in rows of unit length."""
+    edges = edge_histograms(images, cells=8, reach=0.75, power=4)
     return np.sqrt(edges / (edges.sum(axis=1, keepdims=True) + 1e-300))

@@ -2,37 +2,29 @@
 
 from collections.abc import Callable, Sequence
 from math import isqrt, prod
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 from tqdm import tqdm
 
-from .._checks import (
-    check_choice,
-    check_count,
-    check_labels,
-    check_weights,
-    forget,
-    make_rng,
-    store_parameters,
-    weigh_classes,
-)
+from .._base import Classifier, forget, store_parameters
+from .._checks import check_choice, check_count, check_number, make_rng
 from .._schema import Schema
+from .._targets import check_labels, check_weights, weigh_classes
 from ..forest import ForestClassifier
 from ..splits import Graph, Oblique, Patch, _Splits
 from ..trees._threads import map_rows
 from ..weights._sets import project_to_simplex
 from ._leaf_codes import LeafCoder, Windows, leading_axes
-from ._pair_ridge import fit_forms, read_forms
+from ._product_ridge import fit_forms, read_forms
 from ._windows import Layout
 
 N_SAMPLED = 1500  # Images from which the trees and the principal components are learned.
 
 
-class ImageForestClassifier(ClassifierMixin, BaseEstimator):
+class ImageForestClassifier(Classifier, BaseEstimator):
     """A classifier for small images, strongest where they are few.
 
     Small oblique trees sort the windows of an image by their shape. The image's *code* counts the
@@ -168,30 +160,13 @@ class ImageForestClassifier(ClassifierMixin, BaseEstimator):
 
         return project_to_simplex(self._stream(scores, _without_gaps(self._schema.encode(X))))
 
-    def predict(self, X: Any) -> np.ndarray:
-        """Give the most probable class.
-
-        Parameters
-        ----------
-        X : array-like of shape (rows, features)
-
-        Returns
-        -------
-        ndarray of shape (rows,)
-        """
-        best = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[best]
-
     def _check_parameters(self) -> None:
         for name in ("max_depth", "cells", "n_components"):
             check_count(name, getattr(self, name))
         check_count("shift", self.shift, 0)
         check_choice("degree", self.degree, [1, 2])
         for name in ("lam", "power", "smoothing"):
-            value = getattr(self, name)
-            allowed = isinstance(value, Real) and 0 <= float(value) < np.inf
-            if not allowed or (value == 0 and name != "smoothing"):
-                raise ValueError(f"{name} must be a positive number; got {value!r}.")
+            check_number(name, getattr(self, name), zero=name == "smoothing")
         if isinstance(self.splits, Patch | Graph):
             raise ValueError("The trees read a window's components: Patch and Graph do not apply.")
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from .._checks import store_parameters
+from .._base import store_parameters
 from ..forest import ForestClassifier
 from ..splits import _Splits
 from ._deep_forest import CascadeClassifier
@@ -75,6 +75,4 @@ class ImprovedDeepForest(CascadeClassifier):
         store_parameters(self, locals())
 
     def _weighting(self) -> TreeWeights:
-        rows = "training" if self._cv is None else "held-out"
-        step = "slide" if self.as_printed else "projected"
-        return TreeWeights(lam=self.lam, within=self.within, rows=rows, step=step)
+        return TreeWeights(lam=self.lam, within=self.within, rows=self._rows, step=self._step)

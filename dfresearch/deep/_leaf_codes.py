@@ -91,7 +91,7 @@ class LeafCoder:
 
     def __call__(self, images: np.ndarray) -> np.ndarray:
         """Give (rows, leaves * cells + shading) codes in float32."""
-        n, n_positions, n_leaves = len(images), len(self.pooling), len(self.trees.values.start) - 1
+        n, n_positions, n_leaves = len(images), len(self.pooling), self.trees.n_leaves
         view = self.windows.view(images)
         patterns, contrast = _normalise(view.reshape(n * n_positions, -1) @ self.basis)
         active = np.flatnonzero(contrast > FLAT).astype(np.int32)

@@ -1,7 +1,6 @@
 """Learned values for the leaves of a forest."""
 
 from dataclasses import dataclass, replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,8 @@ from scipy.sparse import csr_array
 from scipy.sparse.linalg import LinearOperator, cg
 from sklearn.base import clone
 
-from .._checks import check_labels, check_weights, weigh_classes
+from .._checks import check_number
+from .._targets import check_labels, check_weights, weigh_classes
 from ..forest import ForestClassifier
 from ..trees._nodes import Terms, Votes
 from ..weights._sets import project_to_simplex
@@ -101,14 +101,9 @@ class LeafWeights(Weighting):
         return model
 
     def _learn(self, lesson: Lesson) -> Member:
-        if not (isinstance(self.lam, Real) and 0 < self.lam < np.inf):
-            raise ValueError(f"lam must be a positive number; got {self.lam!r}.")
+        check_number("lam", self.lam, zero=False)
         trees, leaves = lesson.trees, lesson.votes.leaves
-        (n_trees, n), n_leaves, n_classes = (
-            leaves.shape,
-            len(trees.values.start) - 1,
-            trees.n_outputs,
-        )
+        (n_trees, n), n_leaves, n_classes = leaves.shape, trees.n_leaves, trees.n_outputs
         if n_leaves * n_classes > MAX_VALUES:
             raise MemoryError(
                 f"{n_leaves} leaves times {n_classes} classes are too many values to learn. "

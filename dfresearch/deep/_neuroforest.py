@@ -8,11 +8,11 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import softmax
 
-from .._checks import check_count, store_parameters
+from .._base import store_parameters
+from .._checks import check_count, check_number
 from ..forest import ForestClassifier
 from ..splits import _Splits
 from ..trees._nodes import Votes
-from ..weights._sets import check_number
 from ._deep_forest import CascadeClassifier
 from ._folds import Lesson, Weighting
 from ._level import Member
@@ -164,5 +164,5 @@ class DeepNeuroForest(CascadeClassifier):
             check_count("n_hidden", self.n_hidden, 0),
             self.lam if self.lam == "auto" else check_number('lam, unless "auto",', self.lam),
             check_count("max_steps", self.max_steps),
-            "training" if self.cv is None else "held-out",
+            self._rows,
         )

@@ -11,25 +11,12 @@ import numpy as np
 from scipy import linalg
 from sklearn.utils.extmath import randomized_svd
 
+from ._edges import edge_histograms
+
 N_COMPONENTS = 50  # Wider objects are compressed to this many principal components.
 N_COORDINATES = 40
 GRAPHS = ((100, 0.25), (200, 0.5), (300, 0.25))  # Landmarks, and the reach of each.
 PREFIXES = (3, 6, 9, 13, 20, 30, 50)  # The forests choose how many leading coordinates matter.
-
-
-def edges(images: np.ndarray) -> np.ndarray:
-    """Sum the gradients of (n, height, width) images, in 8 directions, around 7 × 7 points."""
-    down, across = np.gradient(images.astype(np.float32), axis=(1, 2))
-    length = down**2 + across**2 + np.float32(1e-12)
-    left, right = (
-        np.exp(-2 * ((np.arange(n) + 0.5) * 7 / n - np.arange(0.5, 7)[:, None]) ** 2, dtype="f")
-        for n in images.shape[1:]
-    )
-    sums = []
-    for angle in np.arange(8, dtype=np.float32) * np.pi / 4:
-        along = np.maximum(np.cos(angle) * across + np.sin(angle) * down, 0)
-        sums.append((left @ (along * along * along / length) @ right.T).reshape(len(images), -1))
-    return np.sqrt(np.hstack(sums), dtype=np.float64)
 
 
 def unit(Z: np.ndarray) -> np.ndarray:
@@ -75,7 +62,8 @@ class Compressor:
     def __call__(self, X: np.ndarray) -> np.ndarray:
         Z = self.scale(X)
         if self.shape:
-            Z = edges(Z.reshape(len(Z), *self.shape))
+            images = Z.reshape(len(Z), *self.shape).astype(np.float32)
+            Z = np.sqrt(edge_histograms(images, cells=7, reach=0.5, power=3), dtype=np.float64)
         return Z if self.axes is None else unit((Z - self.mean) @ self.axes)
 
 

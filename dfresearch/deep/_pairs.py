@@ -1,60 +1,15 @@
-"""Drawing pairs of objects, and turning each pair into one row for the trees."""
+"""Turning each pair of objects into one row for the trees."""
 
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_array
 
-from .._checks import check_count, check_labels, make_rng
-from .._schema import _to_matrix
+from .._schema import to_matrix
 from ._folds import deal
 from ._pair_distances import GRAPHS, Chart, Compressor, agreement, cosine_distances, relevance
 
 BLOCK = 5000  # Objects in memory at once, and the most from which landmarks are learned.
-
-
-def draw_pairs(
-    X: Any, y: Any, n_pairs: int, *, random_state: Any = None
-) -> tuple[np.ndarray, np.ndarray]:
-    """Draw pairs of rows, half of them from one class and half from two.
-
-    No row is paired with itself, but a row may occur in several pairs. So split the rows
-    first, and draw training and test pairs from different parts.
-
-    Parameters
-    ----------
-    X : array-like of shape (rows, features)
-    y : array-like of shape (rows,)
-    n_pairs : int
-    random_state : int, RandomState or Generator, optional
-
-    Returns
-    -------
-    pairs : ndarray of shape (n_pairs, 2, features)
-    dissimilar : ndarray of shape (n_pairs,)
-        1 where the two rows differ in class, otherwise 0.
-
-    Examples
-    --------
-    >>> pairs, dissimilar = draw_pairs([[1], [2], [8], [9]], list("aabb"), 6, random_state=0)
-    >>> pairs.shape, int(dissimilar.sum())
-    ((6, 2, 1), 3)
-    """
-    X, rng = check_array(X, ensure_all_finite=False), make_rng(random_state)
-    y = check_labels(y, len(X))[1]
-    order, counts = np.argsort(y, kind="stable"), np.bincount(y)
-    if len(counts) < 2 or counts.max() < 2:
-        raise ValueError("Pairs of both kinds need two classes, and two rows in one of them.")
-    # In sorted order, each row's class fills `size` places from `start`.
-    size, start = counts[y[order]], (np.cumsum(counts) - counts)[y[order]]
-    dissimilar = rng.permutation(check_count("n_pairs", n_pairs)) % 2
-    mated = rng.choice(np.flatnonzero(size > 1), n_pairs)
-    first = np.where(dissimilar, rng.randint(len(X), size=n_pairs), mated)
-    size, start = size[first], start[first]
-    step = rng.randint(np.where(dissimilar, len(X) - size, size - 1))
-    stranger, classmate = (start + size + step) % len(X), start + (first - start + 1 + step) % size
-    return X[order[np.column_stack([first, np.where(dissimilar, stranger, classmate)])]], dissimilar
 
 
 def check_pairs(pairs: Any) -> np.ndarray:
@@ -62,7 +17,7 @@ def check_pairs(pairs: Any) -> np.ndarray:
     shape = np.shape(pairs)
     if len(shape) != 3 or shape[1] != 2 or 0 in shape:
         raise ValueError(f"pairs must be a dense array of shape (pairs, 2, features); got {shape}.")
-    return _to_matrix(np.reshape(pairs, (-1, shape[2]))).reshape(shape)
+    return to_matrix(np.reshape(pairs, (-1, shape[2]))).reshape(shape)
 
 
 def order_free(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -148,7 +103,8 @@ class PairSchema:
         pairs = check_pairs(pairs)
         if pairs.shape[2] != self.n_features:
             raise ValueError(
-                f"These objects have {pairs.shape[2]} features; those in fit had {self.n_features}."
+                f"X has {pairs.shape[2]} features, but SiameseDeepForest is expecting "
+                f"{self.n_features} features as input, in each object of a pair."
             )
         if self.concatenate:
             return pairs.reshape(len(pairs), -1)

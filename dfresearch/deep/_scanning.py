@@ -11,15 +11,17 @@ from sklearn.utils.random import sample_without_replacement
 from sklearn.utils.validation import check_is_fitted
 from tqdm import tqdm
 
-from .._checks import check_count, check_labels, check_weights, forget, make_rng, store_parameters
+from .._base import forget, store_parameters
+from .._checks import as_tuple, check_count, make_rng
 from .._schema import Schema
+from .._targets import check_labels, check_weights
 from ..forest import ForestClassifier
 from ..splits import CompletelyRandom, Patch, _Splits
 from ..trees._columns import to_columns
 from ..trees._threads import run_in_threads
 from ._folds import deal
 from ._level import Level, Member
-from ._windows import Layout, as_tuple, slide
+from ._windows import Layout, slide
 
 
 @dataclass(frozen=True, eq=False)
@@ -213,7 +215,7 @@ class MultiGrainedScanner(TransformerMixin, BaseEstimator):
             stride = max(1, int((prod(sides) / 196) ** (1 / len(sides)) + 1e-9))
         if not as_tuple(windows):
             raise ValueError("windows must hold at least one size.")
-        steps = layout.per_axis("stride", stride), layout.per_axis("pool", self.pool)
+        steps = layout.counts("stride", stride), layout.counts("pool", self.pool)
         return [Grain(layout, layout.window(w), *steps, Level([])) for w in as_tuple(windows)]
 
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> tuple[np.ndarray, np.ndarray]:

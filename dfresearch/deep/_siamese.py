@@ -5,20 +5,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._checks import (
-    check_choice,
-    check_count,
-    check_labels,
-    check_weights,
-    forget,
-    make_rng,
-    store_parameters,
-    weigh_classes,
-)
+from .._base import Targets, forget, store_parameters
+from .._checks import check_choice, check_count, check_number, check_shape, make_rng
+from .._targets import check_labels, check_weights, weigh_classes
 from ..forest import ForestClassifier
 from ..splits import _Splits
 from ..weights._losses import SiameseHinge
-from ..weights._sets import check_number
 from ._deep_forest import CascadeClassifier
 from ._folds import Lesson
 from ._pairs import PairSchema, check_pairs
@@ -134,14 +126,15 @@ class SiameseDeepForest(CascadeClassifier):
 
     def _weighting(self) -> SiameseWeights:
         margin = 0.0 if self.as_printed else check_number("margin", self.margin)
-        rows = "training" if self._cv is None else "held-out"
-        step = "slide" if self.as_printed else "projected"
-        return SiameseWeights(margin, self.lam, self.within, rows, step)
+        return SiameseWeights(margin, self.lam, self.within, self._rows, self._step)
 
-    def _read_targets(self, y: Any, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
+    def _read_targets(self, y: Any, weight: np.ndarray) -> Targets:
         labels, y = check_labels(y, len(weight))
         if not set(labels.tolist()) <= {0, 1}:
-            raise ValueError(f"dissimilar must hold 0 (similar) or 1; got {labels[:5].tolist()}.")
+            raise ValueError(
+                "Only binary classification is supported. "
+                f"dissimilar must hold 0 (similar) or 1; got {labels[:5].tolist()}."
+            )
         self.classes_, y = np.arange(2), labels.astype(np.intp)[y]
         return y, weigh_classes(self.class_weight, self.classes_, y, weight), 2
 
@@ -150,10 +143,9 @@ class SiameseDeepForest(CascadeClassifier):
             return None
         if np.shape(self.shape) != (2,):
             raise ValueError(f"shape must be (height, width); got {self.shape!r}.")
-        shape = tuple(check_count("Each side of shape", side, 2) for side in self.shape)
-        if shape[0] * shape[1] != n_features:
-            raise ValueError(f"shape={shape} does not match objects of {n_features} features.")
-        return shape
+        return check_shape(
+            [check_count("Each side of shape", n, 2) for n in self.shape], n_features
+        )
 
     def fit(self, pairs: Any, dissimilar: Any, sample_weight: Any = None) -> Self:
         """Learn the pairs' features, then grow levels until they stop helping.

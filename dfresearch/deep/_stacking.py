@@ -5,26 +5,20 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin, clone
+from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils import _safe_indexing, check_array, get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._checks import (
-    check_choice,
-    check_count,
-    check_labels,
-    check_weights,
-    forget,
-    make_rng,
-    store_parameters,
-)
+from .._base import Classifier, forget, store_parameters
+from .._checks import check_choice, check_count, make_rng
 from .._schema import Schema
+from .._targets import check_labels, check_weights
 from ..trees._threads import run_in_threads
 from ._folds import deal
 
 
-class StackedClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
+class StackedClassifier(Classifier, TransformerMixin, BaseEstimator):
     """Wolpert's stacking, with out-of-fold or in-sample features.
 
     Parameters
@@ -206,11 +200,6 @@ class StackedClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         X = self._checked(X)
         second = self._second_input(X, self._answers(self.estimators_, X))
         return self._answer(self.final_estimator_, second, "proba")
-
-    def predict(self, X: Any) -> np.ndarray:
-        """Give the most probable class, from (rows, features) to (rows,)."""
-        best = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[best]
 
 
 class _OneClass:

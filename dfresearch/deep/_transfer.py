@@ -2,25 +2,23 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from math import prod
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 
-from .._checks import check_choice, check_count, check_weights, forget, store_parameters
+from .._base import forget, store_parameters
+from .._checks import check_choice, check_count, check_number, check_shape
 from .._schema import Schema
+from .._targets import check_weights
 from ..forest import ForestClassifier, _Forest
 from ..splits import Axis, Patch, _Splits
-from ..trees._columns import to_columns
 from ..weights import frank_wolfe
 from ..weights._losses import EntropyTransfer, PrintedTransfer, SurrogateTransfer
 from ._deep_forest import CascadeClassifier
-from ._domains import Shape, find_shape, link_neighbours, match_images, match_values, views
+from ._domains import Shape, find_shape, match_images, match_values
 from ._folds import Lesson, Rows, Weighting, take
 from ._level import Level, Member
+from ._self_training import SelfTraining, choose_view, join
 from ._tree_weights import TreeWeights, WeightedMean
 
 LOSSES = {"printed": PrintedTransfer, "surrogate": SurrogateTransfer, "entropy": EntropyTransfer}
@@ -188,9 +186,7 @@ class TransferDeepForest(CascadeClassifier):
         if self.shape is None or isinstance(self.shape, str):
             check_choice("shape, unless a tuple,", self.shape, ["auto", None])
             return find_shape(X) if self.shape and complete else None
-        shape = tuple(check_count("Each entry of shape", n) for n in np.ravel(self.shape).tolist())
-        if prod(shape) != X.shape[1]:
-            raise ValueError(f"shape={shape} needs {prod(shape)} columns, but X has {X.shape[1]}.")
+        shape = check_shape(self.shape, X.shape[1])
         if not complete:
             raise ValueError(
                 "Rows with a shape cannot have categories or NaN. Use shape=None, or fill the "
@@ -209,8 +205,7 @@ class TransferDeepForest(CascadeClassifier):
             check_count("cv, unless None,", self.cv, 2)
         if self.n_rounds is not None:
             check_count("n_rounds, unless None,", self.n_rounds, 0)
-        if not (isinstance(self.balance, Real) and 0 <= float(self.balance) <= 1):
-            raise ValueError(f"balance must be between 0 and 1; got {self.balance!r}.")
+        check_number("balance", self.balance, 1)
         super()._check_parameters()
 
     def _weighting(self) -> Weighting | None:
@@ -234,119 +229,25 @@ class TransferDeepForest(CascadeClassifier):
     ) -> tuple[Level, np.ndarray, np.ndarray]:
         if self.as_printed or self.n_rounds is None or len(rows.X_other) < LEAST_TARGET:
             return super()._fit_level(rows, forests, rng, progress)
-        features, links, trust = self._describe(rows, rng)
+        n_categories = self._schema.n_categories(rows.n_appended)
+        numeric = np.flatnonzero(self._schema.n_categories() == 0)
+        features, links, trust = choose_view(rows, numeric, self._image_shape, rng)
+        forest = ForestClassifier(
+            max(10, self.n_estimators // 2), Axis("random"), bootstrap=False, n_jobs=self.n_jobs
+        )
+        guess = SelfTraining(
+            forest, n_categories, links, trust if self.smooth else 0.0, self.balance, self.n_rounds
+        )
         levels, gains = [], []
         vectors = np.empty((len(rows.y), len(forests), rows.n_classes))
         # Guessed labels carry the source's labels, so each fold must make its own guesses.
         for fold in range(rows.folds.max() + 1):
             held = rows.folds == fold
             grown_on = held if held.all() else ~held
-            guesses = self._self_train(take(features, grown_on), links, trust, rng)
-            both = _join(take(rows, grown_on), guesses)
+            both = join(take(rows, grown_on), guess(take(features, grown_on), rng))
             level, _, gain = super()._fit_level(both, forests, rng, progress)
             vectors[held] = level.vectors(rows.X[held])
             levels.append(level.forests)
             gains.append(gain)
         members = [[member for (member,) in forest] for forest in zip(*levels, strict=True)]
         return Level(members), vectors, np.mean(gains, axis=0)
-
-    def _describe(
-        self, rows: Rows, rng: np.random.RandomState
-    ) -> tuple[Rows, sparse.csr_array, float]:
-        """Give the rows for self-training, the target's links, and how far to trust links."""
-        numeric = np.flatnonzero(self._schema.n_categories() == 0)
-        name, trust = "values", 0.0
-        if len(numeric) and len(rows.y) > 1:
-            some = rng.permutation(len(rows.y))[:2000]
-            scores = {
-                name: _agreement(link_neighbours(Z), rows.y[some])
-                for name, Z in views(rows.X[np.ix_(some, numeric)], self._image_shape)
-            }
-            # Invariance is worth more across domains than within one, so it wins close contests.
-            name, trust = next(s for s in scores.items() if s[1] >= max(scores.values()) - 0.05)
-
-        def view(X: np.ndarray) -> np.ndarray:
-            return next(Z for key, Z in views(X[:, numeric], self._image_shape) if key == name)
-
-        target = view(rows.X_other)
-        if "edges" in name:
-            X, X_other = view(rows.X).astype(np.float32), target.astype(np.float32)
-            rows = replace(rows, X=X, X_other=X_other)
-        return rows, link_neighbours(target), trust if self.smooth else 0.0
-
-    def _self_train(
-        self, rows: Rows, links: sparse.csr_array, trust: float, rng: np.random.RandomState
-    ) -> np.ndarray:
-        """Guess the labels of ``rows.X_other``; shape (target rows,)."""
-        n_source, n_target, n_rounds = len(rows.y), len(rows.X_other), self.n_rounds or 0
-        both = _join(rows, np.zeros(n_target, int))
-        n_categories = np.zeros(both.X.shape[1], np.int64)
-        if self._schema.categories:
-            n_categories = self._schema.n_categories(rows.n_appended)
-        columns = to_columns(both.X, n_categories)
-        shares = np.bincount(rows.y, rows.weight, rows.n_classes) / rows.weight.sum()
-        forest = ForestClassifier(
-            max(10, self.n_estimators // 2), Axis("random"), bootstrap=False, n_jobs=self.n_jobs
-        )
-
-        def vote(taught: np.ndarray, asked: np.ndarray) -> np.ndarray:
-            weight = both.weight * np.concatenate([np.ones(n_source), taught])
-            trees = forest._grow(columns, both.y, weight, rows.n_classes, rng, lambda _: None)[0]
-            return trees.votes(rows.X_other[asked]).mean()
-
-        votes = vote(np.zeros(n_target), np.ones(n_target, bool))
-        for done in range(n_rounds + 1):
-            belief = _rebalance(_spread(votes, links, trust), shares, self.balance)
-            both.y[n_source:] = belief.argmax(axis=1)
-            if done < n_rounds:
-                sure = _surest(belief, (done + 1) / n_rounds)
-                # A tree repeats any label that it was taught, so each half judges the other.
-                first = rng.permutation(n_target) % 2 == 0
-                for half in (first, ~first):
-                    votes[half] = (votes[half] + vote(sure & ~half, half)) / 2
-        return both.y[n_source:]
-
-
-def _join(rows: Rows, guesses: np.ndarray) -> Rows:
-    """Add the target rows, with these labels, to the source rows; all in one fold."""
-    y = np.concatenate([rows.y, guesses])
-    weight = np.concatenate([rows.weight, np.full(len(guesses), rows.weight.mean())])
-    X = np.vstack([rows.X, rows.X_other])
-    return replace(rows, X=X, y=y, weight=weight, groups=np.arange(len(y)), folds=0 * y)
-
-
-def _agreement(links: sparse.csr_array, y: np.ndarray) -> float:
-    """Tell how often neighbours share a label, from 0 (as by chance) to nearly 1."""
-    pairs = links.tocoo()
-    same = pairs.data @ (y[pairs.row] == y[pairs.col]) / len(y)
-    chance = np.sum((np.bincount(y) / len(y)) ** 2)
-    return float(np.clip((same - chance) / (1 - chance + 1e-12), 0, 0.95))
-
-
-def _spread(votes: np.ndarray, links: sparse.csr_array, trust: float) -> np.ndarray:
-    """Mix each row's votes with its neighbours' mixtures; shape (rows, classes)."""
-    mixed = votes
-    for _ in range(30):
-        mixed = (1 - trust) * votes + trust * (links @ mixed)
-    return mixed
-
-
-def _rebalance(votes: np.ndarray, shares: np.ndarray, firmness: float) -> np.ndarray:
-    """Rescale the classes so that their totals approach ``shares``; rows sum to one."""
-    # Cubing brings the totals of probabilities close to counts of winners.
-    sharp, factors = (votes + 1e-6) ** 3, np.ones(len(shares))
-    for _ in range(50):
-        belief = sharp * factors / (sharp @ factors)[:, None]
-        factors = (factors * shares / np.maximum(belief.mean(axis=0), 1e-100)) ** firmness
-    return belief
-
-
-def _surest(belief: np.ndarray, share: float) -> np.ndarray:
-    """Mark this share of each class's rows, those with the widest lead; shape (rows,)."""
-    labels, ordered = belief.argmax(axis=1), np.sort(belief, axis=1)
-    lead = ordered[:, -1] - ordered[:, :-1].max(axis=1, initial=0)
-    sure = np.zeros(len(belief), bool)
-    for label in np.unique(labels):
-        own = labels == label
-        sure[own] = lead[own] >= np.quantile(lead[own], 1 - share)
-    return sure

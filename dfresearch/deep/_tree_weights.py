@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from .._checks import check_number
 from ..trees._nodes import Votes
 from ..weights import frank_wolfe
 from ..weights._losses import Quadratic, SquaredError, UserLoss
@@ -44,9 +44,7 @@ def penalty(lam: Any, n_rows: int, n_weights: int) -> float:
     """Give the λ that a weighting's ``lam`` stands for."""
     if isinstance(lam, str) and lam == "auto":
         return n_rows * n_weights / 20
-    if not (isinstance(lam, Real) and 0 <= float(lam) < np.inf):
-        raise ValueError(f'lam must be "auto" or a number of at least 0; got {lam!r}.')
-    return float(lam)
+    return check_number('lam, unless "auto",', lam)
 
 
 class TreeWeights(Weighting):

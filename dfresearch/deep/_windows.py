@@ -1,14 +1,13 @@
 """Sliding windows over rows that are flattened sequences, images or volumes."""
 
 from dataclasses import dataclass
-from math import prod
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from .._checks import check_count
+from .._checks import check_count, check_shape, per_axis
 from .._schema import Schema
 
 
@@ -22,11 +21,7 @@ class Layout:
     @classmethod
     def read(cls, shape: Any, channel_axis: Any, schema: Schema) -> "Layout":
         """Check the user's ``shape`` and ``channel_axis`` against the columns."""
-        sides = tuple(check_count("Each entry of shape", side) for side in as_tuple(shape))
-        if not sides or prod(sides) != schema.n_features:
-            raise ValueError(
-                f"shape={shape} needs {prod(sides)} columns, but X has {schema.n_features}."
-            )
+        sides = check_shape(shape, schema.n_features)
         if schema.categories:
             raise ValueError("Windows slide over numbers, but X has text or categorical columns.")
         if channel_axis == "auto":
@@ -47,16 +42,13 @@ class Layout:
         """Give the lengths of the axes along which windows slide."""
         return tuple(side for axis, side in enumerate(self.shape) if axis != self.channel_axis)
 
-    def per_axis(self, name: str, value: Any) -> tuple[int, ...]:
+    def counts(self, name: str, value: Any) -> tuple[int, ...]:
         """Read one count for all sliding axes, or one for each."""
-        values = as_tuple(value) if np.iterable(value) else (value,) * len(self.sides)
-        if len(values) != len(self.sides):
-            raise ValueError(f"{name} {value} needs one entry for each axis of {self.sides}.")
-        return tuple(check_count(name, entry) for entry in values)
+        return tuple(check_count(name, entry) for entry in per_axis(name, value, self.sides))
 
     def window(self, value: Any) -> tuple[int, ...]:
         """Read a window's size along the sliding axes."""
-        size = self.per_axis("A window's size", value)
+        size = self.counts("A window's size", value)
         if any(a > b for a, b in zip(size, self.sides, strict=True)):
             raise ValueError(f"A window of size {size} does not fit in shape {self.sides}.")
         return size
@@ -67,10 +59,6 @@ class Layout:
         if self.channel_axis is None:
             return images[..., None]
         return np.moveaxis(images, self.channel_axis + 1, -1)
-
-
-def as_tuple(value: Any) -> tuple[Any, ...]:
-    return tuple(value) if np.iterable(value) else (value,)
 
 
 def slide(images: np.ndarray, size: tuple[int, ...], stride: tuple[int, ...]) -> np.ndarray:

@@ -28,7 +28,7 @@ def lay_out(trees: Trees, layout: str) -> Trees:
     order, queue = np.empty(n, np.int64), np.empty(2 * n + 2, np.int64)
     busy_first = "busy-child" in steps
     _order(trees.roots, trees.nodes, BIN_SIZE if binned else 1, top, busy_first, queue, order)
-    values, new_leaf = trees.values, np.arange(len(trees.values.start) - 1)
+    values, new_leaf = trees.values, np.arange(trees.n_leaves)
     if "shared-leaves" in steps:
         new_leaf, first = _distinct_rows(values)
         values = values.take(first)

@@ -100,6 +100,10 @@ class Trees:
     row_blocks: bool = True  # Do many rows go through a tree before the next tree starts?
     lanes: int = 64  # Descents under way at once; at most 64.
 
+    @property
+    def n_leaves(self) -> int:
+        return len(self.values.start) - 1
+
     def votes(self, X: np.ndarray, abstain: np.ndarray | None = None) -> Votes:
         """Send the rows of ``X`` down each tree, except where ``abstain`` (trees, rows) is set."""
         shape = (len(self.roots), len(X))
@@ -126,7 +130,7 @@ def join(parts: list[Trees]) -> Trees:
     for part in parts:
         _copy_shifted(part.nodes, n_nodes, n_leaves, nodes)
         roots += [root + (n_nodes if root >= 0 else -n_leaves) for root in part.roots.tolist()]
-        n_nodes, n_leaves = n_nodes + len(part.nodes), n_leaves + len(part.values.start) - 1
+        n_nodes, n_leaves = n_nodes + len(part.nodes), n_leaves + part.n_leaves
     terms = [part.terms for part in parts]
     terms = terms if any(len(part.index) for part in terms) else [terms[0].take(np.empty(0, int))]
     values = _join_terms([part.values for part in parts])

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from .._checks import check_count
+from .._checks import check_count, check_number
 from ._losses import Concave, Objective, PrintedTransfer, evaluate
-from ._sets import WeightSet, check_number, check_set
+from ._sets import WeightSet, check_set
 from ._steps import RULES, linearised, multipliers
 
 

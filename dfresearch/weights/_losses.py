@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from .._checks import check_count
-from ._sets import check_number, project_to_simplex
+from .._checks import check_count, check_number
+from ._sets import project_to_simplex
 
 Evaluation = tuple[float, np.ndarray]
 Objective = Callable[[np.ndarray], Evaluation]
@@ -180,7 +180,7 @@ class SiameseHinge(SquaredHinge):
         super().__init__(slopes, 0.0, weight, np.full(votes.shape[2], check_number("lam", lam)))
 
 
-def draw_pairs(n: int, max_pairs: int, rng: Any) -> tuple[np.ndarray, np.ndarray]:
+def sample_pairs(n: int, max_pairs: int, rng: Any) -> tuple[np.ndarray, np.ndarray]:
     """Return distinct pairs i > j: all of them, or a uniform sample of ``max_pairs``."""
     total = n * (n - 1) // 2
     codes = np.sort(np.random.default_rng(rng).choice(total, min(total, max_pairs), replace=False))
@@ -209,7 +209,7 @@ class Contrastive(SquaredHinge):
         votes, weight = check_votes(votes, sample_weight)
         y, used = per_row("y", y, votes), np.flatnonzero(weight)
         check_count("max_pairs", max_pairs, 1)
-        i, j = (used[side] for side in draw_pairs(len(used), max_pairs, rng))
+        i, j = (used[side] for side in sample_pairs(len(used), max_pairs, rng))
         self.n_pairs, same, weight = len(i), y[i] == y[j], weight[i] * weight[j]
         ridge = np.full(votes.shape[2], check_number("lam", lam))
         slopes = np.empty((len(i), votes.shape[2]))

@@ -7,19 +7,12 @@ A solver asks a set for three things:
 - ``_project(v)``: the member nearest to ``v``.
 """
 
-from numbers import Real
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
-
-def check_number(name: str, value: Any, largest: float = np.inf) -> float:
-    """Return ``value`` as a float, if it is finite and between 0 and ``largest``."""
-    if not isinstance(value, Real) or not 0 <= float(value) <= largest or value == np.inf:
-        allowed = ">= 0" if largest == np.inf else f"between 0 and {largest}"
-        raise ValueError(f"{name} must be a finite number {allowed}, got {value!r}.")
-    return float(value)
+from .._checks import check_number
 
 
 def project_to_simplex(rows: np.ndarray) -> np.ndarray:

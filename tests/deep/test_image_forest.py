@@ -10,7 +10,7 @@ from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from dfresearch import ImageForestClassifier
-from dfresearch.deep import _pair_ridge
+from dfresearch.deep import _product_ridge
 from dfresearch.splits import Patch
 
 X, y = load_digits(return_X_y=True)
@@ -38,15 +38,15 @@ def test_image_forest_follows_scikit_learn(estimator, check):
 @pytest.mark.parametrize("degree", [1, 2])
 @pytest.mark.parametrize(("exact_rows", "atol"), [(1000, 1e-8), (100, 0.03)])
 def test_forms_equal_kernel_ridge_at_once_and_in_blocks(monkeypatch, degree, exact_rows, atol):
-    monkeypatch.setattr(_pair_ridge, "EXACT_ROWS", exact_rows)
-    monkeypatch.setattr(_pair_ridge, "BLOCK", 100)
+    monkeypatch.setattr(_product_ridge, "EXACT_ROWS", exact_rows)
+    monkeypatch.setattr(_product_ridge, "BLOCK", 100)
     rng = np.random.RandomState(0)
     Z = np.c_[np.ones(500), rng.normal(size=(500, 9)) / 3]
     targets, weight = np.c_[Z[:, 1] * Z[:, 2], np.sin(Z[:, 3])], rng.uniform(0.5, 2, 400)
-    forms = _pair_ridge.fit_forms(Z[:400], targets[:400], 0.1 / weight, degree, rng)
+    forms = _product_ridge.fit_forms(Z[:400], targets[:400], 0.1 / weight, degree, rng)
     ridge = KernelRidge(0.1, kernel="poly", degree=degree, gamma=1, coef0=1)
     expected = ridge.fit(Z[:400, 1:], targets[:400], weight).predict(Z[400:, 1:])
-    assert np.abs(_pair_ridge.read_forms(forms, Z[400:]) - expected).mean() < atol
+    assert np.abs(_product_ridge.read_forms(forms, Z[400:]) - expected).mean() < atol
 
 
 def test_defaults_beat_an_svm_on_few_digits():

@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
-from sklearn.utils import estimator_checks
+from sklearn.utils import check_array, estimator_checks
 
 from dfresearch import (
     DeepForestClassifier,
@@ -41,18 +41,45 @@ NEW, _ = planted(50, 1)
 
 
 # scikit-learn's other checks make matrices, not pairs.
-@pytest.mark.parametrize(
-    "check",
-    [
-        estimator_checks.check_no_attributes_set_in_init,
-        estimator_checks.check_parameters_default_constructible,
-        estimator_checks.check_get_params_invariance,
-        estimator_checks.check_set_params,
-        estimator_checks.check_mixin_order,
-    ],
+class OnTables(SiameseDeepForest):
+    """scikit-learn's checks make only tables, so this pairs each row with half of itself."""
+
+    def __sklearn_tags__(self):
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array, tags.input_tags.three_d_array = True, False
+        return tags
+
+    def fit_transform(self, X, y=None, sample_weight=None):
+        return super().fit_transform(paired(X), y, sample_weight)
+
+    def fit(self, X, y, sample_weight=None):
+        return super().fit(X, y, sample_weight)
+
+    def _vectors(self, X):
+        return super()._vectors(paired(X))
+
+
+def paired(X):
+    X = check_array(X, ensure_all_finite=False)
+    return np.stack([X, X / 2], axis=1)
+
+
+OTHER_LABELS = ["estimators_dtypes", "classifier_data_not_an_array", "classifiers_classes"]
+OTHER_LABELS += ["sample_weights_" + n for n in ("pandas_series", "not_an_array", "shape")]
+OTHER_LABELS += ["sample_weights_not_overwritten", "fit2d_1feature"]
+EXCUSED = {f"check_{name}": "the labels must be 0 and 1" for name in OTHER_LABELS} | {
+    "check_class_weight_classifiers": "no weight changes the vote of a pure leaf",
+    "check_sample_weight_equivalence_on_dense_data": "bags and folds draw rows",
+    "check_transformer_general": "fit_transform is out of fold, unlike transform",
+    "check_transformer_data_not_an_array": "fit_transform is out of fold, unlike transform",
+}
+
+
+@estimator_checks.parametrize_with_checks(
+    [OnTables(3, max_levels=1)], expected_failed_checks=lambda _: EXCUSED
 )
-def test_it_follows_scikit_learns_conventions(check):
-    check("SiameseDeepForest", SiameseDeepForest())
+def test_it_follows_scikit_learns_conventions(estimator, check):
+    check(estimator)
 
 
 def test_drawn_pairs_are_balanced_rightly_labelled_and_reach_every_pair():
@@ -201,7 +228,7 @@ def test_it_works_in_a_grid_search():
         ({}, PAIRS * np.inf, DISSIMILAR, "infinity"),
         ({}, PAIRS, 2 * DISSIMILAR - 1, "must hold 0"),
         ({}, PAIRS, DISSIMILAR[1:], "inconsistent"),
-        ({"shape": (5, 5)}, PAIRS, DISSIMILAR, r"\(5, 5\).* 20 features"),
+        ({"shape": (5, 5)}, PAIRS, DISSIMILAR, r"\(5, 5\).* has 20"),
         ({"shape": (20,)}, PAIRS, DISSIMILAR, "height, width"),
         ({"features": "sum"}, PAIRS, DISSIMILAR, "features must be"),
         ({"margin": -1}, PAIRS, DISSIMILAR, "margin"),
@@ -216,7 +243,7 @@ def test_bad_input_is_named_and_leaves_no_model(settings, pairs, labels, message
 
 
 def test_objects_of_another_size_are_refused():
-    with pytest.raises(ValueError, match="3 features; those in fit had 20"):
+    with pytest.raises(ValueError, match="3 features.*expecting 20"):
         small().fit(PAIRS, DISSIMILAR).predict(PAIRS[:, :, :3])
 
 

@@ -283,11 +283,11 @@ def test_a_row_of_weight_zero_has_no_effect(model):
 @pytest.mark.parametrize(
     ("model", "message"),
     [
-        (ImprovedDeepForest(2, lam=-1), "lam must be"),
+        (ImprovedDeepForest(2, lam=-1), "lam, unless .* must be"),
         (ImprovedDeepForest(2, as_printed="yes"), "as_printed must be"),
         (ImprovedDeepForest(2, within=Contaminated(2)), "epsilon must be"),
         (one_forest(SubsetWeights(0)), "n_intervals must be"),
-        (one_forest(SubsetWeights(lam="big")), "lam must be"),
+        (one_forest(SubsetWeights(lam="big")), "lam, unless .* must be"),
         (one_forest(TreeWeights(rows="all")), "rows must be"),
         (one_forest(TreeWeights(), cv=None), "no held-out rows"),
     ],

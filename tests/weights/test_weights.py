@@ -138,7 +138,7 @@ def test_squared_errors_of_pure_votes_add_up_exactly_over_chunks():
 
 
 def test_pairs_are_sampled_without_building_them_all():
-    i, j = _losses.draw_pairs(10**6, 500, 0)
+    i, j = _losses.sample_pairs(10**6, 500, 0)
     assert len(set(zip(i, j, strict=True))) == 500
     assert ((j >= 0) & (j < i) & (i < 10**6)).all()
 
