@@ -90,7 +90,7 @@ def pack(model: Any, layout: str = "row-blocks") -> Any:
         return [replace(member, trees=lay_out(member.trees, layout)) for member in members]
 
     levels = model._levels if isinstance(model, Cascade) else [Level([[Member(model._trees)]])]
-    levels = [Level([packed_forest(forest) for forest in level.forests]) for level in levels]
+    levels = [replace(level, forests=list(map(packed_forest, level.forests))) for level in levels]
     if not hasattr(model, "classes_"):
         return PackedRegressor(model._schema, levels, model.n_jobs)
     packed = PackedClassifier(model._schema, levels, model.n_jobs)

@@ -162,6 +162,20 @@ def test_rows_of_weight_zero_have_no_effect(model):
     assert_same(clone(model).fit(spoiled, Y, weight), model.fit(X[kept], Y[kept], weight[kept]))
 
 
+@pytest.mark.parametrize("make", [DeepForestClassifier, ImprovedDeepForest, TransferDeepForest])
+def test_a_label_seen_only_at_weight_zero_keeps_an_empty_column_and_changes_no_other(make):
+    model = make(3, max_levels=3, random_state=0)
+    model.set_params(**{"patience": None} if make is not TransferDeepForest else {})
+    weight = np.arange(60) >= 5
+    plain = clone(model).fit(X[weight], 2 * Y[weight])
+    model.fit(X, np.where(weight, 2 * Y, 1), weight)
+    assert list(model.classes_) == [0, 1, 2, 4]
+    expected = np.insert(plain.predict_proba(X), 1, 0, axis=1)
+    for fitted in and_packed(model):
+        np.testing.assert_allclose(fitted.predict_proba(X), expected, atol=1e-9)
+    np.testing.assert_allclose(model.feature_importances_, plain.feature_importances_)
+
+
 @each(CLASSIFIERS, but=[STACK])
 def test_class_weights_are_row_weights(model):
     by_row = clone(model).fit(X, Y, np.array([1, 5, 1])[Y])

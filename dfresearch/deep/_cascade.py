@@ -19,7 +19,7 @@ from ..splits import CompletelyRandom, _UsesSplits
 from ..trees._columns import to_columns
 from ..trees._threads import map_rows
 from ._folds import Rows, Weighting, deal, fit_forest, take
-from ._level import Level, append, run_levels
+from ._level import Level, run_levels
 
 MAX_CELLS = 2**28
 
@@ -209,10 +209,13 @@ class Cascade(TransformerMixin, _UsesSplits):
         levels: list[Level] = []
         scores: list[float] = []
         current, credit = rows, np.empty((0, p))
+        present = np.unique(rows.y) if rows.n_classes else np.zeros(1, int)
         while len(levels) < (depth or self.max_levels):
             total, name = n_trees * (rows.folds.max() + 1), f"Level {len(levels) + 1}"
             with tqdm(total=total, desc=name, unit="tree", disable=not self.verbose) as bar:
                 level, vectors, gains = self._fit_level(current, forests, rng, bar.update)
+                if len(present) < rows.n_classes:
+                    level = replace(level, carried=present)
                 levels.append(level)
                 judged = validation or rows
                 outputs = vectors if validation is None else run_levels(levels, judged.X)
@@ -220,7 +223,7 @@ class Cascade(TransformerMixin, _UsesSplits):
                 scores.append(score_outputs(outputs.mean(axis=1), judged.y, judged.weight, labels))
                 bar.set_postfix(score=f"{scores[-1]:.4f}")
             # A class vector's gain passes to the columns on which its forest relied.
-            passed = gains[:, p:].reshape(len(forests), len(credit), vectors.shape[2]).sum(axis=2)
+            passed = gains[:, p:].reshape(len(forests), len(credit), len(present)).sum(axis=2)
             credit = gains[:, :p] + passed @ credit
             if patience is None or np.argmax(scores) == len(scores) - 1:
                 best = len(levels), vectors, credit.sum(axis=0) / (credit.sum() or 1.0)
@@ -228,9 +231,9 @@ class Cascade(TransformerMixin, _UsesSplits):
                 break
             current = replace(
                 rows,
-                X=append(rows.X, vectors),
-                X_other=append(rows.X_other, level.vectors(current.X_other)),
-                n_appended=vectors[0].size,
+                X=level.append(rows.X, vectors),
+                X_other=level.append(rows.X_other, level.vectors(current.X_other)),
+                n_appended=len(forests) * len(present),
             )
         return levels[: best[0]], best[1], scores, best[2]
 

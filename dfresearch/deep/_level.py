@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -41,6 +42,9 @@ class Level:
     """For each forest, one member per fold."""
 
     forests: list[list[Member]]
+    # The classes whose entries the next level reads: those of some row of positive weight.
+    # None is all of them, which is also what a level saved in format 1 falls back on.
+    carried: np.ndarray | None = None
 
     def vectors(self, X: np.ndarray) -> np.ndarray:
         """Average each forest's members on new rows; shape (rows, forests, outputs)."""
@@ -51,17 +55,17 @@ class Level:
             out[:, f] /= len(members)
         return out
 
-
-def append(X: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-    """Put (rows, forests, outputs) vectors after the original features."""
-    flat = vectors.reshape(len(X), vectors.shape[1] * vectors.shape[2])
-    # Probabilities do not need float64, and images would take twice the room in it.
-    return np.hstack([X, flat.astype(np.float32) if vectors.shape[2] > 1 else flat])
+    def append(self, X: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+        """Put this level's (rows, forests, outputs) vectors after the original features."""
+        # Probabilities do not need float64, and images would take twice the room in it.
+        dtype = np.float32 if vectors.shape[2] > 1 else np.float64
+        kept = vectors if self.carried is None else vectors[:, :, self.carried]
+        return np.hstack([X, kept.reshape(len(X), kept.shape[1] * kept.shape[2]).astype(dtype)])
 
 
 def run_levels(levels: Sequence[Level], X: np.ndarray) -> np.ndarray:
     """Give the last level's (rows, forests, outputs) vectors."""
     vectors = levels[0].vectors(X)
-    for level in levels[1:]:
-        vectors = level.vectors(append(X, vectors))
+    for before, level in pairwise(levels):
+        vectors = level.vectors(before.append(X, vectors))
     return vectors
