@@ -27,8 +27,6 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "no-edges": {},  # No argument does this: see WithoutEdges.
     "no-smoothing": {"smooth": False},
     "no-self-training": {"n_rounds": 0},
-    "edges-only": {"smooth": False, "n_rounds": 0},
-    "aligned-only": {"n_rounds": None},
 }
 
 
@@ -94,7 +92,8 @@ def claim(text: str, high: str, low: str, **more: Any) -> Claim:
     return Claim(text, high=high, low=low, where={"percent": 100}, by=["direction"], **more)
 
 
-METHODS = ["1-nn", "forest", "extra-trees", "cascade", *LOSSES, *VARIANTS]
+METHODS = ["1-nn", "forest", "extra-trees", "cascade", *LOSSES, "no-shape", "default"]
+ABLATIONS = ["no-edges", "no-smoothing", "no-self-training"]
 USPS = ["mnist-usps", "usps-mnist"]
 SMALL = {"percent": 25, "n_trees": 20, "seeds": 3}
 EXPERIMENT = Experiment(
@@ -108,16 +107,19 @@ EXPERIMENT = Experiment(
         "surrogate and entropy weigh its trees, with λ = target rows × n_trees / 20. forest and "
         "extra-trees have as many trees, 8 × n_trees. default is TransferDeepForest, which keeps "
         "12 × n_trees and recognises the shape itself; no-shape is kept from doing so. no-edges, "
-        "no-smoothing and no-self-training each take one step from default, edges-only takes the "
-        "last two, and aligned-only guesses no labels. No setting was chosen on USPS."
+        "no-smoothing and no-self-training each take one step from default, on its first five "
+        "seeds. No setting was chosen on USPS."
     ),
     function=measure,
     grid=[
         {"method": METHODS, "direction": USPS, "percent": 100, "n_trees": 50, "seeds": 10},
+        {"method": ABLATIONS, "direction": USPS, "percent": 100, "n_trees": 50, "seeds": 5},
         {"method": ["cascade", "default"], "direction": "mnist-optdigits", **SMALL},
     ],
-    quick=[{"method": METHODS, "direction": ["mnist-optdigits", "mnist-usps"], **SMALL}],
-    cpu_seconds=850,
+    quick=[
+        {"method": METHODS + ABLATIONS, "direction": ["mnist-optdigits", "mnist-usps"], **SMALL}
+    ],
+    cpu_seconds=600,
     answers={"TLDF": "printed", "1-NN": "1-nn"},
     departures=(
         "The slide states no protocol, depth, number of trees or λ. We follow the usual protocol "

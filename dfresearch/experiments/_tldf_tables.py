@@ -103,7 +103,7 @@ EXPERIMENT = Experiment(
         {**SHARED, "shift": "rotation", "dataset": "moons"},
     ],
     quick=[{**SHARED, "shift": SHIFTS, "dataset": "wdbc", "seeds": 3}],
-    cpu_seconds=240,
+    cpu_seconds=300,
     tolerance={"accuracy": 0.005},  # Another BLAS might swap two neighbours.
     claims=[
         claim("The adapting cascade beats a source-only one on tables", "default", "cascade"),
