@@ -33,11 +33,12 @@ VARIANTS: dict[str, dict[str, Any]] = {
 class WithoutEdges(TransferDeepForest):
     """Keeps the stretch and the patch splits, but finds neighbours and guesses from the pixels."""
 
-    def _describe(self, *args: Any, **kwargs: Any) -> Any:
+    def _fit_level(self, *args: Any, **kwargs: Any) -> Any:
+        # By now the source is aligned and the forests are made, so only the guesses are affected.
         shape, self.shape_ = self.shape_, None
-        described = super()._describe(*args, **kwargs)
+        level = super()._fit_level(*args, **kwargs)
         self.shape_ = shape
-        return described
+        return level
 
 
 @cache
@@ -114,7 +115,7 @@ EXPERIMENT = Experiment(
     grid=[
         {"method": METHODS, "direction": USPS, "percent": 100, "n_trees": 50, "seeds": 10},
         {"method": ABLATIONS, "direction": USPS, "percent": 100, "n_trees": 50, "seeds": 5},
-        {"method": ["cascade", "default"], "direction": "mnist-optdigits", **SMALL},
+        {"method": ["cascade", "default", "no-edges"], "direction": "mnist-optdigits", **SMALL},
     ],
     quick=[
         {"method": METHODS + ABLATIONS, "direction": ["mnist-optdigits", "mnist-usps"], **SMALL}
