@@ -2,6 +2,7 @@
 
 import pytest
 
+from dfresearch import experiments
 from dfresearch.experiments._core import (
     published,
     registry,
@@ -52,3 +53,9 @@ def test_each_published_figure_stands_once_with_its_source_and_gets_a_verdict():
     places = {(f.experiment, f.label, key(f.setting), f.measurement) for f in figures}
     assert len(places) == len(figures) == len(verdicts.table(kind="figure").data)
     assert all(figure.source and figure.protocol and figure.value > 0 for figure in figures)
+
+
+def test_every_table_is_written_in_latex_without_characters_that_it_cannot_set():
+    tables = [experiments.table(name) for name in registry.names() if store.load(name)]
+    latex = "".join(table.to_latex() for table in [*tables, experiments.verdicts()])
+    assert {character for character in latex if not character.isascii()} == set()

@@ -18,6 +18,9 @@ _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
     "±": r"$\pm$",
     "×": r"$\times$",
     "→": r"$\to$",
+    "√": r"$\surd$",
+    "°": r"$^\circ$",
+    "á": r"\'a",
     "λ": r"$\lambda$",
     "ε": r"$\varepsilon$",
 }
@@ -25,6 +28,26 @@ _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
 
 def number(value: float, digits: int) -> str:
     return "" if math.isnan(value) else f"{value:z.{digits}f}"
+
+
+def _escape(text: str) -> str:
+    text = text.translate(str.maketrans(_LATEX)).replace("--", "-{}-")
+    return re.sub(r"(?<!\w)-(?=\d)", "$-$", text)  # A line may break after a hyphen.
+
+
+def _fit_to_page(rows: list[list[str]]) -> tuple[str, str]:
+    """Give LaTeX's commands for the type size, if any are needed, and for the columns."""
+    columns = list(zip(*rows, strict=True))
+    whole = [max(map(len, column)) + 2 for column in columns]
+    if sum(whole) <= 70:  # About a line of the article class.
+        return "", "l" * len(columns)
+    words = [max(map(len, re.split(r" |(?<=\w)-", " ".join(column)))) + 2 for column in columns]
+    # Each column gets its longest word, and a share of what is left of the line.
+    size, line = ("scriptsize", 90) if sum(words) <= 75 else ("tiny", 100)
+    spare = min(1, max(0, line - sum(words)) / max(1, sum(whole) - sum(words)))
+    shares = [word + spare * (full - word) for word, full in zip(words, whole, strict=True)]
+    widths = (rf"p{{\dimexpr{s / sum(shares) - 0.0005:.3f}\linewidth-4pt}}" for s in shares)
+    return rf"\{size}\setlength\tabcolsep{{2pt}}", "".join(widths)
 
 
 class Table:
@@ -61,16 +84,22 @@ class Table:
 
     def to_latex(self) -> str:
         """Return the table as LaTeX that needs the packages booktabs and longtable."""
-        escape = str.maketrans(_LATEX)
-        header, *body = (" & ".join(c.translate(escape) for c in r) + r" \\" for r in self._rows)
+        size, columns = _fit_to_page(self._rows)
+        # Without the package array, a paragraph column can be made ragged only cell by cell.
+        ragged, end = (r"\raggedright ", r" \tabularnewline") if size else ("", r" \\")
+        header, *body = (
+            " & ".join(ragged * (" " in cell) + _escape(cell) for cell in row) + end
+            for row in self._rows
+        )
         lines = [
-            rf"\begin{{longtable}}{{{'l' * len(self._rows[0])}}}",
-            rf"\caption{{{self._title.translate(escape)}}}\label{{{self.anchor}}} \\",
-            *(r"\toprule", header, r"\midrule", *body, r"\bottomrule", r"\end{longtable}"),
+            rf"{{{size}\begin{{longtable}}{{{columns}}}",
+            rf"\caption{{\normalsize {_escape(self._title)}}}\label{{{self.anchor}}} \\",
+            *(r"\toprule", header, r"\midrule", *body, r"\bottomrule", r"\end{longtable}}"),
         ]
         for label, note in self._notes.items():
-            note = f"{label}: {note}".translate(escape).replace("--", "-{}-")
-            lines.append(rf"{{\footnotesize\noindent {note}\par}}")
+            lines.append(
+                rf"{{\footnotesize\raggedright\noindent {_escape(label)}: {_escape(note)}\par}}"
+            )
         return "\n".join(lines) + "\n"
 
     def __repr__(self) -> str:
