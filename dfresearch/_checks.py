@@ -12,11 +12,12 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 
-def check_count(name: str, value: Any, least: int = 1) -> int:
-    """Give ``value`` as an int, if it is a whole number of at least ``least``."""
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise ValueError(f"{name} must be an integer of at least {least}; got {value!r}.")
-    return int(value)
+def check_count(name: str, value: Any, least: int = 1, most: float = np.inf) -> int:
+    """Give ``value`` as an int, if it is a whole number from ``least`` to ``most``."""
+    if isinstance(value, Integral) and not isinstance(value, bool) and least <= int(value) <= most:
+        return int(value)
+    allowed = f"of at least {least}" if most == np.inf else f"from {least} to {most}"
+    raise ValueError(f"{name} must be an integer {allowed}; got {value!r}.")
 
 
 def check_number(name: str, value: Any, most: float = np.inf, *, zero: bool = True) -> float:

@@ -28,6 +28,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit status.
 
     The status is 0 for success, 1 for a failed check, 2 for bad input and 130 after Ctrl-C.
+
+    Examples
+    --------
+    >>> main(["verdicts", "idf-mnist", "--format", "csv"])  # doctest: +ELLIPSIS
+    experiment,...
+    0
     """
     arguments = _parser().parse_args(argv)
     try:

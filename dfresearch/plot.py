@@ -26,7 +26,15 @@ _MARKERS = "os^DvPX"  # One fewer than the colours, so that pairs stay distinct 
 
 
 def use_style() -> None:
-    """Make the book's style Matplotlib's default."""
+    """Make the book's style Matplotlib's default.
+
+    Examples
+    --------
+    >>> with plt.rc_context():
+    ...     use_style()
+    ...     plt.rcParams["image.cmap"]
+    'cividis'
+    """
     plt.rc("figure", figsize=(6, 3.6), facecolor="white")
     plt.rc("figure.constrained_layout", use=True)
     plt.rc("font", size=11)
@@ -43,7 +51,8 @@ def say(text: str) -> None:
 
     Examples
     --------
-    >>> say(f"The forest scores **{0.9123:.1%}**.")  # doctest: +SKIP
+    >>> say(f"The forest scores **{0.9123:.1%}**.")  # doctest: +ELLIPSIS
+    {'text/markdown': 'The forest scores **91.2%**.', ...}
     """
     display({"text/markdown": text, "text/plain": text}, raw=True)
 
@@ -55,7 +64,8 @@ def show(figure: Figure | Axes, *, caption: str, alt: str) -> None:
 
     Examples
     --------
-    >>> show(images(np.eye(4)), caption="One pixel each.", alt="Four squares.")  # doctest: +SKIP
+    >>> show(images(np.eye(4)), caption="One pixel.", alt="Four squares.")  # doctest: +ELLIPSIS
+    {'image/png': ...
     """
     if not (caption.strip() and alt.strip()):
         raise ValueError("A figure needs both a caption and alt text.")
@@ -83,7 +93,8 @@ def table(frame: pd.DataFrame, formats: str | Mapping[Any, str] = ".3f") -> None
 
     Examples
     --------
-    >>> table(pd.DataFrame({"trees": [10], "accuracy": [0.9]}), ".1%")  # doctest: +SKIP
+    >>> table(pd.DataFrame({"trees": [10], "accuracy": [0.9]}), ".1%")  # doctest: +ELLIPSIS
+    {'text/markdown': '| trees | accuracy |...| 10 | 90.0% |', ...}
     """
 
     def text(value: Any, spec: str = "g") -> str:

@@ -1,21 +1,15 @@
 """Simulations that each favour one kind of split."""
 
-from numbers import Integral
-
 import numpy as np
+
+from .._checks import check_count, check_number
 
 Seed = int | np.random.Generator | None
 Sample = tuple[np.ndarray, np.ndarray]
 
 
-def require(name: str, value: int, low: int, high: float = np.inf) -> None:
-    if not isinstance(value, Integral) or not low <= value <= high:
-        bounds = f"of at least {low}" if high == np.inf else f"from {low} to {high}"
-        raise ValueError(f"{name} must be an integer {bounds}, not {value!r}.")
-
-
 def balanced_labels(n_samples: int, rng: np.random.Generator) -> np.ndarray:
-    require("n_samples", n_samples, 1)
+    check_count("n_samples", n_samples, 1)
     return rng.permutation(n_samples) % 2
 
 
@@ -49,9 +43,9 @@ def make_sparse_parity(
     >>> X.shape
     (100, 20)
     """
-    require("n_samples", n_samples, 1)
-    require("n_features", n_features, 1)
-    require("n_informative", n_informative, 1, n_features)
+    check_count("n_samples", n_samples, 1)
+    check_count("n_features", n_features, 1)
+    check_count("n_informative", n_informative, 1, n_features)
     X = np.random.default_rng(random_state).uniform(-1, 1, (n_samples, n_features))
     return X, (X[:, :n_informative] > 0).sum(axis=1) % 2
 
@@ -82,8 +76,8 @@ def make_orthant(n_samples: int, n_features: int = 6, *, random_state: Seed = No
     >>> sorted(set(y.tolist()))
     [0, 1, 2, 3]
     """
-    require("n_samples", n_samples, 1)
-    require("n_features", n_features, 1, 62)
+    check_count("n_samples", n_samples, 1)
+    check_count("n_features", n_features, 1, 62)
     X = np.random.default_rng(random_state).uniform(-1, 1, (n_samples, n_features))
     return X, (X > 0) @ 2 ** np.arange(n_features)
 
@@ -115,7 +109,7 @@ def make_trunk(n_samples: int, n_features: int = 10, *, random_state: Seed = Non
     >>> X.shape, int(y.sum())
     ((100, 10), 50)
     """
-    require("n_features", n_features, 1)
+    check_count("n_features", n_features, 1)
     rng = np.random.default_rng(random_state)
     y = balanced_labels(n_samples, rng)
     mean = 1 / np.sqrt(np.arange(1, n_features + 1))
@@ -149,7 +143,7 @@ def make_circle(n_samples: int, n_features: int = 100, *, random_state: Seed = N
     >>> X.sum(axis=1)
     array([10., 10., 10.])
     """
-    require("n_features", n_features, 12)
+    check_count("n_features", n_features, 12)
     rng = np.random.default_rng(random_state)
     y = balanced_labels(n_samples, rng)
     first = 5 - y[:, None]
@@ -186,7 +180,7 @@ def make_bars(n_samples: int, side: int = 28, *, random_state: Seed = None) -> S
     >>> X.shape
     (30, 784)
     """
-    require("side", side, 2)
+    check_count("side", side, 2)
     rng = np.random.default_rng(random_state)
     y = balanced_labels(n_samples, rng)
     lit = rng.multinomial(rng.poisson(10, n_samples), np.full(side, 1 / side)) > 0
@@ -221,7 +215,7 @@ def make_impulse(n_samples: int, n_features: int = 100, *, random_state: Seed = 
     >>> X.shape
     (50, 100)
     """
-    require("n_features", n_features, 21)
+    check_count("n_features", n_features, 21)
     rng = np.random.default_rng(random_state)
     y = balanced_labels(n_samples, rng)
     X = rng.standard_normal((n_samples, n_features))
@@ -270,10 +264,10 @@ def make_subnetwork(
     >>> X.shape
     (50, 900)
     """
-    require("n_nodes", n_nodes, 2)
-    require("n_planted", n_planted, 2, n_nodes)
-    if not (0 <= density <= 1 and 0 <= planted_density <= 1):
-        raise ValueError(f"Densities must lie in [0, 1], not {density} and {planted_density}.")
+    check_count("n_nodes", n_nodes, 2)
+    check_count("n_planted", n_planted, 2, n_nodes)
+    check_number("density", density, 1)
+    check_number("planted_density", planted_density, 1)
     rng = np.random.default_rng(random_state)
     y = balanced_labels(n_samples, rng)
     chance = np.full((2, n_nodes, n_nodes), density, dtype=float)

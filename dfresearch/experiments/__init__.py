@@ -100,6 +100,13 @@ def run(
     DataFrame
         Rows like those of :func:`load`. Runs that need a missing peer or data file are left
         out, with a warning.
+
+    Examples
+    --------
+    >>> from dfresearch import experiments
+    >>> mine = experiments.run("cascade-mnist", method="forest", n_train=200, seeds=2)
+    >>> mine["seed"].tolist()
+    [0, 1]
     """
     experiment = _registry.find(name)
     plan = experiment.plan(quick, seeds, settings)
@@ -127,6 +134,13 @@ def recompute(name: str, *, seed: int = 0, **settings: Any) -> pd.DataFrame:
     -------
     DataFrame
         Columns ``stored`` and ``live``, with a row for each measurement but the timings.
+
+    Examples
+    --------
+    >>> from dfresearch import experiments
+    >>> both = experiments.recompute("idf-mnist", method="forest", n_train=300, n_trees=100)
+    >>> both["stored"].equals(both["live"])
+    True
     """
     experiment = _registry.find(name)
     found = [run for run in _choose(experiment, None, settings) if run.seed == seed]
@@ -169,6 +183,13 @@ def summary(
     DataFrame
         One row per setting and ``measurement``, with the ``mean``, its 95% t-interval from
         ``low`` to ``high``, the number of seeds ``n``, and the ``published`` figure if any.
+
+    Examples
+    --------
+    >>> from dfresearch import experiments
+    >>> means = experiments.summary("idf-mnist", method="idf-printed", n_trees=100)
+    >>> means["n_train"].tolist(), bool((means["low"] < means["high"]).all())
+    ([300, 500, 1000, 2000], True)
     """
     return table(name, runs, measurement=measurement, **settings).data
 
@@ -193,6 +214,12 @@ def table(
     Returns
     -------
     Table
+
+    Examples
+    --------
+    >>> from dfresearch import experiments
+    >>> experiments.table("idf-mnist", n_train=300).anchor
+    'table-idf-mnist-n-train-300'
     """
     experiment = _registry.find(name)
     chosen = _choose(experiment, runs, settings)
@@ -232,6 +259,13 @@ def differences(
     DataFrame
         The ``mean`` difference, its 95% t-interval from ``low`` to ``high``, and the number of
         units ``n``.
+
+    Examples
+    --------
+    >>> from dfresearch import experiments
+    >>> gains = experiments.differences("idf-mnist", "idf", "gcforest", by="n_trees")
+    >>> list(gains)
+    ['n_trees', 'mean', 'low', 'high', 'n']
     """
     experiment = _registry.find(name)
     claim = _definition.Claim("", high, low, measurement, by=_definition.as_list(by), across=across)

@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from .. import ForestClassifier, datasets, draw_pairs
+from .. import ForestClassifier, draw_pairs
 from ..splits import Axis
+from ._baselines import baseline
+from ._draws import draw_rows
 
 DATASETS = ["mnist", "satellite", "planted"]
 PROTOCOL = (
@@ -23,9 +25,7 @@ def draw(dataset: str, seed: int) -> tuple[np.ndarray, np.ndarray]:
     if dataset == "planted":
         y = rng.integers(3, size=2500)
         return rng.normal(size=(2500, 50)) + 3 * np.eye(3, 50)[y], y
-    data = datasets.load_mnist() if dataset == "mnist" else datasets.load_uci(dataset)
-    rows = rng.permutation(len(data.y))[:2500]
-    return np.asarray(data.X)[rows], data.y[rows]
+    return draw_rows(dataset, 2500, rng)
 
 
 def score(cascades: dict[str, Any], setting: dict[str, Any], seed: int) -> dict[str, float]:
@@ -40,9 +40,7 @@ def score(cascades: dict[str, Any], setting: dict[str, Any], seed: int) -> dict[
         model = make(n_trees, Axis(), max_levels=20, patience=1, **{"cv": 3} | own, **shared)
         vectors = model.fit(X[:500], y[:500]).transform(X[500:])
     else:
-        best = method == "forest"
-        splits = Axis("best" if best else "random")
-        model = ForestClassifier(12 * n_trees, splits, bootstrap=best, **shared)
+        model = baseline(method, 12 * n_trees, seed)
         vectors = model.fit(X[:500], y[:500]).predict_proba(X[500:])
     truth = y[500:, None] == model.classes_
     proba = vectors.reshape(len(truth), -1, truth.shape[1]).mean(axis=1)

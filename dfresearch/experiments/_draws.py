@@ -1,4 +1,4 @@
-"""Training and test rows for the experiments on single forests, fixed by the seed alone."""
+"""Training and test rows for the experiments, fixed by the seed alone."""
 
 from functools import cache
 
@@ -22,6 +22,13 @@ def draw_table(name: str, n_train: int, n_test: int, seed: int) -> Split:
     order = np.random.default_rng(seed).permutation(len(y))
     train, test = np.split(order, [min(n_train, 2 * len(y) // 3)])
     return X[train], y[train], X[test[:n_test]], y[test[:n_test]]
+
+
+def draw_rows(name: str, n_rows: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Random rows of MNIST or of a UCI table."""
+    data = datasets.load_mnist() if name == "mnist" else datasets.load_uci(name)
+    rows = rng.permutation(len(data.y))[:n_rows]
+    return np.asarray(data.X)[rows], data.y[rows]
 
 
 def simulate(name: str, n_train: int, n_test: int, seed: int, *sizes: int) -> Split:

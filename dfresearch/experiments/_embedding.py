@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from ..proximity import embed
+from ._baselines import forest
 from ._core import Claim, Experiment
-from ._proximity_shared import forest, sample
+from ._proximity_shared import sample
 
 
 def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:

@@ -4,8 +4,9 @@ from typing import Any
 
 from sklearn.model_selection import train_test_split
 
-from .. import DeepForestClassifier, ForestClassifier, datasets
-from ..splits import Axis, CompletelyRandom
+from .. import DeepForestClassifier, datasets
+from ..splits import CompletelyRandom
+from ._baselines import baseline, forest
 from ._core import Claim, Experiment
 
 
@@ -16,26 +17,12 @@ def _split(name: str, seed: int) -> list[Any]:
     return [data.X, data.X_test, data.y, data.y_test]
 
 
-def _forest(n_trees: int, splits: Any, bootstrap: bool, seed: int | None) -> ForestClassifier:
-    return ForestClassifier(
-        n_trees,
-        splits,
-        bootstrap=bootstrap,
-        max_features="sqrt",
-        min_samples_leaf=1,
-        max_depth=None,
-        random_state=seed,
-    )
-
-
 def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
     X, X_test, y, y_test = _split(setting["dataset"], seed)
     n_trees, method = setting["n_trees"], setting["method"]
     if method != "gcforest":
-        splits = Axis("best" if method == "forest" else "random")
-        forest = _forest(8 * n_trees, splits, method == "forest", seed)
-        return {"accuracy": forest.fit(X, y).score(X_test, y_test)}
-    pair = [_forest(n_trees, CompletelyRandom(), False, None), _forest(n_trees, Axis(), True, None)]
+        return {"accuracy": baseline(method, 8 * n_trees, seed).fit(X, y).score(X_test, y_test)}
+    pair = [forest(n_trees, seed, CompletelyRandom()), forest(n_trees, seed)]
     deep = DeepForestClassifier(
         forests=4 * pair,
         weighting=None,

@@ -1,11 +1,11 @@
-"""The models and the draws that the experiments on MNIST images share."""
+"""The model and the draws that the experiments on MNIST images share."""
 
 from typing import Any
 
 import numpy as np
 
-from .. import ForestClassifier, ImageForestClassifier, datasets
-from ..splits import Axis, Oblique
+from .. import ImageForestClassifier, datasets
+from ..splits import Oblique
 
 
 def draw(n_train: int, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -13,19 +13,6 @@ def draw(n_train: int, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, n
     data = datasets.load_mnist()
     rows = np.random.default_rng(seed).permutation(len(data.y))[:n_train]
     return data.X[rows], data.y[rows], data.X_test, data.y_test
-
-
-def forest(n_trees: int, seed: int, splits: Any = None) -> ForestClassifier:
-    """Give a forest with these splits, by default extra trees."""
-    splits = splits or Axis("random")
-    return ForestClassifier(
-        n_trees,
-        splits,
-        bootstrap=splits.threshold == "best",
-        max_features="sqrt",
-        min_samples_leaf=1,
-        random_state=seed,
-    )
 
 
 def image_forest(seed: int, **changes: Any) -> ImageForestClassifier:

@@ -10,8 +10,9 @@ from sklearn import impute
 from sklearn.exceptions import ConvergenceWarning
 
 from ..proximity import ProximityImputer
+from ._baselines import forest
 from ._core import Claim, Experiment
-from ._proximity_shared import forest, sample
+from ._proximity_shared import sample
 
 
 def fill_by_peer(method: str, holed: pd.DataFrame, n_fit: int, seed: int) -> pd.DataFrame:
@@ -47,7 +48,9 @@ def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
         X[name] = (X[name] - seen.mean()) / (seen.std() or 1.0)
     holed = X.mask(gaps)
     if method.startswith("forest"):
-        imputer = ProximityImputer(forest(100, seed, 3), n_iter=5, kind="gap", random_state=seed)
+        imputer = ProximityImputer(
+            forest(100, seed, min_samples_leaf=3), n_iter=5, kind="gap", random_state=seed
+        )
         fitted = imputer.fit_transform(holed[:n_fit], y[:n_fit] if method == "forest" else None)
         filled = pd.concat([fitted, imputer.transform(holed[n_fit:])])
     else:

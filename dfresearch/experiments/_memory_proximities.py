@@ -10,8 +10,8 @@ from typing import Any
 
 from .. import datasets
 from ..proximity import proximities
+from ._baselines import forest
 from ._core import Experiment, Unavailable
-from ._proximity_shared import forest
 
 STATUS = Path("/proc/self/status")
 

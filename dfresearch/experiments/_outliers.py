@@ -6,8 +6,9 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from ..proximity import outlier_scores
+from ._baselines import forest
 from ._core import Claim, Experiment
-from ._proximity_shared import forest, sample
+from ._proximity_shared import sample
 
 
 def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:

@@ -7,8 +7,9 @@ from sklearn.pipeline import make_pipeline
 
 from .. import DeepForestClassifier, MultiGrainedScanner
 from ..splits import Axis
+from ._baselines import forest
 from ._core import Claim, Experiment
-from ._images_shared import draw, forest
+from ._images_shared import draw
 
 
 def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
@@ -31,8 +32,8 @@ def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
     model = {
         "scanning": make_pipeline(scanner, cascade),
         "cascade": cascade,
-        "forest": forest(1200, seed, Axis()),
-        "extra-trees": forest(1200, seed),
+        "forest": forest(1200, seed),
+        "extra-trees": forest(1200, seed, Axis("random")),
     }[setting["method"]]
     start = time.process_time()
     accuracy = model.fit(X, y).score(X_test, y_test)

@@ -11,8 +11,9 @@ from sklearn.svm import SVC
 
 from .. import DeepForestClassifier, LeafWeights
 from ..splits import Axis, Patch
+from ._baselines import forest
 from ._core import Claim, Experiment
-from ._images_shared import draw, forest, image_forest
+from ._images_shared import draw, image_forest
 
 # What each step still lacks of the whole recipe.
 _LINEAR = {"shift": 0, "degree": 1}
@@ -31,8 +32,8 @@ def _model(method: str, seed: int) -> Any:
     if method in STEPS:
         return image_forest(seed, **STEPS[method])
     return {
-        "extra-trees": forest(400, seed),
-        "leaf-weights": forest(400, seed),
+        "extra-trees": forest(400, seed, Axis("random")),
+        "leaf-weights": forest(400, seed, Axis("random")),
         "patch-leaf-weights": forest(400, seed, patches),
         "patch-cascade": DeepForestClassifier(
             forests=[forest(67, seed, patches)] * 2,

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from ..importance import permutation_importance
+from ._baselines import forest
 from ._core import Experiment
-from ._proximity_shared import forest, sample
+from ._proximity_shared import sample
 
 
 def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:

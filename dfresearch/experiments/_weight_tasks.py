@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from .. import DeepForestClassifier, ForestClassifier, datasets
+from .. import DeepForestClassifier, ForestClassifier
 from ..splits import Axis
+from ._baselines import baseline
+from ._draws import draw_rows
 
 N_TEST = 2000
 PROTOCOL = (
@@ -24,9 +26,7 @@ def draw(dataset: str, n_rows: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
         y, X = rng.choice(3, n_rows, p=[0.5, 0.3, 0.2]), rng.normal(size=(n_rows, 20))
         X[:, :2] += 4 * np.eye(3)[y, 1:]
         return X, y
-    data = datasets.load_mnist() if dataset == "mnist" else datasets.load_uci(dataset)
-    rows = rng.permutation(len(data.y))[:n_rows]
-    return np.asarray(data.X)[rows], data.y[rows]
+    return draw_rows(dataset, n_rows, rng)
 
 
 def evaluate(
@@ -37,9 +37,7 @@ def evaluate(
     X, y = draw(setting["dataset"], n + N_TEST, seed)
     model: Any
     if method in ("forest", "extra-trees"):
-        splits = Axis("best" if method == "forest" else "random")
-        model = ForestClassifier(12 * n_trees, splits, bootstrap=method == "forest")
-        model.set_params(min_samples_leaf=1)
+        model = baseline(method, 12 * n_trees, seed)
     else:
         weak = ForestClassifier(n_trees, Axis(), max_depth=2, max_features=1, min_samples_leaf=leaf)
         forests = [weak] * 4 if setting["dataset"] == "planted" else None

@@ -61,6 +61,12 @@ class Table:
         The numbers behind it, unrounded.
     anchor : str
         Its HTML id and LaTeX label.
+
+    Examples
+    --------
+    >>> from dfresearch import experiments
+    >>> experiments.table("idf-mnist").to_csv().startswith("method,")
+    True
     """
 
     def __init__(
