@@ -3,8 +3,10 @@
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
-from typing import TypeVar
+from concurrent.futures import CancelledError
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from typing import Any, TypeVar
 
 import numpy as np
 from joblib import effective_n_jobs
@@ -23,20 +25,45 @@ def run_in_threads(
     if n_threads <= 1:
         yield from map(function, items)
         return
-    # A pool within a pool also stops when the outer one does.
+    # ThreadPoolExecutor deadlocks if Ctrl-C lands while it holds one of its locks. Nothing that
+    # these threads share needs a lock written in Python.
+    todo, done = deque(enumerate(items)), SimpleQueue[Any]()
+    # Threads started by a thread also stop when it is told to.
     cancelled = [*getattr(_worker, "cancelled", []), threading.Event()]
-    pool = ThreadPoolExecutor(
-        n_threads, initializer=setattr, initargs=(_worker, "cancelled", cancelled)
-    )
+    shared = function, todo, done, cancelled
+    threads = [threading.Thread(target=_work, args=shared, daemon=True) for _ in range(n_threads)]
+    ready: dict[int, tuple[Any, BaseException | None]] = {}
     try:
-        futures = deque(pool.submit(function, item) for item in items)
-        while futures:
-            # On Windows, Ctrl-C cannot break into a wait that has no time limit.
-            if wait([futures[0]], timeout=0.2).done:
-                yield futures.popleft().result()
+        for thread in threads:
+            thread.start()
+        for turn in range(len(items)):
+            while turn not in ready:
+                with suppress(Empty):  # On Windows, Ctrl-C cannot break into an endless wait.
+                    position, result, error = done.get(timeout=0.2)
+                    ready[position] = result, error
+            result, error = ready.pop(turn)
+            if error is not None:
+                raise error
+            yield result
     finally:
         cancelled[-1].set()
-        pool.shutdown(cancel_futures=True)
+        for thread in filter(threading.Thread.is_alive, threads):
+            thread.join()
+
+
+def _work(function: Callable, todo: deque, done: SimpleQueue, cancelled: list) -> None:
+    _worker.cancelled = cancelled
+    while True:
+        try:
+            position, item = todo.popleft()
+        except IndexError:
+            return
+        try:
+            stop_if_cancelled()
+            done.put((position, function(item), None))
+        except BaseException as error:
+            done.put((position, None, error))
+            return
 
 
 def stop_if_cancelled() -> None:
