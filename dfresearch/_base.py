@@ -1,14 +1,21 @@
-"""What the estimators share in following scikit-learn's conventions."""
+"""What all estimators share."""
 
 from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
+from tqdm import tqdm
 
 from ._targets import check_labels, check_quantities, weigh_classes
 
 # The target as numbers, the rows' final weights, and the number of classes (0 in regression).
 Targets = tuple[np.ndarray, np.ndarray, int]
+
+
+class ProgressBar(tqdm):
+    """A bar without tqdm's watchdog thread, which starts even if hidden and outlives the fit."""
+
+    monitor_interval = 0
 
 
 def store_parameters(model: Any, arguments: dict[str, Any]) -> None:

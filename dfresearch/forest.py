@@ -9,9 +9,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
-from tqdm import tqdm
 
-from ._base import Classifier, Regressor, Targets, forget, store_parameters
+from ._base import Classifier, ProgressBar, Regressor, Targets, forget, store_parameters
 from ._checks import check_choice, check_count, make_rng
 from ._schema import Schema
 from ._targets import check_weights, score_outputs
@@ -69,7 +68,7 @@ class _Forest(_UsesSplits):
         kept = np.flatnonzero(weight)
         rows = slice(None) if len(kept) == len(X) else kept
         columns = to_columns(X[rows], self._schema.n_categories())
-        with tqdm(total=self.n_estimators, unit="tree", disable=not self.verbose) as bar:
+        with ProgressBar(total=self.n_estimators, unit="tree", disable=not self.verbose) as bar:
             trees, bags, gains = self._grow(
                 columns, y[rows], weight[rows], n_classes, self.random_state, bar.update
             )

@@ -365,6 +365,7 @@ def test_a_pickle_holds_only_our_classes_and_arrays_and_no_training_rows(model):
 @pytest.mark.parametrize("n_jobs", [1, 2])
 @each([MODELS[1], CASCADES[0], CASCADES[-1], STACK, IMAGES, SCANNER, IMPUTER])
 def test_an_interrupt_ends_the_fit_and_its_threads(model, n_jobs):
+    before = set(threading.enumerate())
     model.set_params(n_jobs=n_jobs).fit(X, Y)
     if isinstance(model, StackedClassifier):
         model.set_params(estimators=2 * [ForestClassifier(50_000, n_jobs=n_jobs)])
@@ -377,7 +378,7 @@ def test_an_interrupt_ends_the_fit_and_its_threads(model, n_jobs):
         timer.start()
         model.fit(rng.random((5000, 25)), rng.integers(2, size=5000))
     timer.join()
-    assert not [t for t in threading.enumerate() if t.name.startswith("ThreadPoolExecutor")]
+    assert set(threading.enumerate()) <= before
     with pytest.raises(NotFittedError):
         outputs(model, X)
 

@@ -8,9 +8,8 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import TransformerMixin, clone
 from sklearn.utils.validation import check_is_fitted
-from tqdm import tqdm
 
-from .._base import Targets, forget
+from .._base import ProgressBar, Targets, forget
 from .._checks import check_choice, check_count, make_rng
 from .._schema import Schema
 from .._targets import check_weights, score_outputs, weigh_classes
@@ -212,7 +211,7 @@ class Cascade(TransformerMixin, _UsesSplits):
         present = np.unique(rows.y) if rows.n_classes else np.zeros(1, int)
         while len(levels) < (depth or self.max_levels):
             total, name = n_trees * (rows.folds.max() + 1), f"Level {len(levels) + 1}"
-            with tqdm(total=total, desc=name, unit="tree", disable=not self.verbose) as bar:
+            with ProgressBar(total=total, desc=name, unit="tree", disable=not self.verbose) as bar:
                 level, vectors, gains = self._fit_level(current, forests, rng, bar.update)
                 if len(present) < rows.n_classes:
                     level = replace(level, carried=present)

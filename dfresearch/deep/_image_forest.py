@@ -7,9 +7,8 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
-from tqdm import tqdm
 
-from .._base import Classifier, forget, store_parameters
+from .._base import Classifier, ProgressBar, forget, store_parameters
 from .._checks import check_choice, check_count, check_number, make_rng
 from .._schema import Schema
 from .._targets import check_labels, check_weights, weigh_classes
@@ -220,7 +219,7 @@ class ImageForestClassifier(Classifier, BaseEstimator):
         self._components = codes.T @ (vectors / scale).astype(np.float32)
 
         Z = np.empty((len(moves), len(X), 1 + len(values)), np.float32)
-        for k, move in enumerate(tqdm(moves, unit="copy", disable=not self.verbose)):
+        for k, move in enumerate(ProgressBar(moves, unit="copy", disable=not self.verbose)):
             Z[k] = self._stream(lambda X, move=move: self._reduce(self._code(X, move)), X)
         return Z.reshape(len(moves) * len(X), -1)
 

@@ -9,9 +9,8 @@ import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.utils.random import sample_without_replacement
 from sklearn.utils.validation import check_is_fitted
-from tqdm import tqdm
 
-from .._base import forget, store_parameters
+from .._base import ProgressBar, forget, store_parameters
 from .._checks import as_tuple, check_count, make_rng
 from .._schema import Schema
 from .._targets import check_labels, check_weights
@@ -230,7 +229,7 @@ class MultiGrainedScanner(TransformerMixin, BaseEstimator):
         teachers = teachers if len(kept) > 1 else [kept]
         total = 2 * check_count("n_estimators", self.n_estimators) * len(teachers) * len(plan)
         self._grains = []
-        with tqdm(total=total, unit="tree", disable=not self.verbose) as bar:
+        with ProgressBar(total=total, unit="tree", disable=not self.verbose) as bar:
             for grain in plan:
                 pairs = [self._grow(grain, X, y, weight, t, rng, bar.update) for t in teachers]
                 level = Level([list(members) for members in zip(*pairs, strict=True)])
@@ -280,7 +279,7 @@ class MultiGrainedScanner(TransformerMixin, BaseEstimator):
             out[rows] = np.hstack([grain.scan(X[rows], folds[rows[0]]) for grain in self._grains])
             return len(rows)
 
-        with tqdm(total=len(X), unit="row", disable=not self.verbose) as bar:
+        with ProgressBar(total=len(X), unit="row", disable=not self.verbose) as bar:
             for n_rows in run_in_threads(scan, batches, self.n_jobs):
                 bar.update(n_rows)
         return out

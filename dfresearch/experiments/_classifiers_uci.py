@@ -61,9 +61,9 @@ def _model(method: str, choice: int, n_rows: int, n_features: int, seed: int) ->
             layers, alpha=alpha, batch_size=batch, learning_rate_init=0.01, max_iter=epochs
         )
     elif method == "logistic":
-        model, C = LogisticRegression(max_iter=200), [1.0, 0.1, 10, 100][choice]
+        model, cost = LogisticRegression(max_iter=200), [1, 0.1, 10, 100][choice]
         # scikit-learn 1.10 replaces C by its inverse.
-        model.set_params(**{"alpha": 1 / C} if "alpha" in model.get_params() else {"C": C})
+        model.set_params(**{"alpha": 1 / cost} if "alpha" in model.get_params() else {"C": cost})
     else:
         return KNeighborsClassifier([5, 1, 11, 21][choice], weights="distance")
     return model.set_params(random_state=seed)

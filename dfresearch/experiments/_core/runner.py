@@ -15,8 +15,8 @@ from typing import Any
 import joblib
 import sklearn  # noqa: F401  (loads BLAS and OpenMP: threads can be limited only once they are)
 from threadpoolctl import threadpool_limits
-from tqdm import tqdm
 
+from ..._base import ProgressBar
 from . import store
 from .definition import Experiment, Unavailable, as_list
 from .provenance import imported_hash, machine, source_hash
@@ -112,7 +112,7 @@ def run(
                 done[old.identity] = old
     todo = [(setting, seed) for setting, seed in plan if (key(setting), seed) not in done]
     skipped: Counter[str] = Counter()
-    bar = tqdm(
+    bar = ProgressBar(
         desc=name,
         total=len(plan),
         initial=len(plan) - len(todo),
