@@ -46,9 +46,11 @@ class TransferDeepForest(CascadeClassifier):
     and grows its forests on both. ``as_printed=True`` gives the TLDF of Utkin's talk, which only
     reweighs trees grown on the source. The fitted model is for rows of the target domain.
 
-    The defaults assume that the domains have the same classes in roughly the same shares. If
-    they do not, set ``align=False`` and ``balance=0``. Probabilities for the rows of ``X_target``
-    are too confident, since the trees were grown on guesses of those rows' labels.
+    The defaults assume that both domains hold the same kinds of row, in roughly the same shares,
+    and only measure them differently. **If the target is another selection of rows, aligning can
+    cost tens of points**: set ``align=False`` and ``balance=0``, and compare with an unadapted
+    model on a few target labels. On tables, also try ``n_rounds=None``. Probabilities for the rows
+    of ``X_target`` are too confident, since the trees were grown on guesses of those rows' labels.
 
     Parameters
     ----------
