@@ -13,9 +13,10 @@ NAMES = ["wall", "peak_mib", "added_mib", "accuracy"]
 
 def _hashing_seconds(n_threads: int) -> float:
     """Time work that shares nothing and releases the GIL, so that only cores can limit it."""
+    # It lasts about as long as a fit. A much shorter control scaled worse than the fit itself.
     start = time.perf_counter()
     with ThreadPoolExecutor(n_threads) as pool:
-        list(pool.map(lambda key: hashlib.pbkdf2_hmac("sha256", key, b"", 50_000), 8 * [b"key"]))
+        list(pool.map(lambda key: hashlib.pbkdf2_hmac("sha256", key, b"", 500_000), 8 * [b"key"]))
     return time.perf_counter() - start
 
 
