@@ -44,9 +44,11 @@ def _fit_to_page(rows: list[list[str]]) -> tuple[str, str]:
     words = [max(map(len, re.split(r" |(?<=\w)-", " ".join(column)))) + 2 for column in columns]
     # Each column gets its longest word, and a share of what is left of the line.
     size, line = ("scriptsize", 90) if sum(words) <= 75 else ("tiny", 100)
-    spare = min(1, max(0, line - sum(words)) / max(1, sum(whole) - sum(words)))
-    shares = [word + spare * (full - word) for word, full in zip(words, whole, strict=True)]
-    widths = (rf"p{{\dimexpr{s / sum(shares) - 0.0005:.3f}\linewidth-4pt}}" for s in shares)
+    # In whole numbers, since a sum of floats rounds differently from Python 3.12 on.
+    wanted = max(1, sum(whole) - sum(words))
+    spare = min(wanted, max(0, line - sum(words)))
+    shares = [word * wanted + spare * (n - word) for word, n in zip(words, whole, strict=True)]
+    widths = (rf"p{{\dimexpr{1000 * s // sum(shares) / 1000}\linewidth-4pt}}" for s in shares)
     return rf"\{size}\setlength\tabcolsep{{2pt}}", "".join(widths)
 
 
