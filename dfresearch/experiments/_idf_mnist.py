@@ -6,6 +6,7 @@ import numpy as np
 
 from .. import DeepForestClassifier, ForestClassifier, ImprovedDeepForest, TreeWeights, datasets
 from ..splits import Axis
+from ._baselines import baseline
 from ._core import Claim, Experiment
 
 N_TEST = 2000
@@ -16,9 +17,8 @@ def build(setting: dict[str, Any], seed: int) -> Any:
     method, n_trees, lam = setting["method"], setting["n_trees"], setting["lam"]
     shared: dict[str, Any] = {"max_features": "sqrt", "min_samples_leaf": 1, "random_state": seed}
     if method in ("forest", "extra-trees"):
-        splits = Axis("best" if method == "forest" else "random")
         size = min(12 * n_trees, max(4 * n_trees, 1200))
-        return ForestClassifier(size, splits, bootstrap=method == "forest", **shared)
+        return baseline(method, size, seed)
     shared |= {"n_estimators": n_trees, "splits": Axis()}
     if method in ("gcforest", "idf"):
         shared |= {"max_levels": 20 if n_trees <= 100 else 2, "patience": 1}

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from .. import ForestClassifier, pack
-from ..splits import Axis
+from .. import pack
 from ..trees._layout import LAYOUTS
+from ._baselines import baseline
 from ._bench import ROWS, arrays
 from ._core import Claim, Experiment
 
@@ -20,10 +20,7 @@ N_TEST, ROUNDS = 1000, 3
 def _grown(dataset: str, n_trees: int, seed: int) -> tuple[Any, Any, np.ndarray, np.ndarray]:
     """Grow the forest once for all of its layouts."""
     X, y, X_test, y_test = arrays(dataset, ROWS[dataset], seed)
-    forest = ForestClassifier(
-        n_trees, Axis("best"), bootstrap=True, max_features="sqrt", min_samples_leaf=1
-    )
-    forest.set_params(max_depth=None, random_state=seed, n_jobs=1).fit(X, y)
+    forest = baseline("forest", n_trees, seed).fit(X, y)
     return forest, pack(forest, LAYOUTS[0]), X_test[:N_TEST].copy(), y_test[:N_TEST]
 
 
@@ -37,11 +34,11 @@ def _seconds(model: Any, X: np.ndarray) -> float:
 
 
 def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
-    forest, baseline, X, y = _grown(setting["dataset"], setting["n_trees"], seed)
+    forest, plain, X, y = _grown(setting["dataset"], setting["n_trees"], seed)
     model = forest if setting["method"] == "unpacked" else pack(forest, setting["method"])
     times = np.empty((ROUNDS, 2))
     for turn in np.ndindex(times.shape):
-        times[turn] = _seconds((model, baseline)[turn[1]], X)
+        times[turn] = _seconds((model, plain)[turn[1]], X)
     own, slow = times.min(axis=0)
     return {
         "speedup": slow / own,

@@ -7,8 +7,9 @@ import numpy as np
 from scipy import ndimage
 from sklearn.neighbors import KNeighborsClassifier
 
-from .. import DeepForestClassifier, ForestClassifier, TransferDeepForest, datasets
+from .. import DeepForestClassifier, TransferDeepForest, datasets
 from ..splits import Axis
+from ._baselines import baseline
 from ._core import Claim, Experiment, Unavailable
 
 SIZES = {"mnist": 2000, "usps": 1800, "optdigits": 1800}
@@ -80,8 +81,8 @@ def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
         return {"accuracy": model.score(Z, truth)}
     model = {
         "1-nn": KNeighborsClassifier(1),
-        "forest": ForestClassifier(8 * n_trees, Axis("best"), bootstrap=True, **shared),
-        "extra-trees": ForestClassifier(8 * n_trees, Axis("random"), bootstrap=False, **shared),
+        "forest": baseline("forest", 8 * n_trees, seed),
+        "extra-trees": baseline("extra-trees", 8 * n_trees, seed),
         "cascade": DeepForestClassifier(
             n_trees, Axis(), cv=None, max_levels=2, patience=None, **shared
         ),

@@ -6,8 +6,9 @@ import numpy as np
 from scipy.stats import rankdata
 from sklearn.datasets import make_moons
 
-from .. import DeepForestClassifier, ForestClassifier, TransferDeepForest
+from .. import DeepForestClassifier, TransferDeepForest
 from ..splits import Axis
+from ._baselines import baseline
 from ._core import Claim, Experiment
 from ._draws import Split, numeric_table
 
@@ -64,7 +65,7 @@ def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
     shared: dict[str, Any] = {"max_features": "sqrt", "min_samples_leaf": 1, "random_state": seed}
     model: Any
     if method == "forest":
-        model = ForestClassifier(12 * n_trees, Axis("best"), bootstrap=True, **shared).fit(X, y)
+        model = baseline(method, 12 * n_trees, seed).fit(X, y)
     elif method == "cascade":
         model = DeepForestClassifier(n_trees, Axis(), cv=3, max_levels=1, **shared).fit(X, y)
     else:
