@@ -115,7 +115,8 @@ def test_labels_of_any_kind_come_back_and_order_the_columns(model, y):
 @each([*CASCADES, STACK, SCANNER])
 def test_a_class_of_one_row_keeps_its_column_in_every_fold(model):
     vectors = model.fit_transform(X[:41], [0] * 20 + [1] * 20 + [2])
-    np.testing.assert_allclose(vectors.reshape(41, -1, 3).sum(axis=2), 1, rtol=1e-6)
+    rtol = 1e-6 if vectors.dtype == np.float32 else 1e-7  # The scanner gives float32.
+    np.testing.assert_allclose(vectors.reshape(41, -1, 3).sum(axis=2), 1, rtol=rtol)
 
 
 @each(CLASSIFIERS)
