@@ -34,10 +34,14 @@ EXPERIMENT = Experiment(
     protocol=(
         "The seed draws n_train training and up to 1,000 test rows. Each model is fitted before "
         "and after a share of the training rows is spoilt, by a wrong label or by Gaussian noise "
-        "of 100 standard deviations in every feature. Methods are as in bagging-variance."
+        "of 100 standard deviations in every feature. Methods are as in bagging-variance. Wild "
+        "features have 30 seeds, by the rule for inconclusive claims."
     ),
     function=measure,
-    grid=blocks(share=0.1, n_train=300, outliers=KINDS, dataset=TABLES, seeds=10),
+    grid=[
+        *blocks(share=0.1, n_train=300, outliers="labels", dataset=TABLES, seeds=10),
+        *blocks(share=0.1, n_train=300, outliers="features", dataset=TABLES, seeds=30),
+    ],
     quick=blocks(share=0.1, n_train=300, outliers="labels", dataset="magic", seeds=3),
     cpu_seconds=30,
     show=["accuracy_lost"],

@@ -13,6 +13,7 @@ from dfresearch.weights import Contaminated
 
 N_TEST_PAIRS = 2000
 N_IMAGES = 10_000
+CELLS = {"n_pairs": [100, 500, 1000], "n_trees": 100}
 CHOICES: dict[str, list[Any]] = {
     "images": ["apart", "shared"],
     "rows": ["all", "folds"],
@@ -90,10 +91,14 @@ EXPERIMENT = Experiment(
         "training images in the search, and the test set later. With images shared, both come "
         "from the same n_pairs images. A level has 2 + 2 forests of n_trees trees, with at least "
         "leaf pairs in a leaf. They grow on all rows, as printed, or on two of three folds, with "
-        f"the slide's loss on held-out pairs. {protocol_search.STAGES}"
+        f"the slide's loss on held-out pairs. {protocol_search.STAGES} The stage closest has 20 "
+        "further seeds, by the rule for inconclusive claims."
     ),
     function=measure,
-    grid=protocol_search.grid({"n_pairs": [100, 500, 1000], "n_trees": 100}, CHOICES, CHOSEN),
+    grid=[
+        *protocol_search.grid(CELLS, CHOICES, CHOSEN),
+        {"stage": "closest", **CELLS, **CHOSEN["closest"], "seeds": 30},
+    ],
     quick=[{"stage": "first", "n_pairs": 100, "n_trees": 100, **CHOSEN["first"], "seeds": 3}],
     columns="n_pairs",
     cpu_seconds=800,

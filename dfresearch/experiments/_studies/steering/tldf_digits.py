@@ -145,12 +145,14 @@ EXPERIMENT = Experiment(
         "every forest, and no folds. svm-edges and trees-edges (12 × n_trees extra trees) learn "
         "from the aligned source's edge histograms alone. attm, jae, cdda-a and cdda-b are our "
         "readings of the slide's rivals; with -aligned they get default's aligned source. No "
-        "setting was chosen on USPS."
+        "setting was chosen on USPS. From USPS, cascade and printed have 30 seeds, by the rule "
+        "for inconclusive claims."
     ),
     function=measure,
     grid=[
         {"method": TREELESS, "direction": USPS, "percent": 100, "seeds": 10},
         {"method": METHODS + ABLATIONS + CONTROLS, "direction": USPS, **FULL},
+        {"method": ["cascade", "printed"], "direction": "usps-mnist", **FULL, "seeds": 30},
         {"method": ["cascade", "default", "no-edges"], "direction": "mnist-optdigits", **SMALL},
     ],
     quick=[
