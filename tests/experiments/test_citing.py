@@ -15,6 +15,7 @@ from dfresearch.cli import main
 from dfresearch.experiments._running import grid, registry, runner, runs, store, versions
 
 ROOT = Path(__file__).parents[2]
+TABLE = re.compile(r'id="(.*?)".*Remake:</b> <code>(.*?)<.*?csv;.*?,(.*?)"', re.S)
 
 
 def printed_tables():
@@ -22,15 +23,25 @@ def printed_tables():
         for cell in nbformat.read(path, as_version=4).cells:
             for output in cell.get("outputs", []):
                 page = output.get("data", {}).get("text/html", "")
-                found = re.search(
-                    r'id="(.*?)".*Remake:</b> <code>(.*?)<.*?csv;.*?,(.*?)"', page, re.S
-                )
+                found = TABLE.search(page)
                 if found and not found[1].endswith("live"):
-                    yield pytest.param(html.unescape(found[2]), unquote(found[3]), id=found[1])
+                    yield pytest.param(page, id=found[1])
 
 
-@pytest.mark.parametrize(("command", "printed"), list(printed_tables()))
-def test_each_table_is_what_its_command_prints(command, printed, monkeypatch, capsys):
+@pytest.mark.parametrize("page", list(printed_tables()))
+def test_each_table_of_a_chapter_is_what_its_command_prints(page, monkeypatch, capsys):
+    assert_remade(page, monkeypatch, capsys)
+
+
+@pytest.mark.parametrize("name", registry.names())
+def test_each_table_of_an_experiments_page_is_what_its_command_prints(name, monkeypatch, capsys):
+    kinds = experiments.verdicts(name).data.kind.unique()
+    for table in [experiments.table(name), *(experiments.verdicts(name, kind) for kind in kinds)]:
+        assert_remade(table._repr_html_(), monkeypatch, capsys)
+
+
+def assert_remade(page, monkeypatch, capsys):
+    _, command, printed = TABLE.search(page).groups()
     made = []
 
     def look_up(experiment, plan, **options):  # `verify` checks that a rerun gives the stored run.
@@ -41,10 +52,10 @@ def test_each_table_is_what_its_command_prints(command, printed, monkeypatch, ca
 
     monkeypatch.setattr(runner, "run", look_up)
     monkeypatch.setattr(runner, "saved", lambda experiment, path: made)
-    for part in command.split(" && "):
+    for part in html.unescape(command).split(" && "):
         assert main([*shlex.split(part)[1:], "--format", "csv"]) == 0
         remade = capsys.readouterr().out
-    assert sorted(remade.splitlines()) == sorted(printed.splitlines())
+    assert sorted(remade.splitlines()) == sorted(unquote(printed).splitlines())
 
 
 def results_line(*arguments):

@@ -143,7 +143,7 @@ def table(
         counts[row] |= {n} - {0}
     across = ordered(rows.values())
     cells = [
-        [*row, *(found.get(c, "") for c in across), "/".join(map(str, sorted(counts[row])))]
+        [*row, *(found.get(c, "") for c in across), " or ".join(map(str, sorted(counts[row])))]
         for row, found in sorted(rows.items(), key=lambda item: _rank(item[0], list(rows)))
     ]
 
@@ -171,6 +171,7 @@ def table(
         cells=pd.DataFrame(cells, columns=[*down, *across, "seeds"]),
         data=data,
         notes=notes,
+        repeated=[*down, "seeds"],
     )
 
 

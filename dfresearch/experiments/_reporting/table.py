@@ -4,73 +4,17 @@ import html
 import math
 import re
 import textwrap
-import unicodedata
+from collections.abc import Sequence
 from urllib.parse import quote
 
 import pandas as pd
 
 from .._running.runs import to_cell
-
-_LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": "$<$",
-    ">": "$>$",
-    "|": "$|$",
-    "`": r"\textasciigrave{}",
-    '"': r"\texttt{\char34}",
-    "±": r"$\pm$",
-    "×": r"$\times$",
-    "→": r"$\to$",
-    "√": r"$\surd$",
-    "°": r"$^\circ$",
-    "á": r"\'a",
-    "≤": r"$\le$",
-    "≥": r"$\ge$",
-    "≈": r"$\approx$",
-    "−": "$-$",
-    "ε": r"$\varepsilon$",
-}
+from . import latex
 
 
 def number(value: float, digits: int) -> str:
     return "" if math.isnan(value) else f"{value:z.{digits}f}"
-
-
-def _greek(character: str) -> str:
-    """Spell a Greek letter, which LaTeX sets only in maths. Any other character stays."""
-    if not ("α" <= character <= "ω" or character in "ΓΔΘΛΞΠΣΦΨΩ"):
-        return character
-    name = unicodedata.name(character).split()[-1].replace("LAMDA", "LAMBDA")
-    name = name.lower() if character.islower() else name.title()
-    return "o" if name == "omicron" else rf"$\{name}$"
-
-
-def _escape(text: str) -> str:
-    text = " ".join(text.split())  # A blank line would end the cell's paragraph.
-    text = "".join(_LATEX.get(character) or _greek(character) for character in text)
-    text = re.sub(r"([-',])(?=\1)", r"\1{}", text)  # LaTeX would join them into one sign.
-    if text.startswith(("[", "*")):  # The end of the row before would take it as its argument.
-        text = "{}" + text
-    return re.sub(r"(?<!\w)-(?=\d)", "$-$", text)  # A line may break after a hyphen.
-
-
-def _fit_to_page(rows: list[list[str]]) -> tuple[str, str]:
-    """Give LaTeX's commands for the type size, if any are needed, and for the columns."""
-    columns = list(zip(*rows, strict=True))
-    whole = [max(map(len, column)) + 2 for column in columns]
-    if sum(whole) <= 70:  # About a line of the article class.
-        return "", "l" * len(columns)
-    words = [max(map(len, re.split(r" |(?<=\w)-", " ".join(column)))) + 2 for column in columns]
-    # Each column gets its longest word, and a share of what is left of the line.
-    size, line = ("scriptsize", 90) if sum(words) <= 75 else ("tiny", 100)
-    # In whole numbers, since a sum of floats rounds differently from Python 3.12 on.
-    wanted = max(1, sum(whole) - sum(words))
-    spare = min(wanted, max(0, line - sum(words)))
-    shares = [word * wanted + spare * (n - word) for word, n in zip(words, whole, strict=True)]
-    widths = (rf"p{{\dimexpr{1000 * s // sum(shares) / 1000}\linewidth-4pt}}" for s in shares)
-    return rf"\{size}\setlength\tabcolsep{{2pt}}", "".join(widths)
 
 
 def _style(cell: str) -> str:
@@ -110,10 +54,12 @@ class Table:
         cells: pd.DataFrame,
         data: pd.DataFrame,
         notes: dict[str, str],
+        repeated: Sequence[str] = (),
     ) -> None:
         self.anchor = re.sub(r"[^a-z0-9]+", "-", anchor.lower()).strip("-")
         self.data = data
         self._title = title
+        self._repeated = repeated  # The columns that each part of a split table needs.
         self._rows = [[str(c) for c in row] for row in [cells.columns, *cells.to_numpy()]]
         self._notes = {label: " ".join(note.split()) for label, note in notes.items() if note}
 
@@ -123,24 +69,11 @@ class Table:
         return cells.to_csv(index=False, float_format="%.6g", lineterminator="\n")
 
     def to_latex(self) -> str:
-        """Return the table as LaTeX that needs the packages booktabs and longtable."""
-        size, columns = _fit_to_page(self._rows)
-        # Without the package array, a paragraph column can be made ragged only cell by cell.
-        ragged, end = (r"\raggedright ", r" \tabularnewline") if size else ("", r" \\")
-        header, *body = (
-            " & ".join(ragged * (" " in cell) + _escape(cell) for cell in row) + end
-            for row in self._rows
-        )
-        lines = [
-            rf"{{{size}\begin{{longtable}}{{{columns}}}",
-            rf"\caption{{\normalsize {_escape(self._title)}}}\label{{{self.anchor}}} \\",
-            *(r"\toprule", header, r"\midrule", *body, r"\bottomrule", r"\end{longtable}}"),
-        ]
-        for label, note in self._notes.items():
-            lines.append(
-                rf"{{\footnotesize\raggedright\noindent {_escape(label)}: {_escape(note)}\par}}"
-            )
-        return "\n".join(lines) + "\n"
+        """Return the table as LaTeX that needs the packages booktabs and longtable.
+
+        A table of means that is too wide for the page is set in several parts.
+        """
+        return latex.write(self._rows, self._repeated, self._title, self.anchor, self._notes)
 
     def __repr__(self) -> str:
         widths = [max(map(len, column)) for column in zip(*self._rows, strict=True)]
