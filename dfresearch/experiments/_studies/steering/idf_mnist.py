@@ -16,7 +16,6 @@ from dfresearch.experiments._shared.baselines import baseline
 from dfresearch.experiments._shared.draws import choose
 from dfresearch.splits import Axis
 
-N_TEST = 2000
 SLIDE = "Utkin, The Deep Forest and its Modifications (2017)"
 
 
@@ -27,7 +26,7 @@ def build(setting: dict[str, Any], seed: int) -> Any:
         return baseline(method, (12 if n_trees <= 100 else 4) * n_trees, seed)
     shared |= {"n_estimators": n_trees, "splits": Axis()}
     if method in ("gcforest", "idf"):
-        shared |= {"max_levels": 20 if n_trees <= 100 else 2, "patience": 1}
+        shared |= {"max_levels": 20, "patience": 1}
     else:
         shared |= {"max_levels": 2, "patience": None}
     if method in ("idf", "idf-printed", "lam-printed"):
@@ -44,12 +43,11 @@ def build(setting: dict[str, Any], seed: int) -> Any:
 def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
     data, rng = datasets.load_mnist(), np.random.default_rng(seed)
     train = choose(setting["n_train"], len(data.y), "mnist", rng)
-    test = rng.permutation(len(data.y_test))[:N_TEST]
     model = build(setting, seed).fit(data.X[train], data.y[train])
-    vectors = model.predict_proba(data.X_test[test])
-    goals = data.y_test[test, None] == model.classes_
+    vectors = model.predict_proba(data.X_test)
+    goals = data.y_test[:, None] == model.classes_
     found = {
-        "accuracy": np.mean(model.classes_[vectors.argmax(axis=1)] == data.y_test[test]),
+        "accuracy": np.mean(model.classes_[vectors.argmax(axis=1)] == data.y_test),
         "squared_error": np.mean(np.sum((vectors - goals) ** 2, axis=1)),
     }
     if not isinstance(model, ForestClassifier):
@@ -65,32 +63,33 @@ EXPERIMENT = Experiment(
     name="idf-mnist",
     reproduces="gcForest and the improved deep forest (IDF) on MNIST",
     protocol=(
-        "The seed draws n_train training images and 2,000 of the 10,000 test images. A level has "
+        "The seed draws n_train training images; all 10,000 test images are scored. A level has "
         "2 + 2 forests of n_trees trees. The printed methods have two levels and no folds; "
         "idf-printed fits its weights on the training rows with the slide's step. gcforest and "
-        "idf are this package's defaults, with three folds and automatic depth, but at most two "
-        "levels above 100 trees. λ is rows × trees / 20. forest and extra-trees have as many "
+        "idf are this package's defaults, with three folds and automatic depth. "
+        "λ is rows × trees / 20. forest and extra-trees have as many "
         "trees as a level: 12 × n_trees (with folds) at 100, and 4 × n_trees (without) at 700 "
         "and 1,000. The lam- methods set λ to lam and have two levels: as printed, or with folds "
         "and weights fitted on training or on held-out rows. two-levels is the unweighted "
-        "counterpart of those with folds."
+        "counterpart of those with folds. The printed methods have 30 seeds, by the rule for "
+        "inconclusive claims."
     ),
     function=measure,
     grid=[
-        {"method": METHODS, "n_train": SIZES, "n_trees": 100, "seeds": 10},
+        {"method": METHODS[:2], "n_train": SIZES, "n_trees": [100, 700, 1000], "seeds": 30},
+        {"method": METHODS[2:], "n_train": SIZES, "n_trees": 100, "seeds": 10},
         {"method": SWEEPS, "n_train": 300, "n_trees": 100, "lam": [0, 30, 300, 3000], "seeds": 10},
         {"method": "two-levels", "n_train": 300, "n_trees": 100, "seeds": 10},
-        {"method": METHODS[:2], "n_train": SIZES, "n_trees": [700, 1000], "seeds": 10},
         {"method": METHODS[2:], "n_train": SIZES, "n_trees": [700, 1000], "seeds": 3},
     ],
     quick=[{"method": METHODS, "n_train": [300, 500], "n_trees": 100, "seeds": 3}],
     show=["accuracy"],
-    cpu_seconds=2600,
-    tolerance=0.001,  # Two test images. Under other BLAS kernels, runs agree to rounding.
+    cpu_seconds=8800,
+    tolerance=0.001,  # Under other BLAS kernels, runs agree to rounding.
     answers={"gcF": "gcforest-printed", "IDF": "idf-printed"},
     departures=(
-        "The slide states no test set, depth, λ or number of Frank-Wolfe steps. We use 2,000 test "
-        "images, two levels, λ = rows × trees / 20 and 2,000 steps, without scanning. "
+        "The slide states no test set, depth, λ or number of Frank-Wolfe steps. We use the "
+        "whole test set, two levels, λ = rows × trees / 20 and 2,000 steps, without scanning. "
         "idf-protocols tries other readings."
     ),
     claims=[
