@@ -9,7 +9,7 @@ import pytest
 from sklearn.ensemble import RandomForestClassifier
 
 from dfresearch.experiments import Unavailable
-from dfresearch.experiments._shared import bench, bench_libraries, bench_worker
+from dfresearch.experiments._shared import bench, bench_libraries, bench_worker, tuned_rivals
 from dfresearch.experiments._studies.forests import classifiers_uci
 
 SMALL = {"dataset": "letter", "n_train": 400, "n_trees": 3}
@@ -58,5 +58,5 @@ def test_three_seeds_test_each_row_once_and_never_train_on_it(n_rows):
 
 def test_inputs_are_filled_scaled_and_encoded_from_the_training_rows_alone():
     X = pd.DataFrame({"x": [0, 2, 100, np.nan], "c": pd.Categorical(list("abca"))})
-    _, new = classifiers_uci._scaled(X[:2], X[2:])
+    new = tuned_rivals.to_standard_numbers().fit(X[:2]).transform(X[2:])
     assert new.tolist() == [[99, 0, 0], [0, 1, 0]]

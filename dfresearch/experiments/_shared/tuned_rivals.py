@@ -59,7 +59,7 @@ def boosting(name: str, X: pd.DataFrame, y: np.ndarray, seed: int, tuned: bool) 
 
 def svm(X: pd.DataFrame, y: np.ndarray, seed: int) -> Any:
     """Fit a Gaussian kernel machine, after a search over its cost and its kernel's width."""
-    prepare = _to_standard_numbers()
+    prepare = to_standard_numbers()
     prepared = prepare.fit_transform(X)
     grid = {"C": [0.3, 3, 30, 300], "gamma": np.array([0.03, 0.2, 1, 4]) / X.shape[1]}
     if _has_classes(y):
@@ -81,7 +81,7 @@ def linear(X: pd.DataFrame, y: np.ndarray, seed: int) -> Any:
     else:
         search = GridSearchCV(Ridge(), {"alpha": strengths})
     search.set_params(cv=_folds(y, seed))
-    return make_pipeline(_to_standard_numbers(), search).fit(X, y)
+    return make_pipeline(to_standard_numbers(), search).fit(X, y)
 
 
 def _minus_brier(model: Any, X: np.ndarray, y: np.ndarray) -> float:
@@ -89,7 +89,8 @@ def _minus_brier(model: Any, X: np.ndarray, y: np.ndarray) -> float:
     return -np.mean((model.predict_proba(X) - (y[:, None] == model.classes_)) ** 2)
 
 
-def _to_standard_numbers() -> ColumnTransformer:
+def to_standard_numbers() -> ColumnTransformer:
+    """Fill and standardise the numbers, and put a column for each category after them."""
     numbers = make_pipeline(SimpleImputer(strategy="median"), StandardScaler())
     words = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
     is_number = make_column_selector(dtype_include="number")
