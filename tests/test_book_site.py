@@ -121,6 +121,9 @@ def faults(page, name):
         "async () => { await window.MathJax?.startup?.promise; await document.fonts.ready }"
     )
     found += page.evaluate(FIND_FAULTS) + overflows(page)
+    if "results/" not in name:  # An experiment's whole table can have any number of columns.
+        cut = page.locator("article .scrolls:visible").all_inner_texts()
+        found += [f"scrolls on a desktop: {text[:60]}" for text in cut]
     for figure in page.locator(".explore").all():
         work_by_keyboard(figure)
     page.set_viewport_size(PHONE)
@@ -162,6 +165,20 @@ def test_page_is_whole_self_contained_and_fits_a_phone(page, name):
     assert faults(page, name) == []
     links = page.evaluate("[...document.links].filter(a => a.host == location.host).map(String)")
     assert [link for link in set(links) if not leads_somewhere(link)] == []
+
+
+def test_the_cue_to_scroll_holds_still_where_code_almost_fits(page):
+    page.goto("book/cite.html")
+    block = page.locator("article pre").first
+    cued = block.evaluate("""async box => {
+      const frame = () => new Promise(requestAnimationFrame);
+      box.style.width = "max-content";
+      box.style.width = `${box.offsetWidth - 8}px`;
+      const cued = [];
+      while (cued.length < 10) cued.push(await frame().then(() => box.matches(".scrolls")));
+      return cued.slice(4);
+    }""")
+    assert all(cued)
 
 
 def test_search_opens_at_the_section_that_defines_a_term(page):

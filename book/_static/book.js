@@ -2,6 +2,7 @@
 const BOXES = "div.math, .pst-scrollable-table-container, .dfresearch-table > div, .highlight pre";
 const markIfCut = new ResizeObserver((entries) => {
   for (const { target: box } of entries) {
+    box.classList.remove("scrolls"); // The cue changes the widths, so measure without it.
     box.classList.toggle("scrolls", box.scrollWidth > box.clientWidth + 1);
   }
 });
