@@ -1,6 +1,5 @@
 """Write a page for each experiment, from its stored runs. `build.py` calls this."""
 
-import math
 import shutil
 
 import matplotlib.pyplot as plt
@@ -35,7 +34,7 @@ html_theme.sidebar_secondary.remove: true
 
 ## Runs and citation
 
-[Download all {n_runs:,} runs]({name}.csv), or read them with `experiments.load("{name}")`.
+[Download the runs]({name}.csv), {n_runs:,} in all, or read them with `experiments.load("{name}")`.
 [How to cite](../cite.md) explains the versions.
 
 ```bibtex
@@ -57,46 +56,83 @@ def bibtex(name, version, year, address):
     return "\n".join([f"@misc{{dfresearch-{name}-{version},", *lines, "}"])
 
 
-def describe(row):
-    """Name a row's settings other than the method, a line each."""
-    values = {name: value for name, value in row.items() if not pd.isna(value)}
-    return "\n".join(f"{name}: {str(value).removesuffix('.0')}" for name, value in values.items())
+def describe(settings, separator):
+    """Name the settings of each row."""
+
+    def words(name, value):
+        return value if name == "method" else f"{name}: {str(value).removesuffix('.0')}"
+
+    return [
+        separator.join(words(name, value) for name, value in row.dropna().items())
+        for _, row in settings.iterrows()
+    ]
 
 
-def draw(name, means):
-    """Give a figure of the means by method, and its caption."""
+def arrange(means):
+    """Put each mean on a line, in a panel. What should be compared shares a panel."""
     if "stage" in means:  # A search for a protocol has stages where others have methods.
         means = means.rename(columns={"stage": "method"})
-    if means.method.nunique() == 1:
-        return experiments.plot(name), "Each dot is a mean, with its 95% interval."
-    settings = means.drop(columns=["method", *NOT_SETTINGS])
+    settings = means.drop(columns=NOT_SETTINGS)
     settings = settings.loc[:, settings.nunique() > 1]
-    means = means.assign(setting=settings.apply(describe, axis=1) if settings.size else "")
-    is_crowded = means.groupby(["measurement", "setting"]).ngroups > MAX_PANELS
-    panels = means.groupby(["measurement", *["setting"] * (not is_crowded)], sort=False)
-    methods = list(means.method.unique())
-    columns = 2 if len(panels) in (2, 4) else min(len(panels), 3)
-    rows = math.ceil(len(panels) / columns)
-    figure, axes = plt.subplots(
-        rows, columns, sharey=True, squeeze=False, figsize=(7.4, rows * (1.2 + 0.2 * len(methods)))
+    if "method" in settings:  # With the settings that only some methods have.
+        on_lines = ["method", *settings.columns[settings.isna().any()]]
+    elif len(means) > MAX_PANELS:
+        on_lines = [name for name in settings if name != "dataset"]
+    else:
+        on_lines = list(settings)
+    return means.assign(
+        line=describe(settings[on_lines], ", "),
+        setting=describe(settings.drop(columns=on_lines), "\n"),
     )
-    for ax, ((measurement, *setting), panel) in zip(axes.flat, panels, strict=False):
-        place = panel.method.map(methods.index)
-        if is_crowded:
-            ax.plot(panel["mean"], place, "o", alpha=0.35)
-        else:
-            ax.errorbar(panel["mean"], place, xerr=panel.high - panel["mean"], fmt="o", capsize=2)
-        ax.plot(panel.published, place, "*", c="C1", ms=10, mfc="none")
-        ax.set(xlabel=measurement, title="".join(setting))
-        ax.grid(axis="y")
+
+
+def draw_panel(ax, panel, lines, with_bars):
+    place = panel.line.map(lines.index)
+    if with_bars:
+        ax.errorbar(panel["mean"], place, xerr=panel.high - panel["mean"], fmt="o", capsize=2)
+    else:
+        ax.plot(panel["mean"], place, "o", alpha=0.35)
+    ax.plot(panel.published, place, "*", c="C1", ms=10, mfc="none")
+    ax.set(xlabel=panel.measurement.iloc[0], title=panel.setting.iloc[0])
+    ax.set_yticks(range(len(lines)), lines)
+    ax.set_ylim(len(lines) - 0.5, -0.5)
+    ax.grid(axis="y")
+    ax.locator_params(axis="x", nbins=3 if with_bars else 6, steps=[1, 2, 5, 10])
+
+
+def draw(means):
+    """Give a figure of the means, and its caption."""
+    means = arrange(means)
+    is_crowded = means.groupby(["measurement", "setting"]).ngroups > MAX_PANELS
+    if is_crowded:
+        means = means.assign(setting="")
+    panels = [panel for _, panel in means.groupby(["measurement", "setting"], sort=False)]
+    in_pairs = len(panels) in (2, 4) or means.measurement.nunique() == 2
+    width = 2 if in_pairs else min(len(panels), 3)
+    rows = [panels[start : start + width] for start in range(0, len(panels), width)]
+    lines = [list(pd.concat(row).sort_index().line.unique()) for row in rows]
+    figure, axes = plt.subplots(
+        len(rows),
+        width,
+        sharey="row",
+        squeeze=False,
+        height_ratios=[len(names) for names in lines],
+        figsize=(7.4, sum(1.4 + 0.2 * len(names) for names in lines)),
+    )
+    figure.get_layout_engine().set(h_pad=0.1, w_pad=0.08)
+    for row_axes, row, names in zip(axes, rows, lines, strict=True):
+        for ax, panel in zip(row_axes, row, strict=False):
+            draw_panel(ax, panel, names, with_bars=not is_crowded)
     for ax in axes.flat[len(panels) :]:
         ax.remove()
-    axes[0, 0].set_yticks(range(len(methods)), methods)
-    axes[0, 0].set_ylim(len(methods) - 0.5, -0.5)
-    caption = "Each dot is the mean of one setting" + (
-        "." if is_crowded else ", with its 95% interval."
-    )
-    return figure, caption + " Stars are published figures." * bool(means.published.notna().any())
+    caption = "Each dot is the mean of one setting."
+    if not is_crowded and (means.n > 1).any():
+        caption += " Bars are 95% intervals over the seeds."
+    if len(panels) > 1:
+        caption += " Each panel has its own scale."
+    if means.published.notna().any():
+        caption += " Stars are published figures."
+    return figure, caption
 
 
 def used_in(name, source):
@@ -136,7 +172,7 @@ def write_all(source, root):
     for name in registry.names():
         runs = experiments.load(name)
         table = experiments.table(name)
-        figure, caption = draw(name, table.data)
+        figure, caption = draw(table.data)
         figure.savefig(folder / f"{name}.png", dpi=110)
         plt.close(figure)
         shutil.copy(store.STORED / f"{name}.csv", folder)
