@@ -38,10 +38,10 @@ EXPERIMENT = Experiment(
         "which has the whole simplex and λ = rows × trees / 20."
     ),
     function=measure,
-    grid=[block | SHARED | {"seeds": 6} for block in BLOCKS],
+    grid=[block | SHARED | {"seeds": 20} for block in BLOCKS],
     quick=[block | SHARED | {"dataset": "mnist", "seeds": 3} for block in BLOCKS],
     show=["accuracy"],
-    cpu_seconds=60,
+    cpu_seconds=100,
     tolerance=0.002,
     columns="dataset",
     claims=[

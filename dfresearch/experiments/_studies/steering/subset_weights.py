@@ -35,10 +35,10 @@ EXPERIMENT = Experiment(
         "cells-printed differs from cells only in the slides' loss and grid."
     ),
     function=measure,
-    grid=[BLOCK | {"dataset": ["planted", "spambase", "satellite", "mnist"], "seeds": 6}],
+    grid=[BLOCK | {"dataset": ["planted", "spambase", "satellite", "mnist"], "seeds": 20}],
     quick=[BLOCK | {"dataset": ["planted", "spambase"], "seeds": 3}],
     show=["accuracy"],
-    cpu_seconds=60,
+    cpu_seconds=180,
     tolerance=0.002,
     claims=[
         Claim("Weights on small simplices improve accuracy", "cells", "unweighted", by=["dataset"]),
