@@ -28,7 +28,7 @@ def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
         weighting=None,
         cv=3,
         validation_fraction=None,
-        max_levels=8,
+        max_levels=20,
         patience=1,
         random_state=seed,
     ).fit(X, y)
@@ -41,24 +41,25 @@ EXPERIMENT = Experiment(
     reproduces="gcForest without scanning on YEAST, LETTER, ADULT and full MNIST",
     protocol=(
         "A level has four completely random and four random forests of n_trees trees, in three "
-        "folds; the paper has 500 trees a forest, which we match on YEAST only. The random forest "
-        "and the extra trees have 8 × n_trees trees, as many as one fold of a level. Standard "
-        "splits, except for YEAST, where the seed draws 1,038 training rows."
+        "folds. The random forest and the extra trees have 8 × n_trees trees, as many as one fold "
+        "of a level. On YEAST the seed draws 1,038 training rows. The other data sets have "
+        "standard splits, so their three seeds vary only the forests. A cascade on ADULT needs "
+        "several gigabytes of memory for each level."
     ),
     function=measure,
     grid=[
-        {"method": METHODS, "dataset": "yeast", "n_trees": 500, "seeds": 5},
-        {"method": METHODS, "dataset": "letter", "n_trees": 50, "seeds": 3},
-        {"method": METHODS, "dataset": ["adult", "mnist"], "n_trees": 25, "seeds": 3},
+        {"method": METHODS, "dataset": "yeast", "n_trees": 500, "seeds": 10},
+        {"method": METHODS, "dataset": ["letter", "adult"], "n_trees": 500, "seeds": 3},
+        {"method": METHODS, "dataset": "mnist", "n_trees": 25, "seeds": 3},
     ],
     quick=[{"method": METHODS, "dataset": "yeast", "n_trees": 50, "seeds": 3}],
-    cpu_seconds=1200,
+    cpu_seconds=4000,
     show=["accuracy"],
     answers={"gcForest": "gcforest", "Random forest": "forest"},
     departures=(
-        "Fewer trees, except on YEAST. The depth, at most 8, is chosen on out-of-fold accuracy. "
-        "The paper's YEAST split is unknown, so ours is drawn anew for each seed. Categories are "
-        "split into subsets, not encoded."
+        "On MNIST a forest has 25 trees, where the paper's has 500. The depth is chosen on "
+        "out-of-fold accuracy. The paper's YEAST split is unknown, so ours is drawn anew for each "
+        "seed. Categories are split into subsets, not encoded."
     ),
     claims=[
         Claim("A cascade beats a random forest", high="gcforest", low="forest", by=["dataset"]),
