@@ -12,6 +12,8 @@ from dfresearch.experiments._reporting.figure import NOT_SETTINGS
 from dfresearch.experiments._running import registry, store
 
 MAX_PANELS = 16
+# These have too many methods for a column each, so a setting runs across their tables.
+ACROSS = {"idf-mnist": "n_train", "sdf-mnist": "n_pairs", "tldf-digits": "direction"}
 
 PAGE = """\
 ---
@@ -97,6 +99,7 @@ def draw_panel(ax, panel, lines, with_bars):
     ax.set_yticks(range(len(lines)), lines)
     ax.set_ylim(len(lines) - 0.5, -0.5)
     ax.grid(axis="y")
+    ax.margins(x=0.1)
     ax.locator_params(axis="x", nbins=3 if with_bars else 6, steps=[1, 2, 5, 10])
 
 
@@ -136,9 +139,11 @@ def draw(means):
 
 
 def used_in(name, source):
+    # A name of one word, such as "outliers", could also be that of a column.
+    mention = f'\\"{name}\\"' if "-" in name else f'(\\"{name}\\"'
     links = []
     for path in [*sorted(source.glob("notebooks/*.ipynb")), source / "book/speed.ipynb"]:
-        if f'\\"{name}\\"' in path.read_text(encoding="utf-8"):
+        if mention in path.read_text(encoding="utf-8"):
             links.append(f"[](../../{path.relative_to(source).as_posix()})")
     return f"The book discusses this experiment in: {'; '.join(links)}." if links else ""
 
@@ -171,7 +176,7 @@ def write_all(source, root):
     judged = experiments.verdicts().data
     for name in registry.names():
         runs = experiments.load(name)
-        table = experiments.table(name)
+        table = experiments.table(name, columns=ACROSS.get(name))
         figure, caption = draw(table.data)
         figure.savefig(folder / f"{name}.png", dpi=110)
         plt.close(figure)
