@@ -2,6 +2,7 @@
 
 import html
 import re
+import runpy
 import shlex
 from collections import Counter
 from pathlib import Path
@@ -15,6 +16,7 @@ from dfresearch.cli import main
 from dfresearch.experiments._running import grid, registry, runner, runs, store, versions
 
 ROOT = Path(__file__).parents[2]
+ACROSS = runpy.run_path(str(ROOT / "scripts/result_pages.py"))["ACROSS"]
 TABLE = re.compile(r'id="(.*?)".*Remake:</b> <code>(.*?)<.*?csv;.*?,(.*?)"', re.S)
 
 
@@ -36,7 +38,8 @@ def test_each_table_of_a_chapter_is_what_its_command_prints(page, monkeypatch, c
 @pytest.mark.parametrize("name", registry.names())
 def test_each_table_of_an_experiments_page_is_what_its_command_prints(name, monkeypatch, capsys):
     kinds = experiments.verdicts(name).data.kind.unique()
-    for table in [experiments.table(name), *(experiments.verdicts(name, kind) for kind in kinds)]:
+    means = experiments.table(name, columns=ACROSS.get(name))
+    for table in [means, *(experiments.verdicts(name, kind) for kind in kinds)]:
         assert_remade(table._repr_html_(), monkeypatch, capsys)
 
 

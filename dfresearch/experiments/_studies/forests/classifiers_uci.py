@@ -23,7 +23,8 @@ MLP_STEPS, MLP_EPOCHS, MLP_BATCH = 400, 50, 200
 TREE_SETTINGS: list[tuple[str | float, int]] = [("sqrt", 1), (0.5, 1), ("sqrt", 3), (0.5, 3)]
 FOUR_SETTINGS = ["forest", "extra-trees", "sparse-oblique", "cascade", "boosting", "knn", "mlp"]
 ROTATED = ["rotation", "canonical"]
-LIBRARIES = ["lightgbm", "xgboost", "lightgbm-tuned", "xgboost-tuned"]
+DEFAULTS = ["lightgbm", "xgboost", "catboost"]
+LIBRARIES = [*DEFAULTS, *(f"{name}-tuned" for name in DEFAULTS)]
 
 
 def _forest(n_trees: int, splits: Any, bootstrap: bool, choice: int) -> ForestClassifier:
@@ -126,9 +127,11 @@ def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
 
 
 METHODS = [*FOUR_SETTINGS, *ROTATED, "svm", "logistic", *LIBRARIES]
+ON_EVERY_TABLE = [method for method in METHODS if method != "catboost"]
+WITHOUT_SOYBEAN = [name for name in datasets.list_uci() if name != "soybean"]
 SIZES = {"max_rows": 20000, "seeds": FOLDS}
 RIVALS = {
-    "boosting": "gradient boosting",
+    "boosting": "quick gradient boosting",
     "svm": "an SVM",
     "knn": "k-NN",
     "mlp": "an MLP",
@@ -137,8 +140,10 @@ RIVALS = {
     "canonical": "a canonical correlation forest",
     "lightgbm": "LightGBM",
     "xgboost": "XGBoost",
+    "catboost": "CatBoost",
     "lightgbm-tuned": "tuned LightGBM",
     "xgboost-tuned": "tuned XGBoost",
+    "catboost-tuned": "tuned CatBoost",
 }
 PERRY = "Perry's talk, after Fernández-Delgado et al. (2014)"
 EXPERIMENT = Experiment(
@@ -152,19 +157,23 @@ EXPERIMENT = Experiment(
         "trees; a level of the cascade 4 × 25 trees in three folds; boosting, which is "
         "scikit-learn's, 50 rounds at rate 0.2; the MLP up to 50 epochs or 400 Adam steps, "
         "whichever is more, at rate 0.01. rotation and canonical are our own code, untuned; "
-        "rotation's trees use Gini and are not pruned. LightGBM and XGBoost run at their defaults "
-        "and tuned; that tuning, the SVM's and logistic regression's are as in blend-classes. "
+        "rotation's trees use Gini and are not pruned. LightGBM, XGBoost and CatBoost run at "
+        "their defaults and tuned; that tuning, the SVM's and logistic regression's are as in "
+        "blend-classes. Default CatBoost skips soybean, where we stopped a fit after 20 minutes. "
         "rotation, canonical, svm, knn, mlp and logistic get filled, standardised and one-hot "
         "encoded inputs."
     ),
     function=measure,
-    grid=[{"dataset": datasets.list_uci(), "method": METHODS} | SIZES],
+    grid=[
+        {"dataset": datasets.list_uci(), "method": ON_EVERY_TABLE} | SIZES,
+        {"dataset": WITHOUT_SOYBEAN, "method": "catboost"} | SIZES,
+    ],
     quick=[
         {"dataset": ["glass", "haberman", "sonar"], "method": [*FOUR_SETTINGS, "svm", "logistic"]}
         | SIZES
     ],
     show=["accuracy"],
-    cpu_seconds=5600,
+    cpu_seconds=11700,
     timings=["seconds"],
     claims=[
         *(
