@@ -32,7 +32,8 @@ def headlines():
 
     def over_catboost():
         where = {"across": "dataset", "tables": "set-aside"}
-        (row,) = experiments.differences("blend-classes", "blend", "catboost", **where).itertuples()
+        lead = experiments.differences("blend-classes", "blend", "catboost-tuned", **where)
+        (row,) = lead.itertuples()
         return f"{100 * row.mean:.1f} ± {100 * (row.high - row.mean):.1f} points of accuracy"
 
     def rank_in_regression():
@@ -55,7 +56,7 @@ def headlines():
 
 
 def test_the_headline_figures_are_those_of_the_stored_runs():
-    assert re.findall(r"^\|.*\| (\d.*) \| `", README, re.MULTILINE) == headlines()
+    assert re.findall(r"^\|.*\| (-?\d.*) \| `", README, re.MULTILINE) == headlines()
 
 
 def test_the_example_runs():
