@@ -100,7 +100,7 @@ def draw_panel(ax, panel, lines, with_bars):
     ax.set_ylim(len(lines) - 0.5, -0.5)
     ax.grid(axis="y")
     ax.margins(x=0.1)
-    ax.locator_params(axis="x", nbins=3 if with_bars else 6, steps=[1, 2, 5, 10])
+    ax.locator_params(axis="x", nbins=3 if with_bars else 6, steps=[1, 2, 4, 5, 10])
 
 
 def draw(means):

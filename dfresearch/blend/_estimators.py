@@ -128,7 +128,7 @@ class BlendedForest(Estimator):
 
     @property
     def members_(self) -> pd.DataFrame:
-        """A row for each member: its ``weight``, its held-out ``loss`` and its ``levels``.
+        """A row for each member, with its ``weight``, its held-out ``loss`` and its ``levels``.
 
         The loss is the Brier score, or the mean squared error. It chose the weights and the levels,
         so it is not a test score.

@@ -98,7 +98,9 @@ class TreeClassifier(VotingClassifier):
 
     Parameters
     ----------
-    splits, max_features, min_samples_leaf, max_depth, class_weight, random_state
+    splits, min_samples_leaf, max_depth, class_weight, random_state
+        As in :class:`ForestClassifier`.
+    max_features
         As in :class:`ForestClassifier`, except that every feature is a candidate by default.
         The seed then only breaks ties.
 
@@ -217,7 +219,9 @@ class ForestRegressor(Regressor, Forest):
 
     Parameters
     ----------
-    n_estimators, splits, min_samples_leaf, max_depth, bootstrap, max_samples, oob_score
+    n_estimators, splits, min_samples_leaf, max_depth, max_samples, oob_score
+        As in :class:`ForestClassifier`.
+    bootstrap
         As in :class:`ForestClassifier`, but a bootstrap cannot be balanced.
     max_features : {"sqrt", "log2"}, int, float or None, default=1.0
         As in :class:`ForestClassifier`. The default tries every feature, as scikit-learn does.

@@ -38,7 +38,9 @@ class DiscriminativeDeepForest(FromTheSlides):
     as_printed : bool, default=False
         The convex quadratic programme that the slides announce: ``distance="trees"``, with no
         held-out rows, as in :class:`ImprovedDeepForest`. ``distance`` and ``cv`` are ignored.
-    forests, cv, validation_fraction, max_levels, patience, scoring, max_features, min_samples_leaf
+    forests, validation_fraction, max_levels, patience, scoring, max_features, min_samples_leaf
+        As in :class:`DeepForestClassifier`.
+    cv
         As in :class:`DeepForestClassifier`, except that ``cv="oob"`` is refused.
     class_weight, n_jobs, random_state, verbose
         As in :class:`ForestClassifier`.

@@ -31,7 +31,9 @@ class DeepNeuroForest(CascadeClassifier):
         √(rows × trees) / 20.
     max_steps : int, default=50
         The most L-BFGS steps for one network.
-    forests, cv, validation_fraction, max_levels, patience, scoring, max_features, min_samples_leaf
+    forests, validation_fraction, max_levels, patience, scoring, max_features, min_samples_leaf
+        As in :class:`DeepForestClassifier`.
+    cv
         As in :class:`DeepForestClassifier`, except that ``cv="oob"`` is refused.
     class_weight, n_jobs, random_state, verbose
         As in :class:`ForestClassifier`.

@@ -63,7 +63,9 @@ class SiameseDeepForest(FromTheSlides):
 
     Parameters
     ----------
-    n_estimators, splits
+    n_estimators
+        As in :class:`DeepForestClassifier`.
+    splits
         As in :class:`DeepForestClassifier`. The splits see the columns that ``features`` makes.
     features : {"learned", "order-free", "concatenated"}, default="learned"
         What the trees see of a pair, as in :class:`~dfresearch.preprocessing.PairFeatures`.
@@ -77,7 +79,9 @@ class SiameseDeepForest(FromTheSlides):
     as_printed : bool, default=False
         Follow the slides: concatenated pairs, no margin, and no held-out pairs, as in
         :class:`ImprovedDeepForest`. ``features``, ``margin`` and ``cv`` are ignored.
-    forests, cv, validation_fraction, max_levels, patience, scoring, max_features, min_samples_leaf
+    forests, validation_fraction, max_levels, patience, scoring, max_features, min_samples_leaf
+        As in :class:`DeepForestClassifier`.
+    cv
         As in :class:`DeepForestClassifier`. Repeats of a pair stay in one fold, but different
         pairs that share an object may not, and the learned features draw on all pairs. So
         ``level_scores_`` is no substitute for a test on pairs of new objects.

@@ -46,7 +46,9 @@ class TransferDeepForest(FromTheSlides):
 
     Parameters
     ----------
-    n_estimators, splits
+    n_estimators
+        As in :class:`DeepForestClassifier`.
+    splits
         As in :class:`DeepForestClassifier`, but rows with a shape get patch splits by default.
     shape : tuple of int, "auto" or None, default="auto"
         The shape of a row before it was flattened. With (height, width), and channels last or
@@ -95,7 +97,9 @@ class TransferDeepForest(FromTheSlides):
         The shape that was given or recognised.
     drifted_ : bool or None
         Whether ``align="auto"`` found a drift, and so aligned. ``None`` if it did not look.
-    classes_, n_levels_, level_scores_, feature_importances_, weights_
+    classes_, n_levels_, feature_importances_, weights_
+        As in :class:`DeepForestClassifier`.
+    level_scores_
         As in :class:`DeepForestClassifier`. The scores are those of the source rows.
 
     Examples
