@@ -21,14 +21,14 @@ help: ## List these targets
 install: $(INSTALLED) ## Install the package and its tools into .venv
 
 book: install ## Run every chapter and build the site
-	$(BIN)/python scripts/build.py book
+	$(BIN)/python book/scripts/build.py book
 
 html: install ## Build the site from the committed outputs
-	$(BIN)/python scripts/build.py html
+	$(BIN)/python book/scripts/build.py html
 
 # Any --dist but loadscope would spread one notebook's cells over several kernels.
 test: install ## Run the tests and doctests, and check every chapter's outputs
-	$(BIN)/python scripts/build.py compile
+	$(BIN)/python book/scripts/build.py compile
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -rs -n 2 --dist loadscope \
 		--doctest-modules --nbval --nbval-current-env $(ARGS)
 
@@ -38,7 +38,7 @@ lab: install ## Open the chapters in JupyterLab
 	$(BIN)/python -m jupyterlab --LabApp.default_url=/lab/tree/notebooks $(ARGS)
 
 refresh: install ## Store new outputs for CHAPTER=name, or CHAPTER=all
-	$(BIN)/python scripts/build.py refresh $(CHAPTER)
+	$(BIN)/python book/scripts/build.py refresh $(CHAPTER)
 
 lint: install ## Check style and types
 	$(BIN)/ruff check

@@ -2,7 +2,7 @@ title: Random Forests and Deep Forests
 author: the dfresearch contributors
 copyright: "2026"
 only_build_toc_files: true
-exclude_patterns: [_build, .*, "**.ipynb_checkpoints", benchmarks, dfresearch, scripts, tests]
+exclude_patterns: [_build, .*, "**.ipynb_checkpoints", book/dfresearch_studies, dfresearch, tests]
 
 logo: book/_static/logo.svg
 
@@ -11,7 +11,7 @@ html:
   favicon: book/_static/logo.svg
 
 execute:
-  execute_notebooks: "off" # scripts/build.py runs the chapters, two at a time.
+  execute_notebooks: "off" # book/scripts/build.py runs the chapters, two at a time.
 
 parse:
   myst_enable_extensions: [colon_fence, deflist, dollarmath]

@@ -5,7 +5,7 @@ import runpy
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-SCRIPT = runpy.run_path(str(ROOT / "scripts/bibliography.py"))
+SCRIPT = runpy.run_path(str(ROOT / "book/scripts/bibliography.py"))
 ENTRIES = [entry.fields for entry in SCRIPT["entries"]()]
 ANCHORS = [re.sub(r"[^\w -]", "", entry["heading"]).lower().replace(" ", "-") for entry in ENTRIES]
 PAGE = (ROOT / "book/bibliography.md").read_text(encoding="utf-8")
@@ -15,7 +15,7 @@ WITHOUT_A_LINK = {"Perry talk", "Utkin 2017"}
 
 
 def test_the_page_is_what_the_script_writes():
-    assert SCRIPT["page"]() == PAGE, "Edit book/references.bib, then run scripts/bibliography.py"
+    assert SCRIPT["page"]() == PAGE, "Edit references.bib, then run book/scripts/bibliography.py"
 
 
 def test_every_entry_but_the_talks_has_a_link():

@@ -6,7 +6,7 @@ from pathlib import Path
 from scipy.stats import gmean
 
 from dfresearch import experiments
-from dfresearch.experiments._shared import contest
+from dfresearch_studies.shared import contest
 
 README = (Path(__file__).parents[1] / "README.md").read_text(encoding="utf-8")
 

@@ -20,9 +20,9 @@ from dfresearch import (
     draw_pairs,
     pack,
 )
-from dfresearch.experiments._shared.siamese_network import contrastive
 from dfresearch.preprocessing._pair_distances import agreement
 from dfresearch.weights import Contaminated
+from dfresearch_studies.shared.siamese_network import contrastive
 
 
 def planted(n, seed, p=20):

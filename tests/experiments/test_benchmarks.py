@@ -9,8 +9,8 @@ import pytest
 from sklearn.ensemble import RandomForestClassifier
 
 from dfresearch.experiments import Unavailable
-from dfresearch.experiments._shared import bench, bench_libraries, bench_worker, tuned_rivals
-from dfresearch.experiments._studies.forests import classifiers_uci
+from dfresearch_studies.forests import classifiers_uci
+from dfresearch_studies.shared import bench, bench_libraries, bench_worker, tuned_rivals
 
 SMALL = {"dataset": "letter", "n_train": 400, "n_trees": 3}
 

@@ -16,7 +16,7 @@ from dfresearch.cli import main
 from dfresearch.experiments._running import grid, registry, runner, runs, store, versions
 
 ROOT = Path(__file__).parents[2]
-ACROSS = runpy.run_path(str(ROOT / "scripts/result_pages.py"))["ACROSS"]
+ACROSS = runpy.run_path(str(ROOT / "book/scripts/result_pages.py"))["ACROSS"]
 TABLE = re.compile(r'id="(.*?)".*Remake:</b> <code>(.*?)<.*?csv;.*?,(.*?)"', re.S)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.testing import assert_array_equal
 
 from dfresearch import DeepForestClassifier
-from dfresearch.experiments._studies.deep import gcforest_mnist as study
+from dfresearch_studies.deep import gcforest_mnist as study
 
 ROWS = np.random.default_rng(0).normal(size=(900, 2)).astype(np.float32)
 LABELS = (ROWS > 0) @ [1, 2]  # Each column tells one half of the class.

@@ -8,7 +8,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.preprocessing import scale
 from sklearn.tree import DecisionTreeClassifier
 
-from dfresearch.experiments._shared import rotated_forests
+from dfresearch_studies.shared import rotated_forests
 
 X, y = load_wine(return_X_y=True)
 X, Y = scale(X), np.eye(3, dtype=int)[y]

@@ -4,7 +4,7 @@ import pytest
 
 from dfresearch import experiments
 from dfresearch.experiments._running import grid, registry, store
-from dfresearch.experiments._shared import draws
+from dfresearch_studies.shared import draws
 
 # These hand their settings to another process, where a probe cannot follow.
 ELSEWHERE = ("speed-", "full-mnist", "memory-proximities")

@@ -7,11 +7,11 @@ from sklearn.tree import DecisionTreeClassifier
 from dfresearch import datasets
 from dfresearch.deep.estimators._image_forest import LEAST_LEAF, N_CANDIDATES, TreeSorter
 from dfresearch.experiments import Unavailable
-from dfresearch.experiments._shared import images, other_python
-from dfresearch.experiments._studies.splits import graph_rivals, image_sorters
 from dfresearch.forest._recipe import Recipe
 from dfresearch.preprocessing._image_codes import fitted_sorter
 from dfresearch.splits import Oblique
+from dfresearch_studies.shared import images, other_python
+from dfresearch_studies.splits import graph_rivals, image_sorters
 
 X, Y, X_NEW, Y_NEW = images.draw_validation(30, 200, seed=0)
 

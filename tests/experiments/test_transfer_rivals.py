@@ -12,9 +12,9 @@ from sklearn.preprocessing import StandardScaler, normalize
 from sklearn.semi_supervised import LabelSpreading
 from sklearn.svm import SVC
 
-from dfresearch.experiments._shared import joint_autoencoders as autoencoders
-from dfresearch.experiments._shared import transfer_projections as projections
-from dfresearch.experiments._shared.transfer_controls import C, self_trained_svm
+from dfresearch_studies.shared import joint_autoencoders as autoencoders
+from dfresearch_studies.shared import transfer_projections as projections
+from dfresearch_studies.shared.transfer_controls import C, self_trained_svm
 
 ROWS, LABELS = make_blobs(120, n_features=6, centers=3, cluster_std=3, random_state=0)
 X, y, Z, truth = ROWS[:70], LABELS[:70], ROWS[70:], LABELS[70:]

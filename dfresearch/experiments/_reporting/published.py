@@ -5,13 +5,13 @@ import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from pathlib import Path
 
 from .._running.definition import Experiment, select
+from .._running.provenance import STUDIES
 from .._running.registry import is_ours
 from .._running.runs import ExperimentError, Run, Setting, describe, key, matches
 
-FILE = Path(__file__).parents[1] / "published.toml"
+FILE = STUDIES / "published.toml"
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from typing import Any
 import joblib
 from sklearn.base import BaseEstimator
 
-_OURS = Path(__file__).parents[2]
+from .provenance import LIBRARY, STUDIES
 
 
 class Fingerprint:
@@ -107,7 +107,7 @@ def is_installed(file: Path) -> bool:
     """Tell whether code is Python's, a library's or ours, and so is known by a version."""
     in_library = bool({"site-packages", "dist-packages"} & set(file.parts))
     in_python = file.is_relative_to(sysconfig.get_path("stdlib"))
-    return in_library or in_python or file.is_relative_to(_OURS)
+    return in_library or in_python or file.is_relative_to(LIBRARY) or file.is_relative_to(STUDIES)
 
 
 def digest_with_neighbours(file: Path) -> str:

@@ -4,7 +4,7 @@ import functools
 import hashlib
 import platform
 import re
-from importlib import metadata
+from importlib import metadata, resources
 from pathlib import Path
 
 import joblib
@@ -12,12 +12,17 @@ import joblib
 from ... import __version__
 from .runs import describe
 
+LIBRARY = Path(__file__).parents[2]
+STUDIES = Path(str(resources.files("dfresearch_studies")))
 
-def source_hash(root: Path = Path(__file__).parents[2]) -> str:
-    """A hash of the package's Python files as they are on disk."""
+
+def source_hash(*roots: Path) -> str:
+    """A hash of the Python files of the library and the book's studies, as they are on disk."""
     digest = hashlib.sha256()
-    for name in sorted(path.relative_to(root).as_posix() for path in root.rglob("*.py")):
-        digest.update(name.encode() + b"\0" + (root / name).read_bytes().replace(b"\r\n", b"\n"))
+    for root in roots or (LIBRARY, STUDIES):
+        for name in sorted(path.relative_to(root).as_posix() for path in root.rglob("*.py")):
+            code = (root / name).read_bytes().replace(b"\r\n", b"\n")
+            digest.update(name.encode() + b"\0" + code)
     return f"sha256:{digest.hexdigest()[:16]}"
 
 

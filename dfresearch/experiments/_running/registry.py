@@ -14,8 +14,7 @@ from .runs import ExperimentError, Run, as_list
 
 Study = str | os.PathLike[str] | Experiment
 
-PACKAGE = "dfresearch.experiments._studies"
-SHARED = "dfresearch.experiments._shared"
+PACKAGE = "dfresearch_studies"
 # Values that a release knew by another name, which programs and results files may still use.
 RENAMED = {
     ("disdf", "dataset", "planted"): "needles",
@@ -63,7 +62,7 @@ def find(study: Study) -> Experiment:
 def is_ours(experiment: Experiment) -> bool:
     """Tell one of the book's experiments from a reader's, which may have the same name."""
     module = getattr(experiment.function, "__module__", None) or ""
-    return module.startswith((f"{PACKAGE}.", f"{SHARED}.")) and experiment.name in _modules()
+    return module.startswith(f"{PACKAGE}.") and experiment.name in _modules()
 
 
 def renamed(experiment: Experiment, settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -14,10 +14,11 @@ from typing import Any
 from filelock import FileLock
 
 from . import rows, sheet
+from .provenance import STUDIES
 from .rows import Settings
 from .runs import ExperimentError, Run, flatten, to_cell
 
-STORED = Path(__file__).parents[1] / "results"
+STORED = STUDIES / "results"
 Location = str | os.PathLike[str]
 
 

@@ -1,0 +1,58 @@
+"""How much accuracy a few bad training rows cost."""
+
+from typing import Any
+
+import numpy as np
+
+from dfresearch._common.checks import check_choice
+from dfresearch.experiments import Claim, Experiment
+from dfresearch_studies.shared.draws import draw_table, mislabel
+
+from .bagging_variance import TABLES, blocks, ensemble
+
+KINDS = ["labels", "features"]
+
+
+def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+    check_choice("outliers", setting["outliers"], KINDS)
+    X, y, X_test, y_test = draw_table(setting["dataset"], setting["n_train"], 1000, seed)
+    model = ensemble(setting["method"], setting["n_trees"], seed)
+    clean = model.fit(X, y).score(X_test, y_test)
+    if setting["outliers"] == "labels":
+        y = mislabel(y, setting["share"], seed)
+    else:
+        rng = np.random.default_rng([seed, 1])
+        wild = rng.permutation(len(y)) < round(setting["share"] * len(y))
+        X = X + wild[:, None] * 100 * X.std(axis=0) * rng.standard_normal(X.shape)
+    accuracy = model.fit(X, y).score(X_test, y_test)
+    return {"accuracy": accuracy, "accuracy_lost": clean - accuracy}
+
+
+EXPERIMENT = Experiment(
+    name="bagging-outliers",
+    reproduces="Accuracy lost to outliers in the training rows",
+    protocol=(
+        "The seed draws n_train training and up to 1,000 test rows. Each model is fitted before "
+        "and after a share of the training rows is spoilt, by a wrong label or by Gaussian noise "
+        "of 100 standard deviations in every feature. Methods are as in bagging-variance. Wild "
+        "features have 30 seeds, by the rule for inconclusive claims."
+    ),
+    function=measure,
+    grid=[
+        *blocks(share=0.1, n_train=300, outliers="labels", dataset=TABLES, seeds=10),
+        *blocks(share=0.1, n_train=300, outliers="features", dataset=TABLES, seeds=30),
+    ],
+    quick=blocks(share=0.1, n_train=300, outliers="labels", dataset="magic", seeds=3),
+    cpu_seconds=30,
+    show=["accuracy_lost"],
+    claims=[
+        Claim(
+            "Bagging resists outliers better than one tree",
+            high="tree",
+            low="bagging",
+            measurement="accuracy_lost",
+            by=["outliers"],
+            source="Perry's talk",
+        )
+    ],
+)

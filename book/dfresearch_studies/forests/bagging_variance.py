@@ -1,0 +1,69 @@
+"""How much a model's class probabilities change from one training set to another."""
+
+from typing import Any
+
+import numpy as np
+
+from dfresearch import ForestClassifier
+from dfresearch.experiments import Claim, Experiment
+from dfresearch.splits import Axis
+from dfresearch_studies.shared.draws import draw_table
+
+N_SETS = 6
+
+
+def ensemble(method: str, n_trees: int, seed: int) -> ForestClassifier:
+    """One tree on all the rows, bagged trees, or a forest that also samples features."""
+    return ForestClassifier(
+        1 if method == "tree" else n_trees,
+        Axis(),
+        max_features="sqrt" if method == "forest" else None,
+        min_samples_leaf=1,
+        max_depth=None,
+        bootstrap=method != "tree",
+        random_state=seed,
+    )
+
+
+def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+    X, y, X_test, y_test = draw_table(setting["dataset"], N_SETS * setting["n_train"], 500, seed)
+    labels = np.eye(max(y.max(), y_test.max()) + 1)[y_test]
+    v = np.zeros((N_SETS, *labels.shape))
+    for k in range(N_SETS):
+        model = ensemble(setting["method"], setting["n_trees"], N_SETS * seed + k)
+        model.fit(X[k::N_SETS], y[k::N_SETS])
+        v[k][:, model.classes_] = model.predict_proba(X_test)
+    variance = v.var(axis=0, ddof=1).sum(axis=1).mean()
+    squared_error = ((v - labels) ** 2).sum(axis=2).mean()
+    return {
+        "variance": variance,
+        "bias_and_noise": squared_error - variance,
+        "accuracy": (v.argmax(axis=2) == y_test).mean(),
+    }
+
+
+def blocks(**data: Any) -> list[dict[str, Any]]:
+    return [{"method": "tree", **data}, {"method": ["bagging", "forest"], **data, "n_trees": 100}]
+
+
+TABLES = ["spambase", "magic", "satellite", "pendigits"]
+EXPERIMENT = Experiment(
+    name="bagging-variance",
+    reproduces="The variance of a tree, of bagged trees and of a forest",
+    protocol=(
+        "The seed draws six disjoint training sets of n_train rows, and up to 500 test rows. "
+        "variance is that of the class probabilities across the six models, summed over classes "
+        "and averaged over test rows; bias_and_noise is the rest of their squared error. tree is "
+        "one tree on all the rows; bagging tries every feature at a node, and forest √p of them."
+    ),
+    function=measure,
+    grid=blocks(dataset=TABLES, n_train=200, seeds=10),
+    quick=blocks(dataset="magic", n_train=200, seeds=3),
+    cpu_seconds=30,
+    tolerance=1e-9,  # Sums of floats may be ordered differently on another processor.
+    show=["variance"],
+    claims=[
+        Claim("Bagging reduces variance", "tree", "bagging", "variance", source="Perry's talk"),
+        Claim("Sampling features reduces it further", "bagging", "forest", "variance"),
+    ],
+)

@@ -1,0 +1,69 @@
+"""Two readings of "a random forest does not overfit": more trees, and deeper trees."""
+
+from typing import Any
+
+from dfresearch import ForestClassifier
+from dfresearch.experiments import Claim, Experiment
+from dfresearch.splits import Axis
+from dfresearch_studies.shared.draws import draw_table, mislabel
+
+
+def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+    X, y, X_test, y_test = draw_table(setting["dataset"], setting["n_train"], 1000, seed)
+    y = mislabel(y, setting["noise"], seed)
+    forest = ForestClassifier(
+        setting["n_trees"],
+        Axis(),
+        max_features="sqrt",
+        min_samples_leaf=1,
+        max_depth=None if setting["depth"] == "full" else setting["depth"],
+        bootstrap=True,
+        random_state=seed,
+    ).fit(X, y)
+    return {"accuracy": forest.score(X_test, y_test), "train_accuracy": forest.score(X, y)}
+
+
+SOURCE = "Breiman and Cutler, as quoted in Utkin's talk"
+DATA = {
+    "method": "forest",
+    "dataset": ["wdbc", "spambase", "magic"],
+    "n_train": 300,
+    "noise": [0.0, 0.3],
+}
+EXPERIMENT = Experiment(
+    name="forest-overfitting",
+    reproduces="Forests with more trees and with deeper trees",
+    protocol=(
+        "The seed draws n_train rows of a two-class table and flips a share (noise) of their "
+        "labels. Up to 1,000 other rows, with their true labels, are scored."
+    ),
+    function=measure,
+    grid=[
+        DATA | {"n_trees": [1, 3, 10, 30, 100, 1000], "depth": "full", "seeds": 20},
+        DATA | {"n_trees": 100, "depth": [1, 2, 4, 8, 16], "seeds": 20},
+    ],
+    quick=[DATA | {"dataset": "wdbc", "n_trees": 100, "depth": [4, "full"], "seeds": 3}],
+    show=["accuracy"],
+    cpu_seconds=50,
+    columns="dataset",
+    claims=[
+        Claim(
+            "A forest does not overfit as trees are added",
+            high={"n_trees": 1000},
+            low={"n_trees": 100},
+            where={"depth": "full"},
+            by=["noise"],
+            margin=0.005,
+            source=SOURCE,
+        ),
+        Claim(
+            "A forest does not overfit as its trees grow deeper",
+            high={"depth": "full"},
+            low={"depth": 4},
+            where={"n_trees": 100},
+            by=["noise"],
+            margin=0.005,
+            source=SOURCE,
+        ),
+    ],
+)

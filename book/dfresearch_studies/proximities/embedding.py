@@ -1,0 +1,60 @@
+"""Two-dimensional pictures from proximities, beside principal and discriminant components."""
+
+from typing import Any
+
+import numpy as np
+
+from dfresearch._common.checks import check_choice
+from dfresearch.experiments import Claim, Experiment
+from dfresearch.proximity import embed
+from dfresearch_studies.shared.baselines import forest
+from dfresearch_studies.shared.draws import sample
+
+
+def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+    from sklearn import decomposition, discriminant_analysis, manifold, neighbors, preprocessing
+
+    check_choice("labels", setting["labels"], ["real", "shuffled"])
+    rng, method = np.random.default_rng(seed), setting["method"]
+    table, y = sample(setting["dataset"], 600, rng)
+    X, y = preprocessing.scale(np.array(table, float)), np.unique(y, return_inverse=True)[1]
+    y = rng.permutation(y) if setting["labels"] == "shuffled" else y
+    if method == "pca":
+        points = decomposition.PCA(2, svd_solver="full").fit_transform(X)
+    elif method == "lda":
+        points = discriminant_analysis.LinearDiscriminantAnalysis().fit_transform(X, y)[:, :2]
+    else:
+        points = embed(forest(100, seed).fit(X, y), X, 2, kind=method)
+    nearest = neighbors.NearestNeighbors(n_neighbors=10).fit(points).kneighbors()[1]
+    return {
+        "purity": np.mean(y[nearest] == y[:, None]),
+        "trustworthiness": manifold.trustworthiness(X, points, n_neighbors=10),
+    }
+
+
+METHODS, DATASETS = ["pca", "lda", "classic", "gap"], ["wine", "satellite", "optdigits"]
+EXPERIMENT = Experiment(
+    name="embedding",
+    reproduces="Pictures in two dimensions from proximities, PCA and LDA",
+    protocol="Up to 600 standardised rows; forests of 100 trees. purity is the share of a point's "
+    "10 nearest in the picture that have its label. trustworthiness is scikit-learn's measure of "
+    "whether those 10 are near in the features too. All methods but PCA see the labels.",
+    function=measure,
+    grid=[{"method": METHODS, "labels": ["real", "shuffled"], "dataset": DATASETS, "seeds": 10}],
+    quick=[{"method": METHODS, "labels": "real", "dataset": "wine", "seeds": 3}],
+    cpu_seconds=20,
+    tolerance=0.005,
+    show=["purity", "trustworthiness"],
+    digits=2,
+    claims=[
+        Claim(
+            "A picture from RF-GAP proximities separates the classes better than PCA",
+            high="gap",
+            low="pca",
+            measurement="purity",
+            source="Our test of a use that Perry's talk lists",
+            where={"labels": "real"},
+            by=["dataset"],
+        )
+    ],
+)

@@ -1,0 +1,70 @@
+"""Finding planted rows and wrong labels by proximities, against isolation forest."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import roc_auc_score
+
+from dfresearch._common.checks import check_choice
+from dfresearch.experiments import Claim, Experiment
+from dfresearch.proximity import outlier_scores
+from dfresearch_studies.shared.baselines import forest
+from dfresearch_studies.shared.draws import sample
+
+
+def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+    from sklearn.ensemble import IsolationForest
+
+    check_choice("fault", setting["fault"], FAULTS)
+    rng, method = np.random.default_rng(seed), setting["method"]
+    table, labels = sample(setting["dataset"], 600, rng)
+    X, y = np.array(table, float), np.unique(labels, return_inverse=True)[1]
+    n_odd, n_classes = len(y) // 20, y.max() + 1
+    if setting["fault"] == "uniform":
+        X[:n_odd] = rng.uniform(X.min(axis=0), X.max(axis=0), X[:n_odd].shape)
+    elif setting["fault"] == "shuffled":
+        X[:n_odd] = rng.permuted(X, axis=0)[:n_odd]
+    else:
+        y[:n_odd] = (y[:n_odd] + rng.integers(1, n_classes, n_odd)) % n_classes
+    if method.startswith("isolation"):
+        scores, parts = np.empty(len(y)), y * (method == "isolation-by-class")
+        for part in np.unique(parts):
+            rows = X[parts == part]
+            peer = IsolationForest(n_estimators=100, random_state=seed).fit(rows)
+            scores[parts == part] = -peer.score_samples(rows)
+    elif method == "oob-vote":
+        votes = forest(100, seed, oob_score=True).fit(X, y).oob_decision_function_
+        scores = -votes[np.arange(len(y)), y]
+    else:
+        scores = outlier_scores(forest(100, seed).fit(X, y), X, y, kind=method)
+    return {"auc": roc_auc_score(np.arange(len(y)) < n_odd, scores)}
+
+
+METHODS = ["classic", "gap", "oob-vote", "isolation", "isolation-by-class"]
+FAULTS, DATASETS = ["uniform", "shuffled", "flipped"], ["wine", "wdbc", "satellite", "pendigits"]
+EXPERIMENT = Experiment(
+    name="outliers",
+    reproduces="Outlier scores from proximities and from isolation forest",
+    protocol="Up to 600 rows, of which 5% are spoiled: their features drawn uniformly from each "
+    "column's range, or each taken from another row (shuffled), or their label flipped. The score "
+    "is the area under the ROC curve for finding them. oob-vote ranks rows by the out-of-bag "
+    "probability of their own label. isolation-by-class fits an isolation forest to each class, "
+    "and so sees the labels as the proximities do. All forests have 100 trees.",
+    function=measure,
+    grid=[{"method": METHODS, "fault": FAULTS, "dataset": DATASETS, "seeds": 10}],
+    quick=[{"method": METHODS, "fault": "flipped", "dataset": "wine", "seeds": 3}],
+    cpu_seconds=150,
+    tolerance=0.002,
+    show=["auc"],
+    claims=[
+        Claim(
+            "Proximities find outliers better than an isolation forest for each class",
+            high="classic",
+            low="isolation-by-class",
+            measurement="auc",
+            source="Our test of a use that Perry's talk lists",
+            by=["fault"],
+            after_runs=True,  # Five of the seeds had been seen when this rival was named.
+        )
+    ],
+)

@@ -1,0 +1,149 @@
+"""A race between fresh processes."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import dfresearch
+from dfresearch.experiments import Unavailable
+
+from .bench_data import arrays, write
+
+Figures = dict[str, float]
+OURS = "dfresearch"
+HERE = Path(__file__).parent
+RACE = (
+    "Each contestant has a fresh, warmed-up process. They take turns for up to five rounds, fewer "
+    "if these are slow, and each keeps its best time. Memory is resident: the process's peak, and "
+    "what the work added to the process once it had its imports and data."
+)
+
+
+def environment(library: str) -> dict[str, str]:
+    variables = os.environ | {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL")}
+    variables["VECLIB_MAXIMUM_THREADS"] = "1"  # Apple's BLAS.
+    variables["ORT_DISABLE_TELEMETRY"] = "1"  # Or onnxruntime would report its use to its makers.
+    if library == OURS:  # This copy of the package, even if another is installed.
+        variables["PYTHONPATH"] = str(Path(dfresearch.__file__).parents[1])
+    return variables
+
+
+def _command(job: dict[str, Any]) -> tuple[list[str], str]:
+    """Give the command that starts a contestant, and what to say if its library is missing."""
+    library = job["library"]
+    if library == "ranger":
+        missing = "R's Rscript is not on the path, or lacks the package ranger"
+        if not shutil.which("Rscript"):
+            raise Unavailable(missing)
+        arguments = [str(job[name]) for name in ("work", "data", "n_trees", "seed", "regression")]
+        return ["Rscript", str(HERE / "bench_worker.R"), *arguments], missing
+    variable = f"DFRESEARCH_PYTHON_{library.upper().replace('-', '_')}"
+    python = os.path.abspath(os.environ.get(variable) or sys.executable)
+    if not os.path.isfile(python):
+        raise Unavailable(f"{variable} names no interpreter: {python}")
+    # Run by its path, the worker could import its neighbours in place of standard modules.
+    script = (HERE / "bench_worker.py").read_text(encoding="utf-8")
+    job = job | {"libraries": str(HERE / "bench_libraries.py")}
+    missing = f"{library} is not installed; {variable} can name its interpreter"
+    return [python, "-c", script, json.dumps(job)], missing
+
+
+@contextmanager
+def _worker(job: dict[str, Any], folder: str) -> Iterator[Callable[[bool], Figures]]:
+    """Start a contestant. Give a function that awaits its next answer, asking for one if told."""
+    command, missing = _command(job)
+    with (
+        tempfile.TemporaryFile("w+") as log,
+        subprocess.Popen(
+            command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=log,
+            cwd=folder,
+            env=environment(job["library"]),
+            text=True,
+        ) as process,
+    ):
+
+        def answer(ask: bool) -> Figures:
+            assert process.stdout
+            if ask:
+                print(file=process.stdin, flush=True)
+            if not (line := process.stdout.readline()):
+                log.seek(0)
+                raise RuntimeError(f"The worker for {job['library']} failed:\n{log.read()[-2000:]}")
+            if (figures := json.loads(line)) is None:
+                raise Unavailable(missing)
+            return {name: value for name, value in figures.items() if not np.isnan(value)}
+
+        try:
+            yield answer
+        except BaseException:
+            process.kill()  # It may be far from the end of its warm-up.
+            raise
+
+
+def race(
+    setting: dict[str, Any],
+    seed: int,
+    contestants: Sequence[dict[str, Any]],
+    works: Sequence[str] = ("fit",),
+    seconds: float = 2.5,
+    between: Callable[[], None] = lambda: None,
+) -> list[Figures]:
+    """Each contestant's best figures. A contestant is its departures from ``setting``.
+
+    Taking turns exposes all to the same spells of noise. No round starts after ``seconds`` of CPU
+    time, and ``between`` is called after each.
+    """
+    common = {"library": OURS, "model": "axis", "n_jobs": 1, "packed": True, "seed": seed}
+    jobs: list[dict[str, Any]] = [common | setting | own for own in contestants]
+    best: list[Figures] = [{} for _ in jobs]
+    with tempfile.TemporaryDirectory() as folder:
+        for number, job in enumerate(jobs):
+            job["name"] = f"model{number}"
+            job["data"] = f"data{number}"
+            job["regression"] = job["dataset"] == "regression"
+            # We have kernels for long tables alone, which a shorter warm-up would not load.
+            job["n_warm"] = 20_000 if job["library"] == OURS else 300
+            tables = arrays(job["dataset"], job["n_train"], seed)
+            write(Path(folder, job["data"]), tables, for_r=job["library"] == "ranger")
+        for work in works:
+            with ExitStack() as stack:
+                workers = [stack.enter_context(_worker(j | {"work": work}, folder)) for j in jobs]
+                for worker in workers:
+                    worker(False)
+                spent = 0.0
+                for _ in range(5):
+                    for worker, kept in zip(workers, best, strict=True):
+                        figures = worker(True)
+                        kept |= {name: min(x, kept.get(name, x)) for name, x in figures.items()}
+                        spent += figures.get("seconds", 0.0)
+                    between()
+                    if spent > seconds:
+                        break
+    return best
+
+
+def side_by_side(ours: Figures, other: Figures, prefix: str, names: Sequence[str]) -> Figures:
+    """Join two contestants' figures, leaving out those that could not be measured."""
+    theirs = {f"{prefix}_{name}": other[name] for name in names if name in other}
+    return {name: ours[name] for name in names if name in ours} | theirs
+
+
+def machine_bound(prefix: str, names: Sequence[str]) -> list[str]:
+    """All but our own accuracy and leaves depend on the machine, or on a peer's version."""
+    ours = [name for name in names if name not in ("accuracy", "leaves")]
+    return ours + [f"{prefix}_{name}" for name in names]
+
+
+FIGURES = ["seconds", "peak_mib", "added_mib", "accuracy", "leaves"]

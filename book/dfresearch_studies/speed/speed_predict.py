@@ -1,0 +1,51 @@
+"""Packed prediction and packed size, against each peer."""
+
+from typing import Any
+
+from dfresearch.experiments import Experiment
+from dfresearch_studies.shared.bench import FIGURES, RACE, machine_bound, race, side_by_side
+from dfresearch_studies.shared.bench_data import DATA, DATASETS, ROWS, WITH_TEXT
+
+NAMES = [*FIGURES, "row_microseconds", "size_mb"]
+RATIOS = {"speedup": "seconds", "row_speedup": "row_microseconds", "shrinkage": "size_mb"}
+
+
+def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+    contestants = [{"library": setting["method"]}, {}]
+    if setting["method"] == "unpacked":
+        contestants[0] = {"packed": False}
+    peer, ours = race(setting, seed, contestants, ["save", "predict"], seconds=0.8)
+    ratios = {ratio: peer[name] / ours[name] for ratio, name in RATIOS.items()}
+    return ratios | side_by_side(ours, peer, "peer", NAMES)
+
+
+def _block(dataset: str, peers: list[str], n_trees: int = 20) -> dict[str, Any]:
+    sizes = {"n_train": ROWS[dataset], "n_trees": n_trees, "seeds": 3}
+    return {"dataset": dataset, "method": peers} | sizes
+
+
+PEERS = ["scikit-learn", "ydf", "onnxruntime", "onedal", "unpacked"]
+TEXT_PEERS = ["scikit-learn", "ydf", "ranger"]
+EXPERIMENT = Experiment(
+    name="speed-predict",
+    reproduces="Packed prediction: the peer's CPU time and size over ours",
+    protocol=(
+        "The method is the peer. Each library fits and saves a random forest of full trees; "
+        "onnxruntime and tl2cgen get scikit-learn's, and unpacked is ours without pack. "
+        "Another process loads it and gives probabilities on one "
+        "thread, for 10,000 test rows at once (fewer recur) and for different rows one "
+        f"at a time. {DATA} {RACE}"
+    ),
+    function=measure,
+    grid=[
+        *(_block(name, PEERS) for name in DATASETS),
+        *(_block(name, TEXT_PEERS) for name in WITH_TEXT),
+        _block("continuous", ["tl2cgen"], n_trees=4),  # Its C code is very slow to compile.
+    ],
+    quick=[{"dataset": "letter", "method": PEERS[0], "n_train": 2000, "n_trees": 10, "seeds": 3}],
+    cpu_seconds=1000,
+    timings=[*RATIOS, *machine_bound("peer", NAMES)],
+    show=list(RATIOS),
+    columns="measurement",
+    digits=1,
+)

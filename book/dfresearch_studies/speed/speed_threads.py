@@ -1,0 +1,56 @@
+"""Two threads against one. This needs wall time, and so a machine that is doing nothing else."""
+
+import hashlib
+import time
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from dfresearch.experiments import Experiment
+from dfresearch_studies.shared.bench import RACE, machine_bound, race, side_by_side
+from dfresearch_studies.shared.bench_data import DATA
+
+NAMES = ["wall", "peak_mib", "added_mib", "accuracy"]
+
+
+def _hashing_seconds(n_threads: int) -> float:
+    """Time work that shares nothing and releases the GIL, so that only cores can limit it."""
+    # It lasts about as long as a fit. A much shorter control scaled worse than the fit itself.
+    start = time.perf_counter()
+    with ThreadPoolExecutor(n_threads) as pool:
+        list(pool.map(lambda key: hashlib.pbkdf2_hmac("sha256", key, b"", 500_000), 8 * [b"key"]))
+    return time.perf_counter() - start
+
+
+def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+    control: dict[int, list[float]] = {1: [], 2: []}
+
+    def time_control() -> None:
+        for n_threads, times in control.items():
+            times.append(_hashing_seconds(n_threads))
+
+    one, two = race(setting, seed, [{}, {"n_jobs": 2}], seconds=3.5, between=time_control)
+    ratios = {"speedup": one["wall"] / two["wall"], "control": min(control[1]) / min(control[2])}
+    # A lone thread that had to wait for a core would make two threads look better than they are.
+    return (
+        ratios | {"core_share": one["seconds"] / one["wall"]} | side_by_side(one, two, "two", NAMES)
+    )
+
+
+SETTING = {"method": "forest", "dataset": "mnist", "seeds": 3}
+EXPERIMENT = Experiment(
+    name="speed-threads",
+    reproduces="Fitting on two threads: wall time on one over wall time on two",
+    protocol=(
+        "A random forest of full trees. The control is the same ratio for hashing, and nears 2 "
+        "only if two cores are free; core_share is one thread's CPU time over its wall time, and "
+        f"nears 1 only if nothing competes with it. {DATA} {RACE}"
+    ),
+    function=measure,
+    grid=[SETTING | {"n_train": 10_000, "n_trees": 100}],
+    quick=[SETTING | {"n_train": 2000, "n_trees": 20}],
+    cpu_seconds=30,
+    timings=["speedup", "control", "core_share", *machine_bound("two", NAMES)],
+    show=["speedup", "control", "core_share"],
+    columns="measurement",
+    digits=2,
+)

@@ -1,0 +1,48 @@
+"""Patch splits on MNIST."""
+
+from typing import Any
+
+from dfresearch.experiments import Claim, Experiment
+from dfresearch.splits import Patch
+from dfresearch_studies.shared.images import draw
+
+from .structured_simulations import accuracy
+
+
+def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+    split = draw(setting["n_train"], seed)
+    return {"accuracy": accuracy(setting, Patch((28, 28), 1, 5), split, seed)}
+
+
+METHODS = ["axis", "extra-trees", "sparse", "patch", "shuffled"]
+SHARED = {"n_trees": 100, "seeds": 10}
+EXPERIMENT = Experiment(
+    name="patch-mnist",
+    reproduces="Patch splits on MNIST",
+    protocol=(
+        "The seed draws n_train images; all 10,000 test images are scored. A node tries 28 "
+        "candidates. Patches have sides of 1 to 5 pixels, which is also our default. shuffled "
+        "uses the same patches after permuting the pixels. At 60,000 every seed has all the "
+        "training images, and changes only the forest."
+    ),
+    function=measure,
+    grid=[
+        {"method": METHODS, "n_train": [100, 1000, 5000], **SHARED},
+        {"method": ["axis", "extra-trees", "patch"], "n_train": [20_000, 60_000], **SHARED},
+    ],
+    quick=[{"method": ["axis", "patch"], "n_train": 1000, "n_trees": 100, "seeds": 3}],
+    show=["accuracy"],
+    cpu_seconds=800,
+    answers={"RF": "axis", "MORF": "patch"},
+    departures="The reference's rows, trees and candidates are unknown to us.",
+    claims=[
+        Claim(
+            "Patch splits beat axis-aligned ones on images",
+            high="patch",
+            low="axis",
+            by=["n_train"],
+            source="Perry's talk",
+        ),
+        Claim("Patch splits beat extra trees on images", "patch", "extra-trees", by=["n_train"]),
+    ],
+)

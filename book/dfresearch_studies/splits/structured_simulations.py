@@ -1,0 +1,99 @@
+"""Patch and graph splits on simulations in which the order of the features matters."""
+
+from typing import Any
+
+import numpy as np
+
+from dfresearch import ForestClassifier
+from dfresearch._common.checks import check_choice
+from dfresearch.experiments import Claim, Experiment
+from dfresearch.splits import Axis, Graph, Patch, SparseOblique
+from dfresearch_studies.shared.draws import Split, simulate
+
+# The splits of the reference runs, where there are any, and those of our defaults.
+STRUCTURES: dict[str, tuple[Patch | Graph, Patch | Graph]] = {
+    "circle": (Patch((100,), 1, 15, wrap=True), Patch((100,), 1, 10, wrap=True)),
+    "bars": (Patch((28, 28), (4, 1), (4, 1)), Patch((28, 28), 1, 5)),
+    "impulse": (Patch((100,), 2, 20), Patch((100,), 1, 10)),
+    "subnetwork": (Graph(30, 2, 6, "both"), Graph(30, 2, 6, "both")),
+}
+
+
+def accuracy(
+    setting: dict[str, Any], structure: Any, data: Split, seed: int, candidates: int | str = "sqrt"
+) -> float:
+    """Score a method. Any but the three baselines splits by ``structure``."""
+    X, y, X_test, y_test = data
+    method = setting["method"]
+    if method == "shuffled":
+        order = np.random.default_rng([seed, 1]).permutation(X.shape[1])
+        X, X_test = X[:, order], X_test[:, order]
+    baselines = {"axis": Axis(), "extra-trees": Axis("random"), "sparse": SparseOblique(2, True)}
+    forest = ForestClassifier(
+        setting["n_trees"],
+        baselines.get(method, structure),
+        max_features=candidates,
+        min_samples_leaf=1,
+        max_depth=None,
+        bootstrap=method != "extra-trees",
+        random_state=seed,
+    )
+    return float(forest.fit(X, y).score(X_test, y_test))
+
+
+def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+    name, default = setting["dataset"], setting["method"] == "defaults"
+    check_choice("dataset", name, list(STRUCTURES))
+    data = simulate(name, setting["n_train"], 2000, seed)
+    candidates: int | str = 40 if name == "circle" and not default else "sqrt"
+    return {"error": 1 - accuracy(setting, STRUCTURES[name][default], data, seed, candidates)}
+
+
+METHODS = ["axis", "sparse", "structured", "shuffled"]
+SHARED = {"n_trees": 100, "seeds": 10}
+EXPERIMENT = Experiment(
+    name="structured-simulations",
+    reproduces="Structured splits on the circle, bars, impulse and a planted subnetwork",
+    protocol=(
+        "The seed draws n_train training and 2,000 test rows. structured sums patches 1 to 15 "
+        "wide on the circle, 4×1 on the bars and 2 to 20 wide on the impulse, and the edges of 2 "
+        "to 6 nodes in the subnetwork. shuffled does the same after permuting the columns. A node "
+        "tries √p candidates, or 40 on the circle. defaults has √p and the default patch sizes."
+    ),
+    function=measure,
+    grid=[
+        {"method": METHODS, "dataset": "circle", "n_train": [100, 400, 1000], **SHARED},
+        {"method": METHODS, "dataset": "bars", "n_train": [10, 30, 100], **SHARED},
+        {"method": METHODS, "dataset": "impulse", "n_train": [30, 100, 400], **SHARED},
+        {"method": METHODS, "dataset": "subnetwork", "n_train": [30, 100, 400], **SHARED},
+        *(
+            {"method": "defaults", "dataset": name, "n_train": n_train, **SHARED}
+            for name, n_train in [("circle", 400), ("bars", 30), ("impulse", 100)]
+        ),
+    ],
+    quick=[{"method": METHODS, "dataset": "impulse", "n_train": 100, **SHARED, "seeds": 3}],
+    cpu_seconds=90,
+    show=["error"],
+    answers={"RF": "axis", "MORF": "structured"},
+    departures=(
+        "We score 2,000 test rows, not 10,000. Where the reference's number of candidates is "
+        "unknown we use √p. Our patches on the circle wrap round."
+    ),
+    claims=[
+        Claim(
+            "Structured splits beat axis-aligned ones where feature indices matter",
+            high="axis",
+            low="structured",
+            measurement="error",
+            by=["dataset"],
+            source="Perry's talk",
+        ),
+        Claim(
+            "Structured splits do worse once the features are shuffled",
+            high="shuffled",
+            low="structured",
+            measurement="error",
+            by=["dataset"],
+        ),
+    ],
+)

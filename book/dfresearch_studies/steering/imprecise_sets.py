@@ -1,0 +1,57 @@
+"""Tree weights held in an imprecise set, against free weights and equal ones."""
+
+from typing import Any
+
+import numpy as np
+
+from dfresearch import TreeWeights
+from dfresearch.experiments import Claim, Experiment
+from dfresearch.weights import ConstantOddsRatio, Contaminated, PariMutuel
+from dfresearch_studies.shared.weight_tasks import PROTOCOL, evaluate
+
+SETS = {"contaminated": Contaminated, "odds-ratio": ConstantOddsRatio, "pari-mutuel": PariMutuel}
+
+
+def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+    method, weighting = setting["method"], None
+    if method in (*SETS, "simplex", "penalty"):
+        within = SETS[method](setting["epsilon"]) if method in SETS else None
+        lam: Any = "auto" if method == "penalty" else 0.0
+        weighting = TreeWeights(lam=lam, within=within, rows="held-out", step="projected")
+    model, found = evaluate(setting, seed, weighting, leaf=1)
+    if method not in ("forest", "extra-trees"):
+        effective = 1 / np.sum(np.square(model.weights_), axis=-1)
+        found["share_used"] = effective.mean() / setting["n_trees"]
+    return found
+
+
+SHARED = {"dataset": ["planted", "mnist"], "n_train": 300, "n_trees": 30}
+BLOCKS: list[dict[str, Any]] = [
+    {"method": ["unweighted", "simplex", "penalty", "forest", "extra-trees"]},
+    {"method": list(SETS), "epsilon": [0.3, 0.8]},
+]
+EXPERIMENT = Experiment(
+    name="imprecise-sets",
+    reproduces="Tree weights in imprecise sets against the unweighted cascade",
+    protocol=(
+        f"{PROTOCOL} λ is 0, so that only the set holds the weights back, except in penalty, "
+        "which has the whole simplex and λ = rows × trees / 20."
+    ),
+    function=measure,
+    grid=[block | SHARED | {"seeds": 20} for block in BLOCKS],
+    quick=[block | SHARED | {"dataset": "mnist", "seeds": 3} for block in BLOCKS],
+    show=["accuracy"],
+    cpu_seconds=100,
+    tolerance=0.002,
+    columns="dataset",
+    claims=[
+        Claim(
+            f"The {name} set with ε = 0.3 is more accurate than {words}",
+            high={"method": name, "epsilon": 0.3},
+            low=low,
+            by=["dataset"],
+        )
+        for low, words in (("simplex", "the whole simplex"), ("unweighted", "equal weights"))
+        for name in SETS
+    ],
+)

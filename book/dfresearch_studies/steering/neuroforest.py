@@ -1,0 +1,52 @@
+"""The deep NeuroForest against the unweighted cascade and against tree weights."""
+
+from typing import Any
+
+from dfresearch import DeepForestClassifier, DeepNeuroForest, ImprovedDeepForest
+from dfresearch.experiments import Claim, Experiment
+from dfresearch_studies.shared.combiners import DATASETS, PROTOCOL, score
+
+CASCADES = {
+    "cascade": (DeepForestClassifier, {}),
+    "idf": (ImprovedDeepForest, {"lam": "auto", "within": None, "as_printed": False}),
+    "power-only": (DeepNeuroForest, {"n_hidden": 0, "lam": "auto", "max_steps": 50}),
+    "neuroforest": (DeepNeuroForest, {"n_hidden": 4, "lam": "auto", "max_steps": 50}),
+}
+
+
+def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+    return score(CASCADES, setting, seed)
+
+
+METHODS = [*CASCADES, "forest", "extra-trees"]
+EXPERIMENT = Experiment(
+    name="neuroforest",
+    reproduces="Our reading of the deep NeuroForest against the unweighted cascade",
+    protocol=(
+        PROTOCOL + "power-only is the NeuroForest without hidden units. log_loss is the mean "
+        "negative logarithm of the true class's probability, counted as at least 0.001."
+    ),
+    function=measure,
+    grid=[{"method": METHODS, "dataset": DATASETS, "n_trees": 50, "seeds": 10}],
+    quick=[{"method": METHODS, "dataset": "needles", "n_trees": 20, "seeds": 3}],
+    show=["accuracy"],
+    cpu_seconds=45,
+    # The networks' last digits depend on the BLAS library, and can change the depth.
+    tolerance={"accuracy": 0.015, "pair_auc": 0.01, "log_loss": 0.05},
+    claims=[
+        Claim(
+            "Networks in place of the mean vote make a cascade more accurate",
+            high="neuroforest",
+            low="cascade",
+            by=["dataset"],
+            source="Our reading of the abstract of Utkin and Zhuk (2020)",
+        ),
+        Claim(
+            "The NeuroForest's hidden units lower the log loss by more than sharpening alone",
+            high="power-only",
+            low="neuroforest",
+            measurement="log_loss",
+            by=["dataset"],
+        ),
+    ],
+)

@@ -1,0 +1,41 @@
+"""The blended forest against boosting, an SVM and plain forests, on tables of classes."""
+
+from dfresearch import datasets
+from dfresearch.experiments import Claim, Experiment
+from dfresearch_studies.shared import contest
+
+SET_ASIDE = {"tables": "set-aside", "dataset": datasets.list_set_aside("classification")}
+# Default CatBoost needs over 20 minutes for one fit to soybean, with its 19 classes.
+BUNDLED = [name for name in [*datasets.list_uci(), *contest.LOADERS] if name != "soybean"]
+DEVELOPMENT = {"tables": "development", "dataset": BUNDLED}
+SIZE = {"max_rows": contest.MAX_ROWS}
+RIVALS = [*contest.UNTUNED[1:], *contest.TUNED]
+
+
+def claim(text: str, high: str, low: str, measurement: str) -> Claim:
+    return Claim(text, high, low, measurement, where={"tables": "set-aside"}, across="dataset")
+
+
+EXPERIMENT = Experiment(
+    name="blend-classes",
+    reproduces="The blended forest and its rivals on tables of classes",
+    protocol=contest.PROTOCOL,
+    function=contest.compete,
+    grid=[
+        SET_ASIDE | {"method": contest.UNTUNED + contest.TUNED + contest.CONTROLS} | SIZE,
+        DEVELOPMENT | {"method": [*contest.UNTUNED, "svm"], "seeds": 2} | SIZE,
+    ],
+    quick=[DEVELOPMENT | {"dataset": "glass", "method": ["blend", "forest"], "seeds": 2} | SIZE],
+    show=["accuracy"],
+    cpu_seconds=8600,
+    timings=["seconds"],
+    tolerance=0.02,
+    claims=[
+        *(claim(f"The blend is more accurate than {r}", "blend", r, "accuracy") for r in RIVALS),
+        *(
+            claim(f"The blend has a lower Brier score than {r}", r, "blend", "brier")
+            for r in RIVALS
+        ),
+        claim("The blend takes less time than catboost", "catboost", "blend", "seconds"),
+    ],
+)

@@ -1,0 +1,68 @@
+"""A costly miss: the blend's rule of least expected cost against a tuned threshold."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import make_scorer
+from sklearn.model_selection import TunedThresholdClassifierCV
+
+from dfresearch import BlendedForestClassifier, ForestClassifier
+from dfresearch.experiments import Claim, Experiment
+from dfresearch_studies.shared import contest
+
+TABLES = [
+    *("adult", "german_credit", "haberman", "hypothyroid", "ionosphere"),
+    *("magic", "mammographic", "spambase", "spectf", "wdbc"),
+]
+METHODS = ["blend-costs", "blend-threshold", "forest-threshold", "blend"]
+
+
+def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+    X, y = contest.table(setting["dataset"])
+    if y.dtype.kind != "i" or y.max() != 1:
+        raise ValueError(f"{setting['dataset']} must have two classes.")
+    is_rare = (y == np.bincount(y).argmin()).astype(int)
+    costs = np.array([[0, 1], [setting["miss"], 0]])
+
+    def mean_cost(truth: np.ndarray, predicted: np.ndarray) -> float:
+        return costs[truth, predicted].mean()
+
+    method = setting["method"]
+    model = BlendedForestClassifier(**contest.BLEND, random_state=seed)
+    if method == "blend-costs":
+        model.set_params(costs=costs)
+    if method == "forest-threshold":
+        model = ForestClassifier(500, random_state=seed)
+    if method.endswith("-threshold"):
+        scoring = make_scorer(mean_cost, greater_is_better=False)
+        model = TunedThresholdClassifierCV(model, scoring=scoring, cv=5)
+    train, test = contest.split(is_rare, setting["max_rows"], seed)
+    model.fit(X.iloc[train], is_rare[train])
+    cost = mean_cost(is_rare[test], model.predict(X.iloc[test]))
+    blind = min(mean_cost(is_rare, np.full_like(is_rare, always)) for always in (0, 1))
+    return {"relative_cost": cost / blind}
+
+
+def claim(text: str, rival: str, margin: float = 0.0) -> Claim:
+    return Claim(text, rival, "blend-costs", "relative_cost", across="dataset", margin=margin)
+
+
+EXPERIMENT = Experiment(
+    name="blend-costs",
+    reproduces="The blended forest when a miss costs more than a false alarm",
+    protocol=(
+        "The folds are dealt as in blend-classes. A false alarm costs 1, and to overlook a row of "
+        "the rarer class costs miss. A threshold is tuned for that cost in five folds of the "
+        "training rows. The relative cost is over that of the better constant answer."
+    ),
+    function=measure,
+    grid=[{"dataset": TABLES, "method": METHODS, "miss": 5, "max_rows": 1000}],
+    quick=[{"dataset": "haberman", "method": METHODS, "miss": 5, "max_rows": 1000, "seeds": 2}],
+    cpu_seconds=750,
+    tolerance=0.02,
+    claims=[
+        claim("Costs do no worse than a tuned threshold, within 0.02", "blend-threshold", 0.02),
+        claim("The blend with costs beats a forest with a tuned threshold", "forest-threshold"),
+        claim("Costs beat the most probable class", "blend"),
+    ],
+)

@@ -1,0 +1,39 @@
+"""The blended forest against boosting, an SVM and plain forests, on regression tables."""
+
+from dfresearch import datasets
+from dfresearch.experiments import Claim, Experiment
+from dfresearch_studies.shared import contest
+
+SET_ASIDE = {"tables": "set-aside", "dataset": datasets.list_set_aside("regression")}
+DEVELOPMENT = {"tables": "development", "dataset": datasets.list_regression()}
+ENTRIES = {"method": contest.UNTUNED + contest.TUNED, "max_rows": contest.MAX_ROWS}
+RIVALS = [*contest.UNTUNED[1:], *contest.TUNED]
+
+
+def claim(text: str, high: str, measurement: str) -> Claim:
+    return Claim(text, high, "blend", measurement, where={"tables": "set-aside"}, across="dataset")
+
+
+EXPERIMENT = Experiment(
+    name="blend-numbers",
+    reproduces="The blended forest and its rivals on regression tables",
+    protocol=(
+        f"{contest.PROTOCOL} The relative error is the root mean squared error over the target's "
+        "standard deviation. Claims are about its logarithm, so that each table counts alike."
+    ),
+    function=contest.compete,
+    grid=[
+        SET_ASIDE | ENTRIES,
+        SET_ASIDE | ENTRIES | {"method": contest.CONTROLS},
+        DEVELOPMENT | ENTRIES,
+    ],
+    quick=[DEVELOPMENT | ENTRIES | {"dataset": "airfoil", "method": "blend", "seeds": 2}],
+    show=["relative_error"],
+    cpu_seconds=2900,
+    timings=["seconds"],
+    tolerance=0.02,
+    claims=[
+        *(claim(f"The blend has a lower error than {r}", r, "log_error") for r in RIVALS),
+        claim("The blend takes less time than catboost", "catboost", "seconds"),
+    ],
+)
