@@ -1,23 +1,22 @@
 """Fast random forests, and deep forests that you can steer."""
 
-from . import _compat  # noqa: F401  (lets old pickles find their classes)
-from ._pack import pack
-from .blend._estimators import BlendedForestClassifier, BlendedForestRegressor
-from .deep.cascade._weighting import Weighting
-from .deep.estimators._deep_forest import DeepForestClassifier, DeepForestRegressor
-from .deep.estimators._discriminative import DiscriminativeDeepForest
-from .deep.estimators._image_forest import ImageForestClassifier
-from .deep.estimators._improved import ImprovedDeepForest
-from .deep.estimators._neuroforest import DeepNeuroForest
-from .deep.estimators._scanning import MultiGrainedScanner
-from .deep.estimators._siamese import SiameseDeepForest
-from .deep.estimators._stacking import StackedClassifier
-from .deep.estimators._transfer import TransferDeepForest
-from .deep.weightings._leaves import LeafWeights
-from .deep.weightings._subsets import SubsetWeights
-from .deep.weightings._trees import TreeWeights
+from . import migrations  # noqa: F401  (lets stored models find their classes)
+from .blend.estimators import BlendedForestClassifier, BlendedForestRegressor
+from .deep.discriminative import DiscriminativeDeepForest
+from .deep.gcforest import DeepForestClassifier, DeepForestRegressor
+from .deep.image_forest import ImageForestClassifier
+from .deep.improved import ImprovedDeepForest, TreeWeights
+from .deep.leaf_weights import LeafWeights
+from .deep.neuroforest import DeepNeuroForest
+from .deep.scanning import MultiGrainedScanner
+from .deep.siamese import SiameseDeepForest
+from .deep.small_simplices import SubsetWeights
+from .deep.stacking import StackedClassifier
+from .deep.transfer import TransferDeepForest
+from .deep.weighting import Weighting
 from .forest import ForestClassifier, ForestRegressor, TreeClassifier
-from .preprocessing._draw_pairs import draw_pairs
+from .packing import pack
+from .preprocessing.pairs import draw_pairs
 
 __version__ = "0.3.0"
 __all__ = [

@@ -12,13 +12,12 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.model_selection import TimeSeriesSplit
 
 from dfresearch import BlendedForestClassifier, BlendedForestRegressor, ForestRegressor, pack
-from dfresearch.blend import _levels
-from dfresearch.blend._fit import weigh
-from dfresearch.blend._members import MEMBERS
-from dfresearch.blend._rows import Rows
-from dfresearch.blend._views import Standard, whitened_view
-from dfresearch.forest._recipe import Recipe
+from dfresearch.blend import members as _levels
+from dfresearch.blend.estimators import weigh
+from dfresearch.blend.members import MEMBERS, BlendRows, Standard, whitened_view
+from dfresearch.forest import Recipe
 from dfresearch.importance import contributions
+from dfresearch.trees.predict import collect_votes
 
 X, Y = load_wine(return_X_y=True)
 SMALL = {"n_estimators": 10, "max_levels": 4, "cv": 2, "random_state": 0}
@@ -31,7 +30,7 @@ def rng():
 
 
 def rows_of(X, y, n_classes):
-    return Rows(X, np.zeros(X.shape[1], np.int64), y, np.ones(len(y)), n_classes)
+    return BlendRows(X, np.zeros(X.shape[1], np.int64), y, np.ones(len(y)), n_classes)
 
 
 def outputs(model, X):
@@ -57,12 +56,12 @@ def test_a_level_takes_a_damped_newton_step_in_each_leaf():
     cascade.add_level()
     shares = softmax(before, axis=1)
     steps = []
-    for leaf in cascade.steps[-1][0].votes(X).leaves:
+    for leaf in collect_votes(cascade.steps[-1][0], X).leaves:
         pull = pd.DataFrame(np.eye(3)[Y] - shares).groupby(leaf).transform("sum")
         curvature = pd.DataFrame(1.5 * shares * (1 - shares)).groupby(leaf).transform("sum")
         steps.append(0.6 * pull / (curvature + 1))
     np.testing.assert_allclose(cascade.scores, before + np.mean(steps, axis=0))
-    np.testing.assert_allclose(cascade.as_one_forest().votes(X).mean(), cascade.scores)
+    np.testing.assert_allclose(collect_votes(cascade.as_one_forest(), X).mean(), cascade.scores)
 
 
 def test_the_last_whitened_column_is_fishers_discriminant():
@@ -182,10 +181,10 @@ def test_a_bad_argument_is_named(name, value):
 def test_levels_with_and_without_category_splits_join_into_one_forest():
     random = np.random.default_rng(0)
     X = np.column_stack([random.normal(size=200), random.integers(4, size=200)])
-    rows = Rows(X, np.array([0, 4]), 9.0 * (X[:, 0] > 0) + (X[:, 1] % 2), np.ones(200), 0)
+    rows = BlendRows(X, np.array([0, 4]), 9.0 * (X[:, 0] > 0) + (X[:, 1] % 2), np.ones(200), 0)
     recipe = Recipe(1, None, None, 1, 1, False)
     cascade = _levels.Levels(rows, recipe, rng())
     for _ in range(8):
         cascade.add_level()
     assert {len(trees.terms.index) > 0 for trees, _ in cascade.steps} == {False, True}
-    np.testing.assert_allclose(cascade.as_one_forest().votes(X).mean(), cascade.scores)
+    np.testing.assert_allclose(collect_votes(cascade.as_one_forest(), X).mean(), cascade.scores)

@@ -7,7 +7,7 @@ from pathlib import Path
 import nbformat
 import pytest
 
-from dfresearch.plot._explore import MEDIA_TYPE as EXPLORE
+from dfresearch.plot import MEDIA_TYPE as EXPLORE
 
 ROOT = Path(__file__).parents[1]
 NOTEBOOKS = sorted([*ROOT.glob("notebooks/*.ipynb"), *ROOT.glob("book/*.ipynb")])

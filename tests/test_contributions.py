@@ -14,8 +14,10 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.exceptions import NotFittedError
 
 from dfresearch import DeepForestClassifier, ForestClassifier, ForestRegressor, TreeClassifier, pack
-from dfresearch._common import checks
-from dfresearch.importance import _paths, _shapley, contributions
+from dfresearch import base as checks
+from dfresearch.importance import contributions
+from dfresearch.importance import explanations as _paths
+from dfresearch.importance import explanations as _shapley
 from dfresearch.splits import (
     Axis,
     CompletelyRandom,

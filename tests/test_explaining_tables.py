@@ -9,7 +9,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from dfresearch import DeepForestClassifier, ForestClassifier, ForestRegressor
-from dfresearch._common import checks
+from dfresearch import base as checks
 from dfresearch.importance import contributions, importance_map, permutation_importance
 from dfresearch.proximity import ProximityImputer, embed, outlier_scores, proximities, quantiles
 

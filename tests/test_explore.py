@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from dfresearch import plot
-from dfresearch.plot._explore import MEDIA_TYPE
+from dfresearch.plot import MEDIA_TYPE
 
 
 @pytest.fixture

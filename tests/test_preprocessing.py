@@ -27,7 +27,7 @@ X, Y = (part[:400] for part in load_digits(return_X_y=True))
 
 @pytest.fixture(autouse=True)
 def few_windows(monkeypatch):
-    monkeypatch.setattr("dfresearch.preprocessing._window_codes.N_WINDOWS", 1000)
+    monkeypatch.setattr("dfresearch.preprocessing.image_codes.N_WINDOWS", 1000)
 
 
 @pytest.mark.filterwarnings("ignore:Without X_target")

@@ -8,8 +8,10 @@ from scipy.spatial.distance import pdist, squareform
 from sklearn.exceptions import NotFittedError
 
 from dfresearch import DeepForestClassifier, ForestClassifier, ForestRegressor
-from dfresearch._common import checks
-from dfresearch.proximity import _nearest, _product, embed, outlier_scores, proximities
+from dfresearch import base as checks
+from dfresearch.proximity import embed, outlier_scores, proximities
+from dfresearch.proximity import matrix as _nearest
+from dfresearch.proximity import matrix as _product
 from dfresearch.splits import Axis, CompletelyRandom, Graph, Oblique, Patch, SparseOblique
 
 SPLITS = [Axis(), CompletelyRandom(), Oblique(), SparseOblique(), Patch((3, 3)), Graph(3)]

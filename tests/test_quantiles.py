@@ -9,7 +9,8 @@ import pytest
 from sklearn.exceptions import NotFittedError
 
 from dfresearch import DeepForestRegressor, ForestClassifier, ForestRegressor
-from dfresearch.proximity import _product, proximities, quantiles
+from dfresearch.proximity import matrix as _product
+from dfresearch.proximity import proximities, quantiles
 from dfresearch.splits import Axis, CompletelyRandom, Oblique, SparseOblique
 
 rng = np.random.default_rng(0)

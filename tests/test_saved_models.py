@@ -15,7 +15,8 @@ import pytest
 from sklearn.base import BaseEstimator, clone
 
 import dfresearch
-from dfresearch import _compat, preprocessing
+from dfresearch import migrations as _compat
+from dfresearch import preprocessing
 from dfresearch.splits import Oblique
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")

@@ -43,7 +43,7 @@ from dfresearch import (
 )
 from dfresearch.proximity import ProximityImputer
 from dfresearch.splits import Axis, CompletelyRandom, Graph, Oblique, Patch, SparseOblique
-from dfresearch.trees.grow import _batches
+from dfresearch.trees import bagging as _batches
 
 X = np.random.default_rng(0).integers(9, size=(60, 4)).astype(float)
 Y = X[:, :3].argmax(axis=1)
@@ -79,7 +79,7 @@ def each(models, but=()):
 
 @pytest.fixture
 def model(request, monkeypatch):
-    monkeypatch.setattr("dfresearch.preprocessing._window_codes.N_WINDOWS", 500)
+    monkeypatch.setattr("dfresearch.preprocessing.image_codes.N_WINDOWS", 500)
     return clone(request.param).set_params(random_state=0)
 
 

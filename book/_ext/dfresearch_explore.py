@@ -6,7 +6,7 @@ from pathlib import Path
 
 import vl_convert
 
-from dfresearch.plot._explore import MEDIA_TYPE
+from dfresearch.plot import MEDIA_TYPE
 
 VEGA_LITE = "5.8"  # The nearest on offer to the version inside JupyterLab.
 

@@ -1,6 +1,6 @@
 """Handing a model over without a pickle: as a file that runs no code, or as ONNX."""
 
-from ._files import load, save
-from ._onnx import to_onnx
+from .files import load, save
+from .onnx import to_onnx
 
 __all__ = ["load", "save", "to_onnx"]

@@ -1,9 +1,9 @@
 """How alike a forest finds two rows, and its uses: imputing, outliers, maps and intervals."""
 
-from ._embedding import embed
-from ._imputer import ProximityImputer
-from ._matrix import proximities
-from ._outliers import outlier_scores
-from ._quantiles import quantiles
+from .embedding import embed
+from .imputation import ProximityImputer
+from .intervals import quantiles
+from .matrix import proximities
+from .outliers import outlier_scores
 
 __all__ = ["ProximityImputer", "embed", "outlier_scores", "proximities", "quantiles"]

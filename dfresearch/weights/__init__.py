@@ -1,9 +1,7 @@
 """Weight sets and the solvers that minimise a loss over them. Arrays in, arrays out."""
 
-from ._door import WeightSet
-from ._frank_wolfe import frank_wolfe
-from ._reference import solve_with_cvxpy
-from ._sets import ConstantOddsRatio, Contaminated, PariMutuel, Simplex
+from .sets import ConstantOddsRatio, Contaminated, PariMutuel, Simplex, WeightSet
+from .solvers import frank_wolfe, solve_with_cvxpy
 
 __all__ = [
     "ConstantOddsRatio",

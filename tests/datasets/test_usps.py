@@ -7,7 +7,8 @@ from threading import Thread
 import numpy as np
 import pytest
 
-from dfresearch.datasets import _usps, load_usps
+from dfresearch import datasets as _usps
+from dfresearch.datasets import load_usps
 
 
 @pytest.fixture

@@ -22,9 +22,10 @@ from dfresearch import (
     draw_pairs,
     pack,
 )
-from dfresearch.deep.weightings._network import CrossEntropy
+from dfresearch.deep.neuroforest import CrossEntropy
+from dfresearch.trees.predict import collect_votes
 from dfresearch.weights import ConstantOddsRatio, Contaminated, PariMutuel, Simplex
-from dfresearch.weights._pair_losses import VectorContrastive
+from dfresearch.weights.losses import VectorContrastive
 
 BOTH = pytest.mark.parametrize("make", [DiscriminativeDeepForest, DeepNeuroForest])
 
@@ -43,7 +44,7 @@ def blind(make, n_trees=50, **settings):
 
 
 def votes_of(model, X):
-    return model._levels[0].forests[0][0].trees.votes(X).dense()
+    return collect_votes(model._levels[0].forests[0][0].trees, X).dense()
 
 
 SMALL = {"forests": [ForestClassifier(4, bootstrap=False)], "max_levels": 1, "cv": 2}

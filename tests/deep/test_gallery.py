@@ -38,7 +38,7 @@ def people(first, n=60):
 
 @pytest.fixture
 def small_tiles(monkeypatch):
-    monkeypatch.setattr("dfresearch.deep.estimators._gallery.TILE", 7)
+    monkeypatch.setattr("dfresearch.deep.siamese.TILE", 7)
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,7 @@ def test_without_a_gallery_the_neighbours_are_the_other_objects(small_tiles):
 
 
 def test_a_search_holds_neither_all_pairs_nor_all_distances(monkeypatch):
-    monkeypatch.setattr("dfresearch.deep.estimators._gallery.TILE", 64)
+    monkeypatch.setattr("dfresearch.deep.siamese.TILE", 64)
     model = small(n_estimators=1, features="order-free")
     model.fit(*draw_pairs(*clusters(50), 20, random_state=0))
     X = clusters(700)[0]

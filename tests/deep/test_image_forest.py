@@ -10,8 +10,8 @@ from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from dfresearch import ImageForestClassifier
+from dfresearch.deep import image_forest as _product_ridge
 from dfresearch.splits import Patch
-from dfresearch.weights import _product_ridge
 
 X, y = load_digits(return_X_y=True)
 
@@ -22,7 +22,7 @@ def small(shape=None, **more):
 
 @pytest.fixture(autouse=True)
 def few_windows(monkeypatch):
-    monkeypatch.setattr("dfresearch.preprocessing._window_codes.N_WINDOWS", 1000)
+    monkeypatch.setattr("dfresearch.preprocessing.image_codes.N_WINDOWS", 1000)
 
 
 @parametrize_with_checks(

@@ -10,7 +10,7 @@ from sklearn.datasets import load_digits
 from sklearn.linear_model import Ridge
 
 from dfresearch import DeepForestClassifier, ForestClassifier, LeafWeights, pack
-from dfresearch.weights._sets import project_to_simplex
+from dfresearch.weights.sets import project_to_simplex
 
 X, y = load_digits(return_X_y=True)
 
@@ -85,7 +85,7 @@ def test_bad_settings_are_named(monkeypatch):
         LeafWeights(0).refine(forest, X, y)
     with pytest.raises(ValueError, match="ForestClassifier"):
         LeafWeights().refine(Ridge(), X, y)
-    monkeypatch.setattr("dfresearch.deep.weightings._leaves.MAX_VALUES", 100)
+    monkeypatch.setattr("dfresearch.deep.leaf_weights.MAX_VALUES", 100)
     with pytest.raises(MemoryError, match="leaves times 10 classes"):
         LeafWeights().refine(forest, X, y)
 

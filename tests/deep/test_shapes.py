@@ -37,7 +37,7 @@ CODES = ImageCodes(n_components=5, random_state=0)
 
 @pytest.fixture(autouse=True)
 def few_windows(monkeypatch):
-    monkeypatch.setattr("dfresearch.preprocessing._window_codes.N_WINDOWS", 1000)
+    monkeypatch.setattr("dfresearch.preprocessing.image_codes.N_WINDOWS", 1000)
 
 
 def flat(X):

@@ -20,7 +20,8 @@ from dfresearch import (
     draw_pairs,
     pack,
 )
-from dfresearch.preprocessing._pair_distances import agreement
+from dfresearch.preprocessing.pairs import agreement
+from dfresearch.trees.predict import collect_votes
 from dfresearch.weights import Contaminated
 from dfresearch_studies.shared.siamese_network import contrastive
 
@@ -130,7 +131,7 @@ def test_weights_reach_cvxpys_minimum_of_the_loss(margin):
     forest = ForestClassifier(10, max_depth=2, max_features=1)
     model = small(forests=[forest], features="concatenated", margin=margin, lam=0.1, cv=None)
     model.fit(PAIRS, DISSIMILAR)
-    votes = model._levels[0].forests[0][0].trees.votes(PAIRS.reshape(120, -1)).dense()
+    votes = collect_votes(model._levels[0].forests[0][0].trees, PAIRS.reshape(120, -1)).dense()
     lead = (2 * DISSIMILAR - 1)[:, None] * (votes[:, 1] - votes[:, 0])
     w = cp.Variable(10, nonneg=True)
     loss = cp.sum_squares(cp.pos(margin - lead @ w)) + 0.1 * cp.sum_squares(w)

@@ -12,8 +12,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from dfresearch import DeepForestClassifier, ForestClassifier, TransferDeepForest, datasets, pack
 from dfresearch.experiments import Unavailable
-from dfresearch.preprocessing._domains import match_images, match_values, overlap
-from dfresearch.preprocessing._lines import find_shape
+from dfresearch.preprocessing.domains import match_images, match_values, overlap
+from dfresearch.preprocessing.images import find_shape
 from dfresearch.weights import Contaminated
 from dfresearch_studies.steering import tldf_digits, tldf_tables
 

@@ -19,8 +19,9 @@ from dfresearch import (
     TreeWeights,
     pack,
 )
-from dfresearch.deep.cascade import _fit_level
-from dfresearch.deep.cascade._weighting import Lesson, teach
+from dfresearch.deep import cascade as _fit_level
+from dfresearch.deep.cascade import teach
+from dfresearch.deep.weighting import Lesson
 from dfresearch.weights import ConstantOddsRatio, Contaminated, PariMutuel, Simplex
 
 T = 12

@@ -5,10 +5,10 @@ import pytest
 from sklearn.tree import DecisionTreeClassifier
 
 from dfresearch import datasets
-from dfresearch.deep.estimators._image_forest import LEAST_LEAF, N_CANDIDATES, TreeSorter
+from dfresearch.deep.image_forest import LEAST_LEAF, N_CANDIDATES, TreeSorter
 from dfresearch.experiments import Unavailable
-from dfresearch.forest._recipe import Recipe
-from dfresearch.preprocessing._image_codes import fitted_sorter
+from dfresearch.forest import Recipe
+from dfresearch.preprocessing.image_codes import fitted_sorter
 from dfresearch.splits import Oblique
 from dfresearch_studies.shared import images, other_python
 from dfresearch_studies.splits import graph_rivals, image_sorters

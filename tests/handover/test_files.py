@@ -29,8 +29,10 @@ from sklearn.tree import DecisionTreeClassifier
 
 import dfresearch
 from dfresearch import DeepForestClassifier, ForestClassifier, TreeClassifier, Weighting, pack
-from dfresearch._common.contents import contents
-from dfresearch.io import _files, _trust, load, save
+from dfresearch.base import contents
+from dfresearch.io import files as _files
+from dfresearch.io import load, save
+from dfresearch.migrations import MODEL_CLASSES
 from dfresearch.proximity import ProximityImputer
 from dfresearch.splits import Projections
 
@@ -76,7 +78,7 @@ def test_every_public_estimator_is_trusted():
     modules = [module for name, module in sys.modules.items() if name.startswith("dfresearch")]
     public = [getattr(each, name) for each in modules for name in vars(each).get("__all__", [])]
     estimators = {kind for kind in public if isclass(kind) and issubclass(kind, BaseEstimator)}
-    assert {ForestClassifier, ProximityImputer} < estimators <= _trust.own_classes()
+    assert {ForestClassifier, ProximityImputer} < estimators <= set(MODEL_CLASSES)
 
 
 def test_the_example_file_always_loads():

@@ -22,7 +22,7 @@ from dfresearch import (
     MultiGrainedScanner,
     pack,
 )
-from dfresearch._pack import PackedClassifier
+from dfresearch.packing import PackedClassifier
 from dfresearch.splits import Projections
 
 SAVED = Path(__file__).parents[1] / "saved"

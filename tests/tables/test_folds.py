@@ -31,7 +31,7 @@ from dfresearch import (
     StackedClassifier,
     TransferDeepForest,
 )
-from dfresearch._common.copies import find_copies
+from dfresearch.folds import find_copies
 
 SMALL = {"n_estimators": 8, "max_levels": 1, "random_state": 0}
 MODELS = [

@@ -3,7 +3,7 @@ import pytest
 
 from dfresearch import DeepForestClassifier, ForestClassifier, ForestRegressor, pack
 from dfresearch import splits as s
-from dfresearch.trees.predict._layout import LAYOUTS
+from dfresearch.trees.layouts import LAYOUTS
 
 SPLITS = [
     s.Axis(),

@@ -7,7 +7,7 @@ import numba
 import pytest
 from numba.core import caching
 
-SOURCE = "from dfresearch.trees._compile import kernel\n@kernel\ndef twice(x):\n    return 2 * x\n"
+SOURCE = "from dfresearch.trees.compile import kernel\n@kernel\ndef twice(x):\n    return 2 * x\n"
 
 
 @pytest.fixture

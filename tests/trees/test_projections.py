@@ -9,7 +9,8 @@ import pytest
 
 from dfresearch import ForestClassifier, ForestRegressor, TreeClassifier, pack
 from dfresearch.splits import Axis, CompletelyRandom, Graph, Oblique, Patch, SparseOblique
-from dfresearch.trees.grow import _batches, _sapling
+from dfresearch.trees import bagging as _batches
+from dfresearch.trees import grow as _sapling
 
 
 def drawn(splits, p):

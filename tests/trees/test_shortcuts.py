@@ -7,9 +7,8 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from dfresearch import ForestClassifier, ForestRegressor, datasets, pack
 from dfresearch.splits import Axis, SparseOblique
-from dfresearch.trees._trees import Trees
-from dfresearch.trees.grow._codes import LONG, NO_CODES
-from dfresearch.trees.grow._columns import to_columns
+from dfresearch.trees.columns import LONG, NO_CODES, to_columns
+from dfresearch.trees.storage import Trees
 
 
 @pytest.mark.parametrize("n_classes", [0, 2, 7])
@@ -42,7 +41,7 @@ def test_small_integers_grow_the_same_trees_with_and_without_codes(min_samples_l
     letter = datasets.load_letter()
     forest = ForestClassifier(3, min_samples_leaf=min_samples_leaf, random_state=0)
     coded = forest.fit(letter.X[:3000], letter.y[:3000]).apply(letter.X_test)
-    monkeypatch.setattr("dfresearch.trees.grow._codes.SMALL", 0)
+    monkeypatch.setattr("dfresearch.trees.columns.SMALL", 0)
     plain = forest.fit(letter.X[:3000], letter.y[:3000]).apply(letter.X_test)
     np.testing.assert_array_equal(coded, plain)
 

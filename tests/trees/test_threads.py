@@ -5,7 +5,7 @@ import time
 import numpy as np
 import pytest
 
-from dfresearch._common.threads import run_in_threads
+from dfresearch.threads import run_in_threads
 
 
 def test_results_come_in_order_though_later_ones_finish_first():

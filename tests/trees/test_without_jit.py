@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from dfresearch import ForestClassifier, ForestRegressor, pack, splits
-from dfresearch.trees import _trees
-from dfresearch.trees._compile import source_digest
-from dfresearch.trees.grow import _codes
+from dfresearch.trees import columns as _codes
+from dfresearch.trees import storage as _trees
+from dfresearch.trees.compile import source_digest
 
 
 def answers():

@@ -8,19 +8,19 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import linprog
 from sklearn.base import clone
 
+from dfresearch.deep import transfer as _unlabelled
 from dfresearch.weights import (
     ConstantOddsRatio,
     Contaminated,
     PariMutuel,
     Simplex,
-    _losses,
-    _pair_losses,
-    _unlabelled,
     frank_wolfe,
     solve_with_cvxpy,
 )
-from dfresearch.weights._sets import project_to_simplex
-from dfresearch.weights._steps import projected
+from dfresearch.weights import losses as _losses
+from dfresearch.weights import losses as _pair_losses
+from dfresearch.weights.sets import project_to_simplex
+from dfresearch.weights.solvers import projected
 
 N, C, T = 30, 3, 12
 RNG = np.random.default_rng(0)

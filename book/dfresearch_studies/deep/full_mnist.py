@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from dfresearch._common.checks import check_count
+from dfresearch.base import check_count
 from dfresearch.experiments import Experiment
 from dfresearch_studies.shared.bench import OURS, environment
 from dfresearch_studies.shared.images import draw, image_forest

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from dfresearch import DeepForestClassifier
-from dfresearch._common.checks import check_choice
+from dfresearch.base import check_choice
 from dfresearch.experiments import Claim, Experiment
 from dfresearch_studies.shared.baselines import gcforest_level
 from dfresearch_studies.shared.images import draw, scanner

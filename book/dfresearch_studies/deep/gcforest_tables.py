@@ -5,7 +5,7 @@ from typing import Any
 from sklearn.model_selection import train_test_split
 
 from dfresearch import DeepForestClassifier, datasets
-from dfresearch._common.checks import check_choice
+from dfresearch.base import check_choice
 from dfresearch.experiments import Claim, Experiment
 from dfresearch_studies.shared.baselines import baseline, gcforest_level
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from dfresearch import DeepForestClassifier, ImprovedDeepForest, datasets
-from dfresearch._common.checks import check_choice
+from dfresearch.base import check_choice
 from dfresearch.experiments import Experiment
 from dfresearch.splits import Axis
 from dfresearch_studies.shared import protocol_search

@@ -4,7 +4,7 @@ from functools import lru_cache
 from typing import Any
 
 from dfresearch import SiameseDeepForest, datasets, draw_pairs
-from dfresearch._common.checks import check_choice
+from dfresearch.base import check_choice
 from dfresearch.experiments import Experiment
 from dfresearch.splits import Axis
 from dfresearch.weights import Contaminated

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from dfresearch import DeepForestClassifier, TransferDeepForest
-from dfresearch._common.checks import check_choice
+from dfresearch.base import check_choice
 from dfresearch.experiments import Experiment
 from dfresearch.splits import Axis
 from dfresearch_studies.shared import protocol_search

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from dfresearch._common.checks import check_choice
+from dfresearch.base import check_choice
 from dfresearch.experiments import Claim, Experiment
 from dfresearch.proximity import embed
 from dfresearch_studies.shared.baselines import forest

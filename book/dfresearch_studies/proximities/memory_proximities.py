@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from dfresearch import datasets
-from dfresearch._common.checks import check_count
+from dfresearch.base import check_count
 from dfresearch.experiments import Experiment, Unavailable
 from dfresearch.proximity import proximities
 from dfresearch_studies.shared.baselines import forest

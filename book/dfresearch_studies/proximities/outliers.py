@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from dfresearch._common.checks import check_choice
+from dfresearch.base import check_choice
 from dfresearch.experiments import Claim, Experiment
 from dfresearch.proximity import outlier_scores
 from dfresearch_studies.shared.baselines import forest

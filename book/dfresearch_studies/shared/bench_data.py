@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.datasets import make_classification, make_friedman1
 
 from dfresearch import datasets
-from dfresearch._common.checks import check_choice
+from dfresearch.base import check_choice
 
 from .draws import choose
 

@@ -70,7 +70,7 @@ class Ours(Library):
         self.model = model.fit(X, y)
 
     def count_leaves(self) -> float:
-        from dfresearch.forest._base import fitted
+        from dfresearch.forest import fitted
 
         if self.job["model"] == "cascade":
             return np.nan

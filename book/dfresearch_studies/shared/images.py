@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from dfresearch import ImageForestClassifier, MultiGrainedScanner, datasets
+from dfresearch.deep.image_forest import fit_forms, read_forms
 from dfresearch.preprocessing import ImageCodes
-from dfresearch.preprocessing._window_codes import Hyperplanes
+from dfresearch.preprocessing.image_codes import Hyperplanes
 from dfresearch.splits import Axis, Oblique
-from dfresearch.weights._product_ridge import fit_forms, read_forms
 
 from .draws import Split, choose
 

@@ -5,9 +5,9 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
 
-from dfresearch.deep.cascade._self_training import self_train
+from dfresearch.deep.self_training import self_train
 from dfresearch.preprocessing import DomainAligner
-from dfresearch.preprocessing._neighbours import choose_view, link_neighbours
+from dfresearch.preprocessing.domains import choose_view, link_neighbours
 
 C = 10  # A common choice for digits. Nothing was tuned.
 

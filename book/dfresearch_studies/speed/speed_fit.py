@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from dfresearch._common.checks import check_choice
+from dfresearch.base import check_choice
 from dfresearch.experiments import Experiment
 from dfresearch_studies.shared.bench import FIGURES, RACE, machine_bound, race, side_by_side
 from dfresearch_studies.shared.bench_data import DATA, DATASETS, ROWS, WITH_TEXT

@@ -8,7 +8,7 @@ from sklearn.frozen import FrozenEstimator
 
 from dfresearch import ForestClassifier
 from dfresearch.experiments import Claim, Experiment
-from dfresearch.preprocessing._image_codes import fitted_sorter
+from dfresearch.preprocessing.image_codes import fitted_sorter
 from dfresearch.splits import Oblique
 from dfresearch_studies.shared.images import (
     draw_validation,

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from dfresearch import ForestClassifier
-from dfresearch._common.checks import check_choice, check_number
+from dfresearch.base import check_choice, check_number
 from dfresearch.experiments import Claim, Experiment
 from dfresearch.splits import Axis, Oblique, SparseOblique
 from dfresearch_studies.shared.draws import simulate

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from dfresearch import ForestClassifier
-from dfresearch._common.checks import check_choice
+from dfresearch.base import check_choice
 from dfresearch.experiments import Claim, Experiment
 from dfresearch.splits import Axis, Graph, Patch, SparseOblique
 from dfresearch_studies.shared.draws import Split, simulate

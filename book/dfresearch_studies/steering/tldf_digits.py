@@ -10,7 +10,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 
 from dfresearch import DeepForestClassifier, TransferDeepForest, datasets
-from dfresearch._common.checks import check_choice
+from dfresearch.base import check_choice
 from dfresearch.experiments import Claim, Experiment, Unavailable
 from dfresearch.preprocessing import DomainAligner
 from dfresearch.splits import Axis

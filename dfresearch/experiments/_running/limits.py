@@ -7,7 +7,7 @@ rows in a table, is checked where the rows are drawn.
 from collections.abc import Iterable
 from typing import Any
 
-from ..._common.checks import check_count, check_number
+from ...base import check_count, check_number
 from . import grid
 from .definition import Experiment
 from .runs import ExperimentError, Setting

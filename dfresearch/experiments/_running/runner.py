@@ -17,7 +17,7 @@ import joblib
 import sklearn  # noqa: F401  (loads BLAS and OpenMP: threads can be limited only once they are)
 from threadpoolctl import threadpool_limits
 
-from ..._common.estimators import ProgressBar
+from ...base import ProgressBar
 from . import grid, limits, registry, store
 from .definition import Experiment, Unavailable
 from .provenance import imported_hash, machine, source_hash

@@ -1,1 +1,0 @@
-"""The one cascade: levels, folds, and the door through which weightings come in."""

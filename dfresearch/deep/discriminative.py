@@ -1,0 +1,154 @@
+"""Tree weights that are learned from pairs: those of the Siamese and discriminative forests."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ..base import check_choice, check_count, check_number, store_parameters
+from ..forest import ForestClassifier
+from ..splits import Splits
+from ..weights.losses import Contrastive, SiameseHinge, VectorContrastive
+from ..weights.solvers import Solution, frank_wolfe
+from .gcforest import FromTheSlides
+from .improved import linear_votes, penalty
+from .weighting import Weighting, as_compact, compact
+
+
+@dataclass
+class SiameseWeights(Weighting):
+    """Weights under which the right answer leads the wrong one by ``margin``."""
+
+    margin: float
+    lam: float | str
+    within: Any
+    step: str
+    rows: str
+
+    @compact
+    def learn(self, votes: Any, y: Any, sample_weight: Any, rng: Any) -> Solution:
+        votes = as_compact(votes)
+        lam = penalty(self.lam, len(votes), votes.n_trees)
+        loss = SiameseHinge(linear_votes(votes), y, lam, sample_weight, self.margin)
+        return frank_wolfe(loss, votes.n_trees, within=self.within, step=self.step, check=False)
+
+
+@dataclass
+class ContrastiveWeights(Weighting):
+    """Weights that draw one class's vectors together, and push others ``tau`` apart."""
+
+    distance: str
+    tau: float
+    max_pairs: int
+    lam: float | str
+    within: Any
+    step: str
+    rows: str
+
+    needs_folds = True  # Out of bag, the two rows of a pair would be judged by different trees.
+
+    def learn(self, votes: Any, y: Any, sample_weight: Any, rng: Any) -> Solution:
+        n_rows, _, n_trees = votes.shape
+        n_pairs = min(max(n_rows * (n_rows - 1) // 2, 1), self.max_pairs)
+        # As if there were one pair a row, so that lam means the same at any max_pairs.
+        lam = penalty(self.lam, n_rows, n_trees) * n_pairs / n_rows
+        make_loss = VectorContrastive if self.distance == "vectors" else Contrastive
+        seed = rng.randint(2**31 - 1)
+        loss = make_loss(votes, y, self.tau, lam, self.max_pairs, seed, sample_weight)
+        return frank_wolfe(loss, n_trees, within=self.within, step=self.step, check=False)
+
+
+# The discriminative deep forest (DisDF): weights that keep classes tight and apart.
+
+
+class DiscriminativeDeepForest(FromTheSlides):
+    """Utkin's discriminative deep forest (DisDF), whose :meth:`transform` is a learned metric.
+
+    Tree weights draw the class vectors of one class together and push those of different
+    classes apart. Expect a gain over the plain cascade only if some trees are much worse than
+    others.
+
+    Parameters
+    ----------
+    n_estimators, splits
+        As in :class:`DeepForestClassifier`.
+    tau : float, default=2.0
+        The Manhattan distance sought between rows of different classes. No two class vectors
+        are more than 2 apart.
+    distance : {"vectors", "trees"}, default="vectors"
+        How the contrastive loss is made convex. ``"vectors"`` measures between the class
+        vectors, and counts only the gap in the two rows' own classes as separating them.
+        ``"trees"`` measures tree by tree, which rewards a tree for any disagreement, right or
+        wrong.
+    max_pairs : int, default=2000
+        Each fit of weights samples at most this many pairs. Their loss is rescaled to count as
+        one pair a row.
+    lam, within
+        As in :class:`TreeWeights`.
+    as_printed : bool, default=False
+        The convex quadratic programme that the slides announce: ``distance="trees"``, with no
+        held-out rows, as in :class:`ImprovedDeepForest`. ``distance`` and ``cv`` are ignored.
+    forests, validation_fraction, max_levels, patience, scoring, max_features, min_samples_leaf
+        As in :class:`DeepForestClassifier`.
+    cv
+        As in :class:`DeepForestClassifier`, except that ``cv="oob"`` is refused.
+    class_weight, n_jobs, random_state, verbose
+        As in :class:`ForestClassifier`.
+
+    Attributes
+    ----------
+    classes_, n_levels_, level_scores_, feature_importances_
+        As in :class:`DeepForestClassifier`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> disdf = DiscriminativeDeepForest(n_estimators=10, random_state=0).fit(X[1::2], y[1::2])
+    >>> setosa, another, virginica = disdf.transform(X[[0, 2, 100]])
+    >>> bool(abs(setosa - another).sum() < abs(setosa - virginica).sum())
+    True
+    """
+
+    tau: float
+    distance: str
+    max_pairs: int
+    lam: float | str
+    within: Any
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        splits: Splits | None = None,
+        *,
+        tau: float = 2.0,
+        distance: str = "vectors",
+        max_pairs: int = 2000,
+        lam: float | str = "auto",
+        within: Any = None,
+        as_printed: bool = False,
+        forests: Sequence[ForestClassifier] | None = None,
+        cv: Any = 3,
+        validation_fraction: float | None = None,
+        max_levels: int = 20,
+        patience: int | None = 1,
+        max_features: int | float | str | None = "sqrt",
+        min_samples_leaf: int = 1,
+        class_weight: Any = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+        scoring: Any = None,
+    ) -> None:
+        store_parameters(self, locals())
+
+    def _weighting(self) -> ContrastiveWeights:
+        check_choice("distance", self.distance, ["vectors", "trees"])
+        return ContrastiveWeights(
+            "trees" if self.as_printed else self.distance,
+            check_number("tau", self.tau),
+            check_count("max_pairs", self.max_pairs),
+            self.lam,
+            self.within,
+            self._step(),
+            self._rows(),
+        )

@@ -1,0 +1,545 @@
+"""What the cascade estimators share: from their parameters to the loop in `cascade/`."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from copy import copy
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import TransformerMixin, clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted
+
+from ..base import (
+    Classifier,
+    Estimator,
+    Regressor,
+    Targets,
+    check_choice,
+    check_flag,
+    check_labels,
+    check_weights,
+    make_rng,
+    score_outputs,
+    start_fit,
+    store_parameters,
+    weigh_classes,
+)
+from ..folds import check_folds, if_given, plan_folds
+from ..forest import ForestClassifier, ForestRegressor, fitted
+from ..splits import Axis, CompletelyRandom, Splits, for_splits, takes_nan
+from ..table import Schema
+from ..threads import map_table
+from ..trees.predict import collect_votes
+from .cascade import (
+    Depth,
+    GrownCascade,
+    Level,
+    LevelPlan,
+    Member,
+    Rows,
+    Teacher,
+    grow_cascade,
+    plain_teacher,
+    predicts_its_own_way,
+    run_levels,
+    teach,
+)
+from .weighting import Lesson, Weighting
+
+
+class Cascade(TransformerMixin, Estimator):
+    """The base of every deep forest. A variant overrides `_weighting`, and seldom more."""
+
+    _learned: tuple[str, ...] = ("n_levels_", "level_scores_", "feature_importances_", "_levels")
+    _forest_class: Any
+    _schema: Any  # Its `encode` turns what the user passes into the matrix that the levels read.
+    _read_targets: Callable[[Any, np.ndarray], Targets]
+    _rows_on_offer: tuple[str, ...] = ("held-out", "training")  # To a weighting.
+    n_estimators: int
+    splits: Any
+    forests: Sequence[Any] | None
+    cv: Any
+    scoring: Any
+    validation_fraction: float | None
+    max_levels: int
+    patience: int | None
+    max_features: int | float | str | None
+    min_samples_leaf: int
+    n_jobs: int | None
+    random_state: Any
+    verbose: int
+
+    def _weighting(self) -> Weighting | None:
+        return None
+
+    def _cv(self) -> Any:
+        return self.cv
+
+    def _is_out_of_bag(self) -> bool:
+        return isinstance(self._cv(), str)
+
+    def _depth(self) -> Depth:
+        return Depth(self.max_levels, self.patience, self.validation_fraction, self.scoring)
+
+    def _teacher(self, rows: Rows) -> Teacher:
+        return plain_teacher
+
+    def _expects_convergence(self) -> bool:
+        return True
+
+    def _stand_ins(self) -> dict[str, Any]:
+        return {"splits": Axis()}
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_levels")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = all(map(takes_nan, self._all_splits()))
+        return tags
+
+    def _all_splits(self) -> list[Any]:
+        owners = self.forests if isinstance(self.forests, list | tuple) else [self]
+        return [getattr(owner, "splits", None) for owner in owners]
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Grow levels until they stop helping.
+
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (rows, features)
+            As in :meth:`ForestClassifier.fit`.
+        y : array-like of shape (rows,)
+        sample_weight : array-like of shape (rows,), optional
+            Weights follow their rows into the folds. A row of weight zero has no effect.
+        groups : array-like of shape (rows,), optional
+            Rows of one group, such as a patient's visits, stay in one fold. By default each row
+            stays with its copies.
+
+        Returns
+        -------
+        self
+        """
+        self.fit_transform(X, y, sample_weight, **if_given(groups))
+        return self
+
+    def fit_transform(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None
+    ) -> np.ndarray:
+        """Fit, and give the training rows' out-of-fold vectors.
+
+        These are safe to train another model on. ``fit(X, y).transform(X)`` is not, because its
+        trees have seen the rows' labels.
+
+        Parameters
+        ----------
+        X, y, sample_weight, groups
+            As in :meth:`fit`.
+
+        Returns
+        -------
+        ndarray of shape (rows, forests * classes)
+        """
+        start_fit(self)
+        numbers = self._read_columns(X, sample_weight)
+        n_categories = self._schema.n_categories()
+        return self._fit_encoded((X, y, groups), numbers, sample_weight, n_categories)
+
+    def _read_columns(self, X: Any, sample_weight: Any) -> np.ndarray:
+        schema, numbers = Schema.learn(self, X, sample_weight)
+        self._schema = for_splits(schema, self._all_splits())
+        return numbers
+
+    def _fit_encoded(
+        self,
+        given: tuple[Any, Any, Any],
+        X: np.ndarray,
+        sample_weight: Any,
+        n_categories: np.ndarray,
+        copies: np.ndarray | None = None,
+        X_target: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """Fit on a matrix from ``self._schema``. `plan_folds` and `Rows` explain the rest."""
+        sample_weight = check_weights(sample_weight, len(X))
+        y, weight, n_classes = self._read_targets(given[1], sample_weight)
+        self._check_parameters()
+        counted = weight > 0
+        copies = None if copies is None else copies[counted]
+        folding = plan_folds(self._cv(), given, X, counted, self.random_state, copies)
+        rows = Rows(
+            X=X if counted.all() else X[counted],
+            y=y[counted],
+            weight=weight[counted],
+            sample_weight=sample_weight[counted],
+            groups=folding.groups,
+            classes=self.classes_ if n_classes else np.empty(0),
+            n_categories=n_categories,
+            X_target=X[:0] if X_target is None else X_target,
+        )
+        # A copy, so that nothing which a weighting notes on itself outlives the fit.
+        weighting = copy(self._weighting())
+        plan = LevelPlan(
+            self._make_forests(), self._is_out_of_bag(), weighting, self._teacher(rows)
+        )
+        rng = make_rng(self.random_state)
+        grown = grow_cascade(plan, self._depth(), rows, folding, rng, self.verbose)
+        self._keep(grown)
+        vectors = np.empty((len(X), *grown.vectors.shape[1:]))
+        vectors[counted] = grown.vectors
+        if not counted.all():
+            vectors[~counted] = run_levels(grown.levels, X[~counted])
+        return vectors.reshape(len(X), -1)
+
+    def _keep(self, grown: GrownCascade) -> None:
+        self.feature_importances_ = grown.importances
+        self.level_scores_ = np.array(grown.scores)
+        self.n_levels_ = len(grown.levels)
+        self._levels = grown.levels
+        members = [member for level in grown.levels for own in level.forests for member in own]
+        gaps = [member.gap for member in members if not member.converged]
+        if gaps and self._expects_convergence():
+            warnings.warn(
+                f"The solver did not converge for {len(gaps)} of {len(members)} forests' weights. "
+                f"Their loss may be up to {max(gaps):.3g} above its minimum: see weight_gaps_. "
+                "Raise max_iter or lam, or make the loss smooth.",
+                ConvergenceWarning,
+                stacklevel=5,
+            )
+
+    def _check_parameters(self) -> None:
+        cv = self._cv()
+        check_folds(cv, ["oob", None])
+        self._depth()
+        weighting = self._weighting()
+        if weighting is None:
+            return
+        if not isinstance(weighting, Weighting):
+            raise ValueError(
+                "weighting must be like TreeWeights(), or an instance of your own subclass of "
+                f"Weighting; got {weighting!r}."
+            )
+        check_choice("rows", weighting.rows, self._rows_on_offer)
+        if cv is None and weighting.rows == "held-out":
+            raise ValueError(
+                'cv=None and as_printed leave no held-out rows. Use folds, or rows="training".'
+            )
+        if self._is_out_of_bag() and weighting.needs_folds:
+            raise ValueError(f'{type(self).__name__} needs folds for these weights, not cv="oob".')
+
+    def _make_forests(self) -> list[Any]:
+        out_of_bag = self._is_out_of_bag()
+        make = self._forest_class
+        if self.forests is None:
+            shared = {"min_samples_leaf": self.min_samples_leaf, "n_jobs": self.n_jobs}
+            random = make(self.n_estimators, CompletelyRandom(), bootstrap=out_of_bag, **shared)
+            greedy = make(self.n_estimators, self.splits, max_features=self.max_features, **shared)
+            return [random, random, greedy, greedy]
+        given = self.forests if isinstance(self.forests, list | tuple) else []
+        if not given or not all(isinstance(forest, make) for forest in given):
+            raise ValueError(
+                f"forests must be a list of dfresearch.{make.__name__}; got {self.forests!r}."
+            )
+        forests = [clone(forest) for forest in given]
+        for forest in forests:
+            forest.n_jobs = self.n_jobs or forest.n_jobs
+            if out_of_bag and not forest.bootstrap:
+                raise ValueError('cv="oob" needs bootstrap=True in every forest.')
+            if predicts_its_own_way(forest) and (out_of_bag or self._weighting() is not None):
+                raise ValueError(
+                    f"{type(forest).__name__} makes its predictions in its own way, but a "
+                    'weighting and cv="oob" read the trees directly. Use folds and no weighting.'
+                )
+        return forests
+
+    @property
+    def weights_(self) -> list[list[list[Any]]]:
+        """What the weighting learned, indexed as ``weights_[level][forest][fold]``.
+
+        Each entry holds the trees' weights, with shape (trees,); without a weighting they are
+        equal. With :class:`SubsetWeights` it is a dict from each cell to its weight.
+        """
+        check_is_fitted(self)
+        return [[[m.weights for m in folds] for folds in level.forests] for level in self._levels]
+
+    @property
+    def weight_gaps_(self) -> np.ndarray:
+        """The solver's gaps, of shape (levels, forests, folds).
+
+        Each bounds how far a convex loss is above its minimum. It is NaN where the weighting
+        used no solver from :mod:`dfresearch.weights`.
+        """
+        check_is_fitted(self)
+        return np.array([[[m.gap for m in own] for own in level.forests] for level in self._levels])
+
+    def _vectors(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        X = self._schema.encode(X)
+        return map_table(lambda part: run_levels(self._levels, part), X, self.n_jobs)
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Give the last level's class vectors, forest after forest.
+
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (rows, features)
+
+        Returns
+        -------
+        ndarray of shape (rows, forests * classes)
+            In regression, one prediction per forest.
+        """
+        vectors = self._vectors(X)
+        return vectors.reshape(len(vectors), -1)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Name the columns of :meth:`transform`; shape (forests * classes,)."""
+        check_is_fitted(self)
+        labels = [f"_{label}" for label in getattr(self, "classes_", [])] or [""]
+        n_forests = len(self._levels[-1].forests)
+        return np.array([f"forest{f}{label}" for f in range(n_forests) for label in labels], object)
+
+
+def levels_of(model: Cascade) -> tuple[Any, list[Level]]:
+    """Give a fitted cascade's schema and levels."""
+    check_is_fitted(model)
+    return model._schema, model._levels
+
+
+# The plain deep forest (gcForest), for classes and for numbers.
+
+
+class CascadeClassifier(Classifier, Cascade):
+    """The base of every cascade that predicts classes."""
+
+    _forest_class = ForestClassifier
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Average the last level's class vectors.
+
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (rows, features)
+
+        Returns
+        -------
+        ndarray of shape (rows, classes)
+            Columns follow ``classes_``.
+        """
+        return self._vectors(X).mean(axis=1)
+
+
+class FromTheSlides(CascadeClassifier):
+    """A variant whose ``as_printed`` follows the slides, which have no folds."""
+
+    as_printed: bool
+
+    def _cv(self) -> Any:
+        return None if check_flag("as_printed", self.as_printed) else self.cv
+
+    def _rows(self) -> str:
+        return "training" if self._cv() is None else "held-out"
+
+    def _step(self) -> str:
+        return "slide" if self.as_printed else "projected"
+
+    def _expects_convergence(self) -> bool:
+        return not self.as_printed  # The slides' solver is slow to finish, and that is the method.
+
+
+class DeepForestClassifier(CascadeClassifier):
+    """A cascade of forests (gcForest).
+
+    Each level reads the original features and the class vectors of the level before it.
+
+    Parameters
+    ----------
+    n_estimators : int, default=100
+        Trees in each forest, in each fold. A level has two completely random forests and two
+        with ``splits``.
+    splits : a kind of split from :mod:`dfresearch.splits`, optional
+        ``None`` is ``Axis()``. Patch and graph splits draw class vectors as single features.
+    forests : list of unfitted ForestClassifier, optional
+        The forests of a level, in place of the four above. The cascade seeds them. A subclass's
+        own ``fit`` and ``predict_proba`` are called on each fold, with unnamed columns.
+    weighting : Weighting, optional
+        How a forest's votes become its class vector. By default, their mean.
+    cv : int, splitter, "oob" or None, default=3
+        Where a training row's class vector comes from. With folds: from a forest grown on the
+        other folds, and a new row gets the mean of the folds' forests. A number of folds keeps
+        each group, or each row and its copies, together. Any scikit-learn splitter serves, or a
+        list of (train, test) positions. A row that it never tests is not scored and gets the
+        class shares; if it never trains on some, as ``TimeSeriesSplit`` does not, a last fold
+        trains on all. ``"oob"`` grows each forest once and asks the trees that did not draw the
+        row. That is faster, but copies of a row leak their labels, so it warns of them. ``None``
+        asks trees that saw the row, which always leaks; it is there for comparison with
+        published methods.
+    validation_fraction : float, optional
+        Choose the depth on this share of the rows, held out from the whole cascade, then refit
+        on all rows. By default the depth is chosen on the training rows' vectors, at half the
+        cost and with a slight bias.
+    max_levels : int, default=20
+        The most levels to grow.
+    patience : int or None, default=1
+        Stop when this many levels in a row fail to beat the best, and drop them. ``None`` grows
+        and keeps exactly ``max_levels``.
+    max_features, min_samples_leaf
+        For the four default forests, as in :class:`ForestClassifier`.
+    class_weight, n_jobs, random_state, verbose
+        As in :class:`ForestClassifier`.
+    scoring : str or scorer, optional
+        What chooses the depth, as in scikit-learn's ``cross_val_score``. By default, accuracy. If
+        one class is rare, try ``"roc_auc"`` or ``"neg_brier_score"``.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (classes,)
+    n_levels_ : int
+        The number of levels kept.
+    level_scores_ : ndarray of shape (levels grown,)
+        The scores on which the depth was chosen.
+    feature_importances_ : ndarray of shape (features,)
+        Shares of the last level's Gini gain, in the order of ``feature_names_in_``. The gain of
+        a class vector is passed back to the original columns that its forest used.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> deep = DeepForestClassifier(n_estimators=10, random_state=0).fit(X, y)
+    >>> deep.transform(X).shape  # 3 classes times 4 forests
+    (150, 12)
+    """
+
+    weighting: Weighting | None
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        splits: Splits | None = None,
+        *,
+        forests: Sequence[ForestClassifier] | None = None,
+        weighting: Weighting | None = None,
+        cv: Any = 3,
+        validation_fraction: float | None = None,
+        max_levels: int = 20,
+        patience: int | None = 1,
+        max_features: int | float | str | None = "sqrt",
+        min_samples_leaf: int = 1,
+        class_weight: Any = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+        scoring: Any = None,
+    ) -> None:
+        store_parameters(self, locals())
+
+    def _weighting(self) -> Weighting | None:
+        return self.weighting
+
+
+class DeepForestRegressor(Regressor, Cascade):
+    """A cascade of regression forests, each of which appends its prediction.
+
+    Parameters
+    ----------
+    n_estimators, splits, cv, validation_fraction, max_levels, patience, min_samples_leaf
+        As in :class:`DeepForestClassifier`.
+    forests : list of unfitted ForestRegressor, optional
+        The forests of a level, in place of the default four.
+    max_features, n_jobs, random_state, verbose
+        As in :class:`ForestRegressor`.
+    scoring : str or scorer, optional
+        What chooses the depth, as in scikit-learn's ``cross_val_score``. By default, R².
+    weighting : Weighting, optional
+        How the trees' predictions become the forest's: :class:`TreeWeights`, with any loss,
+        :class:`LeafWeights`, or your own. Votes have shape (rows, 1, trees).
+
+    Attributes
+    ----------
+    n_levels_, level_scores_, feature_importances_
+        As in :class:`DeepForestClassifier`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_friedman1
+    >>> X, y = make_friedman1(random_state=0)
+    >>> DeepForestRegressor(n_estimators=10, random_state=0).fit(X, y).transform(X).shape
+    (100, 4)
+    """
+
+    _forest_class = ForestRegressor
+    weighting: Weighting | None
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        splits: Splits | None = None,
+        *,
+        forests: Sequence[ForestRegressor] | None = None,
+        cv: Any = 3,
+        validation_fraction: float | None = None,
+        max_levels: int = 20,
+        patience: int | None = 1,
+        max_features: int | float | str | None = 1.0,
+        min_samples_leaf: int = 1,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+        scoring: Any = None,
+        weighting: Weighting | None = None,
+    ) -> None:
+        store_parameters(self, locals())
+
+    def _weighting(self) -> Weighting | None:
+        return self.weighting
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Average the last level's predictions.
+
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (rows, features)
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+        """
+        return self._vectors(X).mean(axis=1)[:, 0]
+
+
+def cascade_around(
+    forest: ForestClassifier, weighting: Weighting, X: Any, y: Any, sample_weight: Any
+) -> DeepForestClassifier:
+    """Give a cascade whose one level is a fitted forest, with what the weighting learns for it."""
+    if predicts_its_own_way(forest):
+        raise ValueError(f"{type(forest).__name__} makes its predictions in its own way.")
+    inside = fitted(forest)
+    X = inside.schema.encode(X)
+    labels, y = check_labels(y, len(X))
+    if unknown := [label for label in labels.tolist() if label not in forest.classes_.tolist()]:
+        raise ValueError(f"y has labels {unknown[:10]} that the forest does not know.")
+    y = np.searchsorted(forest.classes_, labels)[y]
+    weight = check_weights(sample_weight, len(y))
+    weight = weigh_classes(forest.class_weight, forest.classes_, y, weight)
+    counted = weight > 0
+    lesson = Lesson(
+        collect_votes(inside.trees, X[counted]), y[counted], weight[counted], make_rng(0)
+    )
+    member = teach(weighting, Member(inside.trees), lesson)
+    vectors = member.read(lesson.votes)
+    score = score_outputs(vectors, y[counted], weight[counted], labels=True)
+
+    model = DeepForestClassifier(
+        forests=[clone(forest)],
+        weighting=weighting,
+        cv=None,
+        max_levels=1,
+        n_jobs=forest.n_jobs,
+        random_state=forest.random_state,
+    )
+    model._schema = inside.schema.noted_on(model)
+    model.classes_ = forest.classes_
+    importances = forest.feature_importances_
+    model._keep(GrownCascade([Level([[member]])], vectors[:, None], importances, [score]))
+    return model

@@ -1,0 +1,383 @@
+"""Multi-grained scanning: forests that slide over a sequence or an image."""
+
+from collections.abc import Callable, Sequence
+from copy import copy
+from dataclasses import dataclass, replace
+from functools import partial
+from math import prod
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import TransformerMixin, clone
+from sklearn.utils.random import sample_without_replacement
+from sklearn.utils.validation import check_is_fitted
+
+from ..base import (
+    Estimator,
+    ProgressBar,
+    as_tuple,
+    check_count,
+    check_labels,
+    check_memory,
+    check_weights,
+    make_rng,
+    start_fit,
+    store_parameters,
+)
+from ..folds import Folds, check_folds, plan_folds
+from ..forest import Recipe, Sample, check_n_trees
+from ..preprocessing.images import Layout, read_layout, slide, with_shape
+from ..splits import Axis, CompletelyRandom, Patch, Splits, takes_nan
+from ..table import Schema
+from ..threads import run_in_threads
+from ..trees.columns import to_columns
+from ..trees.storage import Trees
+from .cascade import Level, Member
+
+ALL_FOLDS = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Grain:
+    """One window size, and the forests that read it."""
+
+    layout: Layout
+    size: tuple[int, ...]
+    stride: tuple[int, ...]
+    pool: tuple[int, ...]
+    level: Level
+
+    @property
+    def positions(self) -> tuple[int, ...]:
+        axes = zip(self.layout.sides, self.size, self.stride, strict=True)
+        return tuple((side - size) // stride + 1 for side, size, stride in axes)
+
+    @property
+    def cells(self) -> tuple[int, ...]:
+        return tuple(-(-n // pool) for n, pool in zip(self.positions, self.pool, strict=True))
+
+    def windows(self, X: np.ndarray) -> np.ndarray:
+        """View X as (rows, *positions, *window), where a window has the axes of a row."""
+        view, n = slide(self.layout.unflatten(X), self.size, self.stride), len(self.size)
+        if self.layout.channel_axis is None:
+            return view.squeeze(n + 1)
+        return np.moveaxis(view, n + 1, n + 1 + self.layout.channel_axis)
+
+    def scan(self, X: np.ndarray, fold: int) -> np.ndarray:
+        """Give pooled vectors of shape (rows, features), from one fold's forests or all."""
+        level = self.level if fold == ALL_FOLDS else Level([[f[fold]] for f in self.level.forests])
+        windows = np.ascontiguousarray(self.windows(X)).reshape(len(X) * prod(self.positions), -1)
+        maps = level.vectors(windows).reshape(len(X), *self.positions, -1)
+        for axis, (n, pool) in enumerate(zip(self.positions, self.pool, strict=True), 1):
+            starts = np.arange(0, n, pool)
+            counts = np.diff(starts, append=n).reshape(-1, *[1] * (maps.ndim - axis - 1))
+            maps = np.add.reduceat(maps, starts, axis) / counts
+        return maps.reshape(len(X), -1)
+
+
+class MultiGrainedScanner(TransformerMixin, Estimator):
+    """Describe a sequence or an image by the class vectors of its windows, as gcForest does.
+
+    Every window inherits the label of its row. For each window size, a completely random forest
+    and one with ``splits`` learn those labels. Their class vectors at all positions, averaged
+    over neighbouring positions, are the new features.
+
+    Parameters
+    ----------
+    shape : tuple of int, optional
+        The shape that a row had before it was flattened in C order, with any number of axes.
+        By default the shape that the rows come in. A flat row is one sequence, with a warning if
+        it looks like an image.
+    windows : list of int or of tuple, optional
+        The window sizes: ``[7, (10, 14)]`` is a square and a rectangle. A window takes all
+        channels, so sizes leave that axis out. By default a third and a half of each side.
+    stride : int or tuple of int, optional
+        The step between windows. The default leaves at most a few hundred positions: it is 2
+        for 28 × 28 images, and 1 for smaller ones.
+    pool : int or tuple of int, default=2
+        Average this many positions along each axis; the last group may be smaller. 1 keeps all.
+    channel_axis : int, None or "auto", default="auto"
+        The axis of ``shape`` along which windows do not slide. ``"auto"`` looks at shapes with
+        three axes, and takes the last, or else the first, if it has at most four entries. If the
+        rows come with two axes and no ``shape`` is set, they are a series, with channels on the
+        shorter axis, if that is at most a quarter of the longer, or under half and under 8.
+    n_estimators : int, default=20
+        Trees in each forest, in each fold.
+    splits : a kind of split from :mod:`dfresearch.splits`, optional
+        ``None`` is ``Axis()``. The ``shape`` of a ``Patch`` is replaced by that of each window.
+    min_samples_leaf : int, default=5
+        The least number of windows in a leaf.
+    max_windows : int or None, default=50000
+        A forest grows on a sample of this many windows; ``None`` takes all.
+    cv : int or splitter, default=3
+        Folds, each of whole rows, as in :class:`DeepForestClassifier`. A training row is scanned
+        by the forests that saw none of its windows, and a new row by all.
+    n_jobs, random_state, verbose
+        As in :class:`ForestClassifier`.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (classes,)
+    shape_ : tuple of int
+        The shape that was given or assumed.
+    channel_axis_ : int or None
+        The axis of ``shape_`` that was taken for channels.
+    map_shapes_ : list of tuple
+        For each window size, the shape (cells along each axis..., 2 forests, classes) of its
+        block of the output.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> X, y = load_digits(return_X_y=True)
+    >>> scanner = MultiGrainedScanner((8, 8), windows=[5], n_estimators=5, random_state=0)
+    >>> scanner.fit_transform(X[:100], y[:100]).shape
+    (100, 80)
+    >>> scanner.map_shapes_
+    [(2, 2, 2, 10)]
+    """
+
+    _learned = ("classes_", "map_shapes_", "_grains")
+    _schema: Schema
+
+    def __init__(
+        self,
+        shape: Sequence[int] | None = None,
+        windows: Sequence[int | Sequence[int]] | None = None,
+        *,
+        stride: int | Sequence[int] | None = None,
+        pool: int | Sequence[int] = 2,
+        channel_axis: int | str | None = "auto",
+        n_estimators: int = 20,
+        splits: Splits | None = None,
+        min_samples_leaf: int = 5,
+        max_windows: int | None = 50_000,
+        cv: Any = 3,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        store_parameters(self, locals())
+
+    def _stand_ins(self) -> dict[str, Any]:
+        return {"splits": Axis()}
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = takes_nan(self.splits)
+        tags.target_tags.required = True
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "map_shapes_")
+
+    @property
+    def channel_axis_(self) -> int | None:
+        return self._grains[0].layout.channel_axis
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Grow the forests on a sample of the windows.
+
+        Parameters
+        ----------
+        X : array-like of shape (rows, features) or (rows, ...)
+        y : array-like of shape (rows,)
+        sample_weight : array-like of shape (rows,), optional
+            Windows inherit their row's weight. A row of weight zero has no effect.
+        groups : array-like of shape (rows,), optional
+            As in :meth:`DeepForestClassifier.fit`.
+
+        Returns
+        -------
+        self
+        """
+        self._fit(X, y, sample_weight, groups)
+        return self
+
+    def fit_transform(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None
+    ) -> np.ndarray:
+        """Fit, and give the training rows' out-of-fold features. A ``Pipeline`` calls this.
+
+        ``fit(X, y).transform(X)`` differs, and leaks the labels to whatever is trained on it.
+
+        Parameters
+        ----------
+        X, y, sample_weight, groups
+            As in :meth:`fit`.
+
+        Returns
+        -------
+        ndarray of shape (rows, new features)
+        """
+        X, y, weight, folds = self._fit(X, y, sample_weight, groups)
+        kept = np.flatnonzero(weight)
+        readers = {fold: kept[held] for fold, held in enumerate(folds.held)}
+        features = self._scan(X, readers | {ALL_FOLDS: np.flatnonzero(weight == 0)})
+        first = kept[folds.taught[0]]
+        totals = np.bincount(y[first], weight[first], len(self.classes_))
+        untested = kept[folds.count_tests() == 0]
+        features[untested] = np.resize(totals / totals.sum(), features.shape[1])
+        return features
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Scan new rows, a few at a time.
+
+        Parameters
+        ----------
+        X : array-like of shape (rows, features) or (rows, ...)
+
+        Returns
+        -------
+        ndarray of shape (rows, new features)
+            In float32: one flattened block for each entry of ``map_shapes_``.
+        """
+        check_is_fitted(self)
+        X = self._schema.encode(X)
+        return self._scan(X, {ALL_FOLDS: np.arange(len(X))})
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Name the columns of :meth:`transform`; shape (new features,)."""
+        check_is_fitted(self)
+        names = [
+            f"window{w}_at{'x'.join(map(str, cell))}_forest{forest}_{self.classes_[c]}"
+            for w, shape in enumerate(self.map_shapes_)
+            for *cell, forest, c in np.ndindex(shape)
+        ]
+        return np.array(names, object)
+
+    def _read_layout(self, X: np.ndarray) -> Layout:
+        """Find the rows' axes, and have new rows checked as these are."""
+        if self._schema.categories:
+            raise ValueError("Windows slide over numbers, but X has text or categorical columns.")
+        layout = read_layout(self.shape, self.channel_axis, self._schema, X, X.shape[1:])
+        schema = with_shape(self._schema, layout.shape)
+        self._schema = replace(schema, takes_nan=takes_nan(self.splits))
+        self._schema.encode(X)  # The sample of windows might miss a gap that the splits refuse.
+        self.shape_ = layout.shape
+        return layout
+
+    def _check_room(self, plan: list[Grain], n_rows: int) -> None:
+        n_classes = len(self.classes_)
+        n_bytes = 4 * n_rows * 2 * n_classes * sum(prod(grain.cells) for grain in plan)
+        check_room_for_classes(n_classes, n_rows, n_bytes, "Raise stride or pool.")
+
+    def _plan(self, layout: Layout) -> list[Grain]:
+        sides, windows, stride = layout.sides, self.windows, self.stride
+        if windows is None:
+            windows = sorted({tuple(max(1, side // k) for side in sides) for k in (3, 2)})
+        if stride is None:
+            stride = max(1, int((prod(sides) / 196) ** (1 / len(sides)) + 1e-9))
+        if not as_tuple(windows):
+            raise ValueError("windows must hold at least one size.")
+        steps = layout.counts("stride", stride), layout.counts("pool", self.pool)
+        return [Grain(layout, layout.window(w), *steps, Level([])) for w in as_tuple(windows)]
+
+    def _fit(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, Folds]:
+        """Give the encoded rows, labels and weights, and the folds of those of positive weight."""
+        start_fit(self)
+        check_folds(self.cv)
+        given = (X, y, groups)
+        self._schema, X = Schema.learn(self, X, sample_weight)
+        self.classes_, y = check_labels(y, len(X))
+        weight, rng = check_weights(sample_weight, len(X)), make_rng(self.random_state)
+        kept, plan = np.flatnonzero(weight), self._plan(self._read_layout(X))
+        self._check_room(plan, len(X))
+        folding = plan_folds(self.cv, given, X, weight > 0, self.random_state)
+        folds = folding.folds(y[kept], rng).teaching_all()
+        teachers = [kept[taught] for taught in folds.taught]
+        total = 2 * check_n_trees(self.n_estimators) * len(teachers) * len(plan)
+        self._grains = []
+        with ProgressBar(total=total, unit="tree", disable=not self.verbose) as bar:
+            for grain in plan:
+                pairs = [self._grow(grain, X, y, weight, t, rng, bar.update) for t in teachers]
+                level = Level([list(members) for members in zip(*pairs, strict=True)])
+                self._grains.append(replace(grain, level=level))
+        self.map_shapes_ = [(*grain.cells, 2, len(self.classes_)) for grain in plan]
+        return X, y, weight, folds
+
+    def _grow(
+        self,
+        grain: Grain,
+        X: np.ndarray,
+        y: np.ndarray,
+        weight: np.ndarray,
+        rows: np.ndarray,
+        rng: np.random.RandomState,
+        progress: Callable[[int], object],
+    ) -> list[Member]:
+        """Grow the two forests on a sample of the windows of ``rows``."""
+        n = len(rows) * prod(grain.positions)
+        most = n if self.max_windows is None else check_count("max_windows", self.max_windows)
+        drawn = np.sort(sample_without_replacement(n, min(n, most), random_state=rng))
+        row, *position = np.unravel_index(drawn, (len(rows), *grain.positions))
+        windows = grain.windows(X)[(rows[row], *position)]
+        splits = self.splits
+        if isinstance(splits, Patch):
+            splits = clone(splits).set_params(shape=windows.shape[1:])
+        windows = windows.reshape(len(drawn), -1)
+        columns = to_columns(windows, np.zeros(windows.shape[1], np.int64))
+        sample = Sample(columns, y[rows[row]], weight[rows[row]], len(self.classes_))
+        shared = Recipe(
+            self.n_estimators, min_samples_leaf=self.min_samples_leaf, n_jobs=self.n_jobs
+        )
+        random = replace(shared, splits=CompletelyRandom())
+        greedy = replace(shared, splits=splits, bootstrap=True)
+        return [Member(recipe.grow(sample, rng, progress).trees) for recipe in (random, greedy)]
+
+    def _scan(self, X: np.ndarray, readers: dict[int, np.ndarray]) -> np.ndarray:
+        """Have each fold scan its rows, and average where a row has several."""
+        width = sum(map(prod, self.map_shapes_))
+        what = f"{width:,} features for each of {len(X):,} rows"
+        check_memory(4 * len(X) * width, what, "Transform fewer rows at a time.")
+        n_scans = np.bincount(np.concatenate(list(readers.values())), minlength=len(X))
+        out = np.zeros((len(X), width), np.float32)
+        # A batch's windows, leaves and vectors take some tens of megabytes.
+        per_window = self.n_estimators + 4 * len(self.classes_)
+        cost = max(prod(g.positions) * (prod(g.size) + per_window) for g in self._grains)
+        step = max(1, 2**22 // cost)
+
+        def scan(fold: int, rows: np.ndarray) -> int:
+            maps = np.hstack([grain.scan(X[rows], fold) for grain in self._grains])
+            out[rows] += maps / n_scans[rows, None]
+            return len(rows)
+
+        with ProgressBar(total=n_scans.sum(), unit="row", disable=not self.verbose) as bar:
+            for fold, rows in readers.items():
+                batches = [rows[i : i + step] for i in range(0, len(rows), step)]
+                for n_rows in run_in_threads(partial(scan, fold), batches, self.n_jobs):
+                    bar.update(n_rows)
+        return out
+
+
+def with_trees(
+    scanner: MultiGrainedScanner, change: Callable[[Trees], Trees]
+) -> MultiGrainedScanner:
+    """Give a copy of a fitted scanner, all of whose trees went through ``change``."""
+    check_is_fitted(scanner)
+    changed = copy(scanner)
+    changed._grains = []
+    for grain in scanner._grains:
+        forests = [[Member(change(member.trees)) for member in own] for own in grain.level.forests]
+        changed._grains.append(replace(grain, level=Level(forests)))
+    return changed
+
+
+# Refusing, before any work, a fit whose arrays grow too large with the number of classes.
+
+MANY_CLASSES = 1000
+MOST_BYTES = 2**31  # With many classes, filling more than this takes hours, on any machine.
+
+
+def check_room_for_classes(n_classes: int, n_rows: int, n_bytes: float, advice: str) -> None:
+    what = f"{n_classes:,} classes on {n_rows:,} rows"
+    advice = f"{advice} If y is a quantity, use a regressor."
+    if n_classes > MANY_CLASSES and n_bytes > MOST_BYTES:
+        raise MemoryError(
+            f"{what} would need about {n_bytes / 2**30:.3g} GiB of memory. With over "
+            f"{MANY_CLASSES:,} classes, the limit is {MOST_BYTES / 2**30:g} GiB. {advice}"
+        )
+    check_memory(n_bytes, what, advice)

@@ -1,0 +1,350 @@
+"""The Siamese deep forest (SDF): a cascade that tells similar pairs from dissimilar ones."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from ..base import (
+    Targets,
+    check_choice,
+    check_count,
+    check_flag,
+    check_memory,
+    check_number,
+    check_weights,
+    start_fit,
+    store_parameters,
+    weigh_classes,
+)
+from ..forest import ForestClassifier, check_n_trees
+from ..preprocessing.pairs import (
+    Described,
+    ObjectReader,
+    PairFeatures,
+    check_dissimilar,
+    fitted_columns,
+    identify,
+    unpair,
+)
+from ..splits import Splits, takes_nan
+from ..table import NO_NAN, as_pandas
+from ..threads import map_rows
+from .cascade import Level, run_levels
+from .discriminative import SiameseWeights
+from .gcforest import FromTheSlides
+from .weighting import Weighting
+
+# Comparing each of some objects with each object of a gallery, a tile of pairs at a time.
+
+TILE = 256  # Objects along each side. Each is described once for the tile, not once for each pair.
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """A fitted Siamese forest's parts, and the objects to compare, as rows of numbers."""
+
+    columns: Any  # It has the `describe` and `compare` of `PairColumns`.
+    levels: list[Level]
+    queries: np.ndarray
+    gallery: np.ndarray
+    n_jobs: int | None
+
+    def distances(self) -> np.ndarray:
+        """Give (queries, gallery) probabilities of being dissimilar."""
+        shape = len(self.queries), len(self.gallery)
+        what = f"The distances of {shape[0]:,} objects to {shape[1]:,}"
+        check_memory(8 * shape[0] * shape[1], what, "kneighbors keeps only the nearest.")
+        distances = np.empty(shape)
+        for rows, columns, tile in self._tiles():
+            distances[np.ix_(rows, columns)] = tile
+        return distances
+
+    def nearest(self, k: Any, skip_itself: bool) -> tuple[np.ndarray, np.ndarray]:
+        """Give the (queries, k) least distances, and where in the gallery they are."""
+        k = check_count("n_neighbors", k, 1, len(self.gallery) - skip_itself)
+        shape = len(self.queries), k
+        what = f"{k:,} neighbours for each of {shape[0]:,} objects"
+        check_memory(16 * shape[0] * k, what, "Lower n_neighbors.")
+        distances, positions = np.full(shape, np.inf), np.zeros(shape, np.intp)
+        for rows, columns, tile in self._tiles():
+            if skip_itself:
+                tile[rows[:, None] == columns] = np.inf
+            rivals = np.hstack([distances[rows], tile])
+            places = np.hstack([positions[rows], np.broadcast_to(columns, tile.shape)])
+            best = np.argsort(rivals, axis=1, kind="stable")[:, :k]
+            distances[rows] = np.take_along_axis(rivals, best, axis=1)
+            positions[rows] = np.take_along_axis(places, best, axis=1)
+        return distances, positions
+
+    def _tiles(self) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        for rows in _blocks(len(self.queries)):
+            left = self.columns.describe(self.queries[rows])
+            for columns in _blocks(len(self.gallery)):
+                right = self.columns.describe(self.gallery[columns])
+                yield rows, columns, self._tile(left, right)
+
+    def _tile(self, left: Any, right: Any) -> np.ndarray:
+        i, j = np.indices((len(left), len(right))).reshape(2, -1)
+
+        def dissimilarity(some: slice) -> np.ndarray:
+            rows = self.columns.compare(left[i[some]], right[j[some]])
+            return run_levels(self.levels, rows).mean(axis=1)[:, 1]
+
+        return map_rows(dissimilarity, len(i), self.n_jobs).reshape(len(left), len(right))
+
+
+def _blocks(n: int) -> list[np.ndarray]:
+    return np.split(np.arange(n), range(TILE, n, TILE))
+
+
+@dataclass(frozen=True, eq=False)
+class PairSchema:
+    """Stands in for a cascade's `Schema`, so that prediction and packing accept pairs."""
+
+    features: PairFeatures
+    takes_nan: bool = True
+
+    @property
+    def reader(self) -> ObjectReader:
+        return fitted_columns(self.features).reader
+
+    def encode(self, pairs: Any) -> np.ndarray:
+        return self._checked(self.features.transform(pairs))
+
+    def describe(self, X: np.ndarray) -> Described:
+        return fitted_columns(self.features).describe(X)
+
+    def compare(self, a: Described, b: Described) -> np.ndarray:
+        return self._checked(fitted_columns(self.features).compare(a, b))
+
+    def _checked(self, rows: np.ndarray) -> np.ndarray:
+        if not self.takes_nan and np.isnan(rows).any():
+            raise ValueError(NO_NAN)
+        return np.ascontiguousarray(rows)
+
+
+class SiameseDeepForest(FromTheSlides):
+    """Utkin's Siamese deep forest (SDF), which learns whether two objects are alike.
+
+    Wherever other cascades take ``X``, this one takes pairs of shape (pairs, 2, features), such
+    as those from :func:`draw_pairs`. Class 1 means dissimilar, so ``predict_proba(pairs)[:, 1]``
+    is a dissimilarity between 0 and 1. It need not obey the triangle inequality.
+    :meth:`pairwise_distances` and :meth:`kneighbors` take single objects, and search a gallery.
+    What is learned suits the classes that the pairs came from. For others, compare it with a plain
+    distance, which may be better.
+
+    Parameters
+    ----------
+    n_estimators
+        As in :class:`DeepForestClassifier`.
+    splits
+        As in :class:`DeepForestClassifier`. The splits see the columns that ``features`` makes.
+    features : {"learned", "order-free", "concatenated"}, default="learned"
+        What the trees see of a pair, as in :class:`~dfresearch.preprocessing.PairFeatures`.
+    shape : (height, width), with channels last or first, optional
+        Says that flat objects are images, which ``"learned"`` then compares by their edges.
+        Objects that come unflattened need none.
+    margin : float, default=1.0
+        The lead that the weights seek for the right answer's probability over the wrong one's.
+    lam, within
+        As in :class:`TreeWeights`. ``within=Contaminated(0)`` keeps the weights equal.
+    as_printed : bool, default=False
+        Follow the slides: concatenated pairs, no margin, and no held-out pairs, as in
+        :class:`ImprovedDeepForest`. ``features``, ``margin`` and ``cv`` are ignored.
+    forests, validation_fraction, max_levels, patience, scoring, max_features, min_samples_leaf
+        As in :class:`DeepForestClassifier`.
+    cv
+        As in :class:`DeepForestClassifier`. Repeats of a pair stay in one fold, but different
+        pairs that share an object may not, and the learned features draw on all pairs. So
+        ``level_scores_`` is no substitute for a test on pairs of new objects.
+    class_weight, n_jobs, random_state, verbose
+        As in :class:`ForestClassifier`.
+    weighting : Weighting, optional
+        Another way to combine the votes, in place of the weights that ``margin``, ``lam`` and
+        ``within`` describe.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (2,)
+        Always 0 and 1.
+    shape_ : tuple of int or None
+        The shape that was given, or that the objects came in.
+    n_levels_, level_scores_
+        As in :class:`DeepForestClassifier`.
+    feature_importances_ : ndarray of shape (columns,)
+        For the columns that the trees see, in the order that ``PairFeatures`` gives them.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from dfresearch import draw_pairs
+    >>> X, y = load_iris(return_X_y=True)
+    >>> pairs, dissimilar = draw_pairs(X[1::2], y[1::2], 200, random_state=0)
+    >>> sdf = SiameseDeepForest(n_estimators=10, random_state=0).fit(pairs, dissimilar)
+    >>> sdf.predict([[X[0], X[2]], [X[0], X[100]]])
+    array([0, 1])
+    >>> distances, nearest = sdf.kneighbors(X[[0, 100]], X[1::2], n_neighbors=1)
+    >>> y[1::2][nearest]
+    array([[0],
+           [2]])
+    """
+
+    features: str
+    shape: Sequence[int] | None
+    margin: float
+    lam: float | str
+    within: Any
+    weighting: Weighting | None
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        splits: Splits | None = None,
+        *,
+        features: str = "learned",
+        shape: Sequence[int] | None = None,
+        margin: float = 1.0,
+        lam: float | str = "auto",
+        within: Any = None,
+        as_printed: bool = False,
+        forests: Sequence[ForestClassifier] | None = None,
+        cv: Any = 3,
+        validation_fraction: float | None = None,
+        max_levels: int = 20,
+        patience: int | None = 1,
+        max_features: int | float | str | None = "sqrt",
+        min_samples_leaf: int = 1,
+        class_weight: Any = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+        weighting: Weighting | None = None,
+        scoring: Any = None,
+    ) -> None:
+        store_parameters(self, locals())
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
+        tags.classifier_tags.multi_class = False
+        return tags
+
+    def _weighting(self) -> Weighting:
+        if self.weighting is not None:
+            return self.weighting
+        margin = 0.0 if self.as_printed else check_number("margin", self.margin)
+        return SiameseWeights(margin, self.lam, self.within, self._step(), self._rows())
+
+    def _read_targets(self, y: Any, weight: np.ndarray) -> Targets:
+        self.classes_ = np.arange(2)
+        y = check_dissimilar(y, len(weight))
+        return y, weigh_classes(self.class_weight, self.classes_, y, weight), 2
+
+    def fit(
+        self, pairs: Any, dissimilar: Any, sample_weight: Any = None, *, groups: Any = None
+    ) -> Self:
+        """Learn the pairs' features, then grow levels until they stop helping.
+
+        Parameters
+        ----------
+        pairs : array-like of shape (pairs, 2, features) or (pairs, 2, ...)
+            Numbers or text, with NaN for a missing value.
+        dissimilar : array-like of shape (pairs,)
+            1 for a dissimilar pair and 0 for a similar one.
+        sample_weight : array-like of shape (pairs,), optional
+            A pair of weight zero has no effect.
+        groups : array-like of shape (pairs,), optional
+            Pairs of one group stay in one fold. By default each pair stays with its repeats.
+
+        Returns
+        -------
+        self
+        """
+        return super().fit(pairs, dissimilar, sample_weight, groups=groups)
+
+    def fit_transform(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None
+    ) -> np.ndarray:
+        """Fit on pairs ``X``, and give their out-of-fold vectors; shape (pairs, forests * 2)."""
+        start_fit(self)
+        check_choice("features", self.features, ["learned", "order-free", "concatenated"])
+        self._check_parameters()
+        check_n_trees(self.n_estimators)
+        n_pairs = len(unpair(X)) // 2
+        dissimilar, weight, _ = self._read_targets(y, check_weights(sample_weight, n_pairs))
+        kind = "concatenated" if self.as_printed else self.features
+        features = PairFeatures(kind, shape=self.shape, random_state=self.random_state)
+        rows = features.set_output(transform="default").fit_transform(X, dissimilar, weight)
+        self._schema = PairSchema(features, all(map(takes_nan, self._all_splits())))
+        self._schema.reader.schema.noted_on(self)
+        self.shape_ = features.shape_
+        repeats = np.zeros(n_pairs, np.int64)
+        repeats[weight > 0] = identify(self._schema.reader.pairs(X)[weight > 0])[1]
+        n_categories = np.zeros(rows.shape[1], np.int64)
+        return self._fit_encoded((X, y, groups), rows, sample_weight, n_categories, repeats)
+
+    def pairwise_distances(self, X: Any, gallery: Any = None) -> np.ndarray:
+        """Give the probability that each object is unlike each object of a gallery.
+
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (objects, features), or of shape (objects, ...)
+            Single objects, not pairs.
+        gallery : like ``X``, optional
+            By default ``X`` itself. An object's distance to itself is small, but need not be 0.
+
+        Returns
+        -------
+        ndarray of shape (objects, gallery objects)
+            Entry (i, j) is ``predict_proba([[X[i], gallery[j]]])[0, 1]``.
+        """
+        return self._search(X, gallery).distances()
+
+    def kneighbors(
+        self, X: Any, gallery: Any = None, n_neighbors: int = 5, *, return_distance: bool = True
+    ) -> Any:
+        """Find the objects of a gallery that are most like each object.
+
+        Every pair is predicted, so time grows with the product of the two counts. Memory does not.
+
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (objects, features), or of shape (objects, ...)
+            Single objects, not pairs.
+        gallery : like ``X``, optional
+            By default the *other* objects of ``X``.
+        n_neighbors : int, default=5
+            How many to find for each.
+        return_distance : bool, default=True
+            With False, give only the positions.
+
+        Returns
+        -------
+        distances : ndarray of shape (objects, n_neighbors)
+            As in :meth:`pairwise_distances`, the nearest first. Ties go by position.
+        positions : ndarray of shape (objects, n_neighbors)
+            In the gallery.
+        """
+        check_flag("return_distance", return_distance)
+        distances, positions = self._search(X, gallery).nearest(n_neighbors, gallery is None)
+        return (distances, positions) if return_distance else positions
+
+    def _search(self, X: Any, gallery: Any) -> Search:
+        check_is_fitted(self)
+        if np.isscalar(gallery):
+            raise ValueError(f"gallery must hold objects; got {gallery!r}. Is it n_neighbors?")
+        X, gallery = as_pandas(X), as_pandas(gallery)
+        # Pairs of numbers carry no names, so the model may have none to hold these against.
+        both_named = isinstance(X, pd.DataFrame) and isinstance(gallery, pd.DataFrame)
+        if both_named and list(X.columns) != list(gallery.columns):
+            raise ValueError(
+                f"X has the columns {list(X.columns)[:10]}, but gallery has "
+                f"{list(gallery.columns)[:10]}. They must be the same, in the same order."
+            )
+        queries = self._schema.reader(X)
+        searched = queries if gallery is None else self._schema.reader(gallery)
+        return Search(self._schema, self._levels, queries, searched, self.n_jobs)

@@ -1,0 +1,176 @@
+"""The door for a way to combine a forest's votes, and the checks on what comes in through it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from ..base import to_numbers
+from ..trees.predict import Votes
+from ..trees.storage import Terms
+from ..weights.solvers import Solution
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+# A solver that stops with its gap below this share of the loss is as good as converged.
+NEGLIGIBLE_GAP = 1e-4
+
+
+class Weighting(BaseEstimator):
+    """A way to turn a forest's votes into a class vector: a value for ``weighting=``.
+
+    For one of your own, subclass this and write :meth:`learn`. A cascade calls it for each forest
+    in each fold. It calls it on each half of the held-out rows as well, so that no row's vector
+    comes from a rule that saw its label.
+
+    Attributes
+    ----------
+    rows : {"held-out", "training", "target"}
+        Whose votes :meth:`learn` gets: by default, those of rows that the trees did not see. A
+        subclass may ask for the rows that grew the trees or, in :class:`TransferDeepForest`, for
+        the target's rows.
+    needs_folds : bool
+        Set this to refuse ``cv="oob"``. There each tree has seen some of the rows, and its vote
+        on such a row is replaced by the mean vote of the trees that have not.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from dfresearch import DeepForestClassifier
+    >>> class ByAccuracy(Weighting):
+    ...     def learn(self, votes, y, sample_weight, rng):
+    ...         return sample_weight @ (votes.argmax(axis=1) == y[:, None])
+    >>> deep = DeepForestClassifier(10, weighting=ByAccuracy(), random_state=0)
+    >>> deep.fit(*load_iris(return_X_y=True)).weights_[0][0][0].shape  # level, forest, fold
+    (10,)
+    """
+
+    rows: str = "held-out"
+    needs_folds: bool = False
+
+    def learn(self, votes: Any, y: Any, sample_weight: Any, rng: np.random.RandomState) -> Any:
+        """Learn how to combine one forest's votes.
+
+        Parameters
+        ----------
+        votes : ndarray of shape (rows, classes, trees)
+            Each tree's class probabilities. In regression, its prediction, as the only class.
+        y : ndarray of shape (rows,)
+            Positions in ``classes_``, of which some may not occur. None for target rows. In
+            regression, the targets as floats.
+        sample_weight : ndarray of shape (rows,)
+            Positive, with mean one.
+        rng : numpy.random.RandomState
+            Use no other, and a seed gives the same model.
+
+        Returns
+        -------
+        ndarray of shape (trees,), or a solution, or a function
+            Non-negative weights, which are scaled to sum to one. Or the result of
+            :func:`~dfresearch.weights.frank_wolfe`, whose gap the model then keeps. Or a function
+            from (rows, classes, trees) votes to (rows, classes) non-negative scores, which are
+            scaled likewise, or in regression to predictions. The model holds that function, so it
+            pickles only if that does: a ``functools.partial`` of a named function will, and a
+            lambda will not.
+        """
+        raise NotImplementedError(
+            f"{type(self).__name__} needs a method learn(votes, y, sample_weight, rng)."
+        )
+
+
+def compact(method: Method) -> Method:
+    """Mark a method that also takes `Votes`, which need no memory for each class.
+
+    The mark is on the method, so that a subclass which replaces it gets plain arrays again.
+    """
+    method.takes_compact_votes = True  # type: ignore[attr-defined]
+    return method
+
+
+def as_compact(votes: Any) -> Votes:
+    return votes if isinstance(votes, Votes) else Votes.from_dense(np.asarray(votes))
+
+
+def is_regression(votes: Votes, y: Any) -> bool:
+    return votes.n_outputs == 1 and np.asarray(y).dtype.kind == "f"
+
+
+class Lesson(NamedTuple):
+    """The arguments of `Weighting.learn`."""
+
+    votes: Votes  # Out of bag, a tree abstains on the rows that it saw.
+    y: np.ndarray | None
+    weight: np.ndarray
+    rng: np.random.RandomState
+
+
+class NewLeaves(NamedTuple):
+    """What `learn` may return if it was given `Votes`: other values for the same leaves."""
+
+    values: Terms
+    combine: Callable[[Votes], np.ndarray] | None
+    solution: Solution | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class WeightedMean:
+    """Combine votes with one weight per tree."""
+
+    weights: np.ndarray  # (trees,) on the simplex
+
+    def __call__(self, votes: Votes) -> np.ndarray:
+        vectors = votes.mean(self.weights)
+        unweighted = np.isnan(vectors[:, 0])  # Out of bag, all of a row's trees may weigh zero.
+        if unweighted.any():
+            vectors[unweighted] = votes[unweighted].mean()
+        return vectors
+
+
+@dataclass(frozen=True, eq=False)
+class OwnRule:
+    """Combine votes with a user's function."""
+
+    function: Callable[[np.ndarray], Any]
+    maker: str  # The name of the method that returned it.
+    is_regression: bool = False
+
+    @property
+    def weights(self) -> Any:
+        return getattr(self.function, "weights", None)
+
+    def __call__(self, votes: Votes) -> np.ndarray:
+        vectors = votes.mean()  # For a row whose scores are all zero.
+        for rows in votes.chunks():
+            scores = self._scores(without_abstentions(votes[rows]))
+            totals = 1.0 if self.is_regression else scores.sum(axis=1, keepdims=True)
+            np.divide(scores, totals, out=vectors[rows], where=totals > 0)
+        return vectors
+
+    def _scores(self, votes: np.ndarray) -> np.ndarray:
+        name = f"The function from {self.maker}"
+        wanted = f"{name} must return scores of shape (rows, classes), here {votes.shape[:2]}"
+        scores = to_numbers(self.function(votes), wanted)
+        if self.is_regression and scores.ndim == 1:
+            scores = scores[:, None]
+        if scores.shape != votes.shape[:2]:
+            raise ValueError(f"{wanted}; got shape {scores.shape}.")
+        if not np.isfinite(scores.sum(axis=1)).all():
+            raise ValueError(f"{name} returned NaN or infinity. Votes can be exactly zero.")
+        if (scores < 0).any() and not self.is_regression:
+            raise ValueError(f"{name} returned a negative score, {scores.min():g}.")
+        return scores
+
+
+def is_compact(method: Any) -> bool:
+    return getattr(method, "takes_compact_votes", False)
+
+
+def without_abstentions(votes: Votes) -> np.ndarray:
+    """Give dense votes in which a tree that abstains goes along with the others."""
+    dense = votes.dense()
+    abstains = (votes.leaves < 0).T[:, None, :]
+    if abstains.any():
+        np.copyto(dense, np.nan_to_num(votes.mean())[:, :, None], where=abstains)
+    return dense

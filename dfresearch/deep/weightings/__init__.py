@@ -1,1 +1,0 @@
-"""Our own ways to combine a forest's votes. Each is a `Weighting`."""

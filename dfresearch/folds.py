@@ -1,0 +1,211 @@
+"""Which rows teach a fold's model, and which are held out for it to answer."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from copy import copy
+from dataclasses import dataclass
+from hashlib import blake2b
+from itertools import islice
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.model_selection import check_cv
+
+from .base import check_count, make_rng
+
+MOST_FOLDS = 10**4
+
+
+def deal(strata: np.ndarray, groups: np.ndarray, k: int, rng: np.random.RandomState) -> np.ndarray:
+    """Deal whole groups to k hands, stratum by stratum; give each row's hand."""
+    _, first, group = np.unique(groups, return_index=True, return_inverse=True)
+    order = rng.permutation(len(first))
+    order = order[np.argsort(strata[first][order], kind="stable")]
+    return (np.argsort(order) % k)[group]
+
+
+@dataclass(frozen=True, eq=False)
+class Folds:
+    """A splitter may hold a row out in several folds, or in none."""
+
+    taught: np.ndarray  # (folds, rows) bool
+    held: np.ndarray  # (folds, rows) bool
+
+    def __len__(self) -> int:
+        return len(self.held)
+
+    def __iter__(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        return zip(self.taught, self.held, strict=True)
+
+    def count_tests(self) -> np.ndarray:
+        """Count the folds that hold each row out; shape (rows,)."""
+        return self.held.sum(axis=0)
+
+    def teaching_all(self) -> "Folds":
+        """Add a fold of all rows if some are in no fold's model, as a time series' last are not."""
+        if self.taught.any(axis=0).all():
+            return self
+        everything = np.ones_like(self.taught[0])
+        return Folds(np.vstack([self.taught, everything]), np.vstack([self.held, ~everything]))
+
+    def parts(self, groups: np.ndarray) -> bool:
+        """Tell whether a group has rows on both sides of some fold."""
+        return any(np.isin(groups[held], groups[taught]).any() for taught, held in self)
+
+
+@dataclass(frozen=True, eq=False)
+class Folding:
+    """What ``cv`` and ``groups`` say about the rows of positive weight."""
+
+    cv: int | str | Folds | None  # A splitter has been run, and a number is still to be dealt.
+    groups: np.ndarray  # (rows,) rows of one group are never parted
+
+    def take(self, which: np.ndarray) -> "Folding":
+        if isinstance(self.cv, Folds):
+            raise ValueError(
+                "validation_fraction holds out random rows, which would go against the splitter "
+                "given as cv. Leave it out, or give cv as a number."
+            )
+        return Folding(self.cv, self.groups[which])
+
+    def folds(self, strata: np.ndarray, rng: np.random.RandomState) -> Folds:
+        """Give the folds. Without any, there is one that both teaches and holds all rows."""
+        if isinstance(self.cv, Folds):
+            return self.cv
+        hands = np.zeros(len(strata), int)
+        if isinstance(self.cv, int):
+            hands = deal(strata, self.groups, self.cv, rng)
+        n_folds = check_count("cv", hands.max() + 1, 1, MOST_FOLDS)
+        held = hands == np.arange(n_folds)[:, None]
+        return Folds(held if n_folds == 1 else ~held, held)
+
+
+def check_folds(cv: Any, also: Sequence[str | None] = ()) -> None:
+    """Refuse a ``cv`` that is not a number of folds, a splitter or one of ``also``."""
+    if not (is_splitter(cv) or cv in also):
+        check_count(f"cv, unless {' or '.join(['a splitter', *map(repr, also)])},", cv, 2)
+
+
+def if_given(groups: Any) -> dict[str, Any]:
+    """Give ``groups`` as keywords to pass on. A user's subclass need not know the argument."""
+    return {} if groups is None else {"groups": groups}
+
+
+def is_splitter(cv: Any) -> bool:
+    return not isinstance(cv, str) and (hasattr(cv, "split") or hasattr(cv, "__iter__"))
+
+
+def plan_folds(
+    cv: Any,
+    given: tuple[Any, Any, Any],
+    numbers: np.ndarray,
+    counted: np.ndarray,
+    random_state: Any,
+    copies: np.ndarray | None = None,
+) -> Folding:
+    """Settle the folds of the ``counted`` rows.
+
+    ``given`` is ``(X, y, groups)`` as the user passed them, for a splitter to read. Unless there
+    are groups, the ``copies`` stay together: by default, the rows that are equal in ``numbers``.
+    """
+    has_groups = given[2] is not None
+    if has_groups:
+        groups = _read_groups(given[2], counted)
+    elif copies is None:
+        groups = find_copies(numbers if counted.all() else numbers[counted])
+    else:
+        groups = copies
+
+    if is_splitter(cv):
+        cv = _run_splitter(cv, given, counted, random_state)
+        parted = cv.parts(groups)
+    else:
+        cv = int(cv) if isinstance(cv, Integral) else cv
+        parted = cv == "oob" and len(np.unique(groups)) < len(groups)
+    if parted and has_groups:
+        raise ValueError(
+            "cv lets a model answer for rows of a group that it was taught. With groups, give a "
+            "number of folds or a splitter such as GroupKFold."
+        )
+    if parted:
+        warnings.warn(
+            "X has copies of some rows, and cv lets a model that saw one answer for another. "
+            "That leaks their labels. Give cv as a number, which keeps copies together.",
+            stacklevel=4,
+        )
+    return Folding(cv, groups)
+
+
+def _read_groups(groups: Any, counted: np.ndarray) -> np.ndarray:
+    names = np.asarray(groups, dtype=object)
+    if names.shape not in (counted.shape, (len(counted), 1)):
+        raise ValueError(f"groups has shape {names.shape}, but X has {len(counted)} rows.")
+    # Numbered by first appearance, so that renaming groups cannot change the model.
+    numbers = pd.factorize(names.ravel()[counted])[0]
+    if (numbers < 0).any():
+        raise ValueError("groups has missing values. Give each such row a group of its own.")
+    if not numbers.any():
+        raise ValueError("groups puts all rows in one group, so none can be held out.")
+    return numbers
+
+
+def _run_splitter(
+    cv: Any, given: tuple[Any, Any, Any], counted: np.ndarray, random_state: Any
+) -> Folds:
+    if getattr(cv, "random_state", 0) is None:
+        cv = copy(cv)
+        cv.random_state = make_rng(random_state)
+    taught, held = [], []
+    for train, test in islice(check_cv(cv).split(*given), MOST_FOLDS + 1):
+        taught.append(_mask(train, len(counted))[counted])
+        held.append(_mask(test, len(counted))[counted])
+    check_count("The number of folds that cv gives", len(held), 1, MOST_FOLDS)
+    folds = Folds(np.array(taught), np.array(held))
+    if (folds.taught & folds.held).any():
+        raise ValueError("cv gives a fold that tests some of its own training rows.")
+    if not (folds.taught.any(axis=1).all() and folds.held.any()):
+        raise ValueError("cv leaves no training rows, or no test rows, of positive weight.")
+    return folds
+
+
+def _mask(rows: Any, n_rows: int) -> np.ndarray:
+    mask = np.zeros(n_rows, bool)
+    try:
+        mask[rows] = True
+    except IndexError as error:
+        raise ValueError(f"cv must give positions among the {n_rows} rows: {error}") from error
+    return mask
+
+
+# Finding the rows that are copies of one another, which a fold must not part.
+
+LARGEST_SHARE = 1 / 4  # A pattern with more of the rows is no copy, and would swamp its fold.
+
+
+def find_copies(X: np.ndarray) -> np.ndarray:
+    """Give each row the position of the first of its copies; shape (rows,).
+
+    Rows that chance would repeat, as in a table of a few yes-or-no columns, are not copies. New
+    rows will repeat them too, so a forest that learns them by heart is right to.
+    """
+    # Digests spare a sorted copy of the table. Adding zero turns -0.0 into 0.0.
+    keys = np.array([blake2b(row + 0, digest_size=16).digest() for row in X], "V16")
+    _, first, pattern, counts = np.unique(
+        keys, return_index=True, return_inverse=True, return_counts=True
+    )
+    copied = (counts > 1) & (counts <= LARGEST_SHARE * len(X))
+    copied[copied] = _is_unlikely(X, first[copied])
+    return np.where(copied[pattern], first[pattern], np.arange(len(X)))
+
+
+def _is_unlikely(X: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Tell which rows would be expected less than once if each column were shuffled."""
+    expected = np.full(len(rows), float(len(X)))
+    for column in X.T:
+        if (expected < 1).all():
+            break
+        _, value, counts = np.unique(column, return_inverse=True, return_counts=True)
+        expected *= counts[value[rows]] / len(X)
+    return expected < 1 - 1e-9

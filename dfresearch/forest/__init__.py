@@ -1,5 +1,0 @@
-"""Tree and forest estimators."""
-
-from ._estimators import ForestClassifier, ForestRegressor, TreeClassifier
-
-__all__ = ["ForestClassifier", "ForestRegressor", "TreeClassifier"]

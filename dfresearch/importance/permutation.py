@@ -1,0 +1,429 @@
+"""The fall in a model's score when a column is shuffled."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array, issparse
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import check_scoring
+from sklearn.utils import Bunch
+from sklearn.utils.validation import check_is_fitted
+
+from ..base import (
+    check_count,
+    check_flag,
+    check_memory,
+    check_quantities,
+    check_shape,
+    check_target,
+    check_weights,
+    make_rng,
+    overridden,
+    per_axis,
+    score_outputs,
+)
+from ..forest import TreeModel, fitted, out_of_bag
+from ..splits import Graph, Patch
+from ..table import as_pandas
+from ..threads import run_in_threads
+from ..trees.predict import collect_votes
+from ..trees.storage import Trees
+
+MOST_REPEATS = 10**5
+
+
+def permutation_importance(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    oob: bool = False,
+    groups: Mapping[Any, Any] | Sequence[Any] | None = None,
+    scoring: Any = None,
+    n_repeats: int = 5,
+    sample_weight: Any = None,
+    n_jobs: int | None = None,
+    random_state: Any = None,
+) -> Bunch:
+    """Measure how far a model's score falls when a column is shuffled among the rows.
+
+    Parameters
+    ----------
+    model : fitted estimator
+        A tree, forest or cascade, or any scikit-learn estimator or pipeline. A tree or forest
+        is fastest, because only the paths that read a column are walked again.
+    X : array-like or DataFrame of shape (rows, features)
+        Held-out rows or, with ``oob=True``, the training rows in their order. A pandas, polars or
+        Arrow table reaches the model as such.
+    y : array-like of shape (rows,)
+    oob : bool, default=False
+        Predict each training row with the trees that did not draw it, so that the result is the
+        fall in ``oob_score_``. It needs a forest with ``bootstrap=True``.
+    groups : dict or list, optional
+        The sets of columns to shuffle together, each a list of names or positions, or one
+        column. A dict names them. They may overlap. By default each column is on its own.
+    scoring : str or scorer, optional
+        One of scikit-learn's names, such as ``"neg_brier_score"``, or a result of its
+        ``make_scorer``. A function of ``(model, X, y)`` works on held-out rows, more slowly. By
+        default accuracy, or R² for a regressor.
+    n_repeats : int, default=5
+        The number of shuffles, at most 100,000. Every group gets the same ones.
+    sample_weight : array-like of shape (rows,), optional
+        Weights in the score; with ``oob=True``, by default those of training. A row of weight
+        zero has no effect.
+    n_jobs : int, optional
+        Threads. The result does not depend on it.
+    random_state : int, RandomState or Generator, optional
+        Seeds the shuffles.
+
+    Returns
+    -------
+    Bunch
+        ``importances`` (groups, n_repeats), the falls in score; ``importances_mean`` and
+        ``importances_std`` (groups,), over the shuffles; the groups' ``names``; and
+        ``baseline``, the score before shuffling.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from dfresearch import ForestClassifier
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> forest = ForestClassifier(random_state=0).fit(X, y)
+    >>> parts = {"sepal": [0, 1], "petal": ["petal length (cm)", "petal width (cm)"]}
+    >>> result = permutation_importance(forest, X, y, oob=True, groups=parts, random_state=0)
+    >>> result.names[result.importances_mean.argmax()]
+    'petal'
+    """
+    check_is_fitted(model)
+    n_repeats = check_count("n_repeats", n_repeats, 1, MOST_REPEATS)
+    oob, rng = check_flag("oob", oob), make_rng(random_state)
+    if isinstance(scoring, list | tuple | set | dict):
+        raise ValueError(f"scoring must be one name or scorer; got {scoring!r}.")
+    given, X = X, read_rows(model, X)
+    names, columns = _read_groups(groups, column_names(model, X))
+    check_memory(
+        8 * n_repeats * (len(X) + 5 * len(columns)),
+        f"n_repeats={n_repeats} shuffles of {len(X)} rows",
+        "Lower n_repeats.",
+    )
+    y, weight, abstain = check_target(y, len(X)), check_weights(sample_weight, len(X)), None
+    # scikit-learn's scorers need only predictions. Any other may read the model or the rows.
+    plain = not callable(scoring) or type(scoring).__module__.startswith("sklearn.")
+    # The trees of a subclass with predictions of its own do not speak for it.
+    is_forest = isinstance(model, TreeModel) and not overridden(model, "predict", "predict_proba")
+    if oob:
+        if not plain:
+            raise ValueError("With oob=True, scoring must be a name or come from make_scorer.")
+        if not is_forest:
+            raise ValueError(f"oob=True needs a forest. Give {type(model).__name__} held-out rows.")
+        forest = fitted(model)
+        unseen = out_of_bag(forest.count_draws(forest.reach(X)), "use held-out rows")
+        if sample_weight is None and forest.row_weight is not None:
+            weight = forest.row_weight
+        weight = check_weights(weight * unseen.any(axis=1), len(X))
+        abstain = ~unseen[weight > 0].T
+    kept = np.flatnonzero(weight)
+    X, y, weight = X.take(kept, axis=0), y[kept], weight[kept]
+    judge: OneForest | AnyModel
+    if plain and is_forest:
+        judge = OneForest(model, X, y, weight, scoring, abstain)
+    elif isinstance(X, pd.DataFrame) and not isinstance(given, pd.DataFrame):
+        # A step of a pipeline may understand only the library that it was written for.
+        judge = AnyModel(model, nw.from_native(given)[kept].to_native(), y, weight, scoring)
+    else:
+        judge = AnyModel(model, X, y, weight, scoring)
+    orders = [rng.permutation(len(y)) for _ in range(n_repeats)]
+    scores = run_in_threads(lambda group: list(judge.scores(group, orders)), columns, n_jobs)
+    falls = judge.baseline - np.array(list(scores))
+    return Bunch(
+        importances=falls,
+        importances_mean=falls.mean(axis=1),
+        importances_std=falls.std(axis=1),
+        names=names,
+        baseline=float(judge.baseline),
+    )
+
+
+def read_rows(model: Any, X: Any) -> pd.DataFrame | np.ndarray:
+    """Give ``X`` as (rows, features). Images and series are flattened, if the model knows them."""
+    X = as_pandas(X)
+    if not issparse(X) and np.ndim(X) > 2 and np.shape(X)[1:] == getattr(model, "shape_", None):
+        return np.reshape(X, (len(X), -1))
+    if issparse(X) or np.ndim(X) != 2:
+        raise ValueError("X must be a dense table of shape (rows, features).")
+    return X if isinstance(X, pd.DataFrame | np.ndarray) else pd.DataFrame(X).to_numpy()
+
+
+def column_names(model: Any, X: Any) -> list[Any]:
+    if isinstance(X, pd.DataFrame):
+        return list(X.columns)
+    fitted = list(getattr(model, "feature_names_in_", []))
+    return fitted if len(fitted) == X.shape[1] else list(range(X.shape[1]))
+
+
+def _read_groups(groups: Any, names: list[Any]) -> tuple[list[Any], list[np.ndarray]]:
+    """Give the groups' names and their columns' positions."""
+    if groups is None:
+        return names, list(np.arange(len(names))[:, None])
+    if isinstance(groups, str) or not np.iterable(groups) or not len(groups):  # type: ignore[arg-type]
+        raise ValueError(f"groups must be a dict or list of lists of columns; got {groups!r}.")
+    # A name wins over a position, should a DataFrame's columns be numbers.
+    places = {j: j for j in range(len(names))} | {name: j for j, name in enumerate(names)}
+    labels, columns = [], []
+    for group in groups.values() if isinstance(groups, Mapping) else groups:
+        group = list(group) if np.iterable(group) and not isinstance(group, str) else [group]
+        unknown = [c for c in group if c not in places or isinstance(c, bool | np.bool_)]
+        if unknown or not group:
+            raise ValueError(f"Each group must list columns of X; got {unknown[:10]}.")
+        columns.append(np.unique([places[c] for c in group]))
+        labels.append(" + ".join(str(names[places[c]]) for c in group))
+    return list(groups) if isinstance(groups, Mapping) else labels, columns
+
+
+# A model's score after some columns are shuffled: for any model, and faster for a forest.
+
+
+class AnyModel:
+    """Predict every row again."""
+
+    def __init__(self, model: Any, X: Any, y: np.ndarray, weight: np.ndarray, scoring: Any) -> None:
+        self.model, self.X, self.y, self.scorer = model, X, y, check_scoring(model, scoring)
+        self.options = {} if (weight == 1).all() else {"sample_weight": weight}
+        self.baseline = self.scorer(model, X, y, **self.options)
+
+    def scores(self, columns: np.ndarray, orders: list[np.ndarray]) -> Iterator[float]:
+        X = self.X.copy() if isinstance(self.X, pd.DataFrame | np.ndarray) else None
+        for order in orders:
+            if isinstance(X, pd.DataFrame):
+                for j in columns:
+                    X.isetitem(j, self.X.iloc[order, j].set_axis(X.index))
+            elif isinstance(X, np.ndarray):
+                X[:, columns] = self.X[np.ix_(order, columns)]
+            else:  # A polars or Arrow table, which is never changed in place.
+                table = nw.from_native(self.X)
+                X = table.with_columns(*table[order, columns].iter_columns()).to_native()
+            yield self.scorer(self.model, X, self.y, **self.options)
+
+
+class OneForest:
+    """Send a row down a tree again only where its new values may change its leaf."""
+
+    def __init__(
+        self,
+        forest: Any,
+        X: Any,
+        y: np.ndarray,
+        weight: np.ndarray,
+        scoring: Any,
+        abstain: np.ndarray | None,
+    ) -> None:
+        X = fitted(forest).schema.encode(X)
+        self.trees, self.X, self.weight, self.labels = fitted(forest).trees, X, weight, y
+        if hasattr(forest, "classes_"):
+            self.reader: Any = _Probabilities(forest.classes_)
+            self.y = pd.Index(forest.classes_, dtype=object).get_indexer(pd.Index(y, dtype=object))
+            if (self.y < 0).all():
+                raise ValueError(f"y has none of the model's classes, {forest.classes_[:10]}.")
+        else:
+            self.reader, self.y = _Numbers(), check_quantities(y, len(y))
+        self.scorer = None if scoring is None else check_scoring(forest, scoring)
+        votes = collect_votes(self.trees, X, abstain)
+        self.outputs, self.leaves = votes.mean(), votes.leaves.T.copy()
+        self.baseline = self._score(self.outputs)
+        self.readers = _nodes_by_feature(self.trees)
+        self.first, self.last = _end_leaves(self.trees, 0), _end_leaves(self.trees, 1)
+        # Trees that move k of a row's n votes narrow its lead by at most 2k/n. If they cannot
+        # close it, the row's class stands, and accuracy needs nothing else.
+        self.enough = np.ones(len(X))
+        if scoring is None and self.outputs.shape[1] > 1:
+            second, top = np.sort(self.outputs, axis=1)[:, -2:].T
+            n_votes = (self.leaves >= 0).sum(axis=1)
+            self.enough = np.maximum((top - second) * n_votes / 2 - 1e-6, 1)
+
+    def _score(self, outputs: np.ndarray) -> float:
+        if self.scorer is None:
+            labelled = isinstance(self.reader, _Probabilities)
+            return score_outputs(outputs, self.y, self.weight, labelled)
+        options = {} if (self.weight == 1).all() else {"sample_weight": self.weight}
+        return self.scorer(self.reader, outputs, self.labels, **options)
+
+    def _bounds(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Give each leaf the range (low, high] of new values that is sure to keep a row in it.
+
+        It is everything if the path reads none of the columns, and empty if it reads several,
+        or reads one through a projection or as a category.
+        """
+        at = self.readers[columns].indices
+        nodes = self.trees.nodes[at]
+        exact = (nodes["feature"] >= 0) & (len(columns) == 1)
+        # The leaves below a node are a run of numbers: first the left child's, then the right's.
+        right = nodes["child"][:, 1]
+        middle = np.where(right < 0, ~right, self.first[np.maximum(right, 0)])
+        # The spare last entry answers for the -1 of a tree that abstains.
+        low, high = np.full((2, len(self.trees.values.start)), [[-np.inf], [np.inf]])
+        # An infinite threshold parts the gaps from the rest, and must still count as read.
+        cut = np.where(exact & np.isfinite(nodes["threshold"]), nodes["threshold"], np.nan)
+        with np.errstate(invalid="ignore"):  # NaN spreads, and no value lies within it.
+            np.minimum.at(high, *_runs(self.first[at], middle, cut))
+            np.maximum.at(low, *_runs(middle, self.last[at] + 1, cut))
+        return low, high
+
+    def scores(self, columns: np.ndarray, orders: list[np.ndarray]) -> Iterator[float]:
+        (low, high), values = self._bounds(columns), self.X[:, columns]
+        meets = (~((low == -np.inf) & (high == np.inf))).take(self.leaves)
+        at_risk = np.flatnonzero(meets.sum(axis=1, dtype=np.int32) >= self.enough)
+        meets, leaves = meets[at_risk], self.leaves[at_risk]
+        low, high = low.take(leaves), high.take(leaves)
+        for order in orders:
+            new = values[order[at_risk]]
+            moved = meets & ~((low < new[:, :1]) & (new[:, :1] <= high))
+            asked = moved.sum(axis=1, dtype=np.int32) >= self.enough[at_risk]
+            asked &= (new != values[at_risk]).any(axis=1)
+            if not asked.any():
+                yield self.baseline
+                continue
+            X, spared = self.X[at_risk[asked]], ~moved[asked].T
+            X[:, columns] = new[asked]
+            votes = collect_votes(self.trees, X, spared)
+            np.maximum(votes.leaves, (leaves[asked].T + 1) * spared - 1, out=votes.leaves)
+            outputs = self.outputs.copy()
+            outputs[at_risk[asked]] = votes.mean()
+            yield self._score(outputs)
+
+
+def _runs(start: np.ndarray, stop: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Give the numbers of each range from start to stop, and beside each its range's value."""
+    sizes = stop - start
+    numbers = np.repeat(start + sizes - sizes.cumsum(), sizes) + np.arange(sizes.sum())
+    return numbers, np.repeat(values, sizes)
+
+
+def _nodes_by_feature(trees: Trees) -> csr_array:
+    """Mark the nodes that read each column; shape (features, nodes)."""
+    feature = trees.nodes["feature"]
+    plain, mixed = np.flatnonzero(feature >= 0), np.flatnonzero(feature < 0)
+    terms = trees.terms.take(mixed)
+    nodes = np.append(plain, np.repeat(mixed, np.diff(terms.start)))
+    entries = np.ones(len(nodes), bool), (np.append(feature[plain], terms.index), nodes)
+    return csr_array(entries, shape=(trees.n_features, len(feature)))
+
+
+def _end_leaves(trees: Trees, side: int) -> np.ndarray:
+    """Give the leftmost or rightmost leaf below each node; shape (nodes,)."""
+    at = trees.nodes["child"][:, side].copy()
+    while len(inner := np.flatnonzero(at >= 0)):
+        at[inner] = at[at[inner]]
+    return ~at
+
+
+class _Numbers(RegressorMixin, BaseEstimator):
+    """Stands in for the forest before a scikit-learn scorer: its input is the forest's output."""
+
+    def predict(self, outputs: np.ndarray) -> np.ndarray:
+        return outputs[:, 0]
+
+
+class _Probabilities(ClassifierMixin, BaseEstimator):
+    """The same for a classifier."""
+
+    def __init__(self, classes_: np.ndarray) -> None:
+        self.classes_ = classes_
+
+    def predict_proba(self, outputs: np.ndarray) -> np.ndarray:
+        return outputs
+
+    def predict(self, outputs: np.ndarray) -> np.ndarray:
+        return self.classes_[outputs.argmax(axis=1)]
+
+
+# Importances laid out in the shape of a row.
+
+
+def importance_map(
+    model: Any,
+    X: Any = None,
+    y: Any = None,
+    *,
+    shape: Sequence[int] | None = None,
+    size: int | Sequence[int] = 1,
+    symmetric: bool | None = None,
+    **options: Any,
+) -> np.ndarray:
+    """Lay importances out as the image, time series or adjacency matrix that a row came from.
+
+    Parameters
+    ----------
+    model : fitted estimator
+        Any that :func:`permutation_importance` takes.
+    X, y : optional
+        With them the map shows permutation importance, and without them Gini importance.
+    shape : tuple of int, optional
+        A row's shape before it was flattened. By default the model's own, or that of its patch or
+        graph splits.
+    size : int or tuple of int, default=1
+        The side of the tiles that are judged as one, for all axes or for each. Neighbouring
+        pixels stand in for each other, so shuffling a single one shows little.
+    symmetric : bool, optional
+        Judge entries (i, j) and (j, i) as one edge. By default, only for graph splits.
+    **options
+        For :func:`permutation_importance`, such as ``oob=True``.
+
+    Returns
+    -------
+    ndarray of shape ``shape``
+        Each entry holds the importance of its whole tile or edge.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from dfresearch import ForestClassifier
+    >>> from dfresearch.splits import Patch
+    >>> X, y = load_digits(return_X_y=True)
+    >>> forest = ForestClassifier(30, Patch(shape=(8, 8)), random_state=0).fit(X, y)
+    >>> importance_map(forest).shape
+    (8, 8)
+    >>> tiles = importance_map(forest, X, y, size=4, oob=True, random_state=0)
+    >>> bool(tiles[0, 0] == tiles[3, 3] > 0)
+    True
+    """
+    check_is_fitted(model)
+    graph = isinstance(getattr(model, "splits", None), Graph)
+    p = model.n_features_in_
+    shape = check_shape(_own_shape(model) if shape is None else shape, p)
+    sides = per_axis("size", size, shape)
+    places = np.indices(shape).reshape(len(shape), -1).T // [check_count("size", s) for s in sides]
+    if graph if symmetric is None else check_flag("symmetric", symmetric):
+        if len(shape) != 2 or shape[0] != shape[1] or sides[0] != sides[1]:
+            raise ValueError(f"A symmetric map needs a square shape and size; got {shape}, {size}.")
+        places.sort(axis=1)
+    tile = np.unique(np.ravel_multi_index(tuple(places.T), shape), return_inverse=True)[1]
+    if X is None:
+        if options or y is not None or not hasattr(model, "feature_importances_"):
+            raise ValueError("Give X and y. Without them, only a model's Gini importance is known.")
+        if len(model.feature_importances_) != p:
+            raise ValueError("This model's importances are not those of a row's columns.")
+        return np.bincount(tile, model.feature_importances_)[tile].reshape(shape)
+    names = column_names(model, read_rows(model, X))
+    if len(names) != p:
+        raise ValueError(f"X has {len(names)} features, but the model was fitted on {p}.")
+    groups: list[list[Any]] = [[] for _ in range(tile.max() + 1)]
+    for name, number in zip(names, tile, strict=True):
+        groups[number].append(name)
+    result = permutation_importance(model, X, y, groups=groups, **options)
+    return result.importances_mean[tile].reshape(shape)
+
+
+def _own_shape(model: Any) -> Any:
+    """Give the shape that a model was told or has recognised, or else that of its splits."""
+    for shape in (getattr(model, "shape_", None), getattr(model, "shape", None)):
+        if shape is not None and not isinstance(shape, str):
+            return shape
+    splits = getattr(model, "splits", None)
+    if isinstance(splits, Graph):
+        return splits.n_nodes, splits.n_nodes
+    if isinstance(splits, Patch):
+        return splits.shape
+    raise ValueError("Give the shape of a row: neither this model nor its splits know one.")

@@ -1,0 +1,354 @@
+"""Saving and loading. A file is a skops archive with a header: its format and a digest."""
+
+import hashlib
+import json
+import os
+import re
+import shutil
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from copy import deepcopy
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from fractions import Fraction
+from importlib import import_module
+from inspect import isfunction
+from io import BytesIO
+from pathlib import Path
+from typing import Any, NamedTuple
+from uuid import UUID, uuid4
+from zipfile import ZIP_DEFLATED, ZipFile
+
+import numpy as np
+import pandas as pd
+from sklearn import metrics, model_selection
+from sklearn.base import BaseEstimator
+
+from .. import __version__
+from ..base import contents, is_code
+from ..migrations import MODEL_CLASSES
+from .validation import validate
+
+# The format of models in contributing.md. It rises whenever what a fitted model holds changes.
+FORMAT = 4
+HEADER = "dfresearch.json"
+
+
+def save(model: Any, path: str | os.PathLike, *, trusted: Iterable[Any] = ()) -> None:
+    """Write a model to a file that :func:`load` can open without running code from it.
+
+    This needs the extra ``save``. The file is checked by loading it, and appears whole or not at
+    all. Later releases will open it.
+
+    Parameters
+    ----------
+    model : estimator
+        Any of this package's, packed or not, or a scikit-learn pipeline or wrapper around them.
+    path : str or path
+        A file that is already there is replaced.
+    trusted : list of functions, classes or their full names, optional
+        Code from elsewhere that the model refers to, such as a loss of your own. Only its name is
+        saved, so whoever loads the file must have that code and trust it too. A packed model
+        needs no loss or split function.
+
+    Examples
+    --------
+    >>> from tempfile import TemporaryDirectory
+    >>> from dfresearch import ForestClassifier
+    >>> forest = ForestClassifier(bootstrap=False).fit([[0], [1]], ["no", "yes"])
+    >>> with TemporaryDirectory() as folder:
+    ...     save(forest, f"{folder}/forest.skops")
+    ...     load(f"{folder}/forest.skops").predict([[0.9]]).tolist()
+    ['yes']
+    """
+    skops = import_extra("skops.io", "save")
+    if not isinstance(model, BaseEstimator):
+        raise TypeError(f"save takes a model and then a path; got {type(model)} as the model.")
+    path = Path(path)
+    names = trusted_names(trusted)
+    _refuse_nameless_code(model)
+    with _failing_as("The model cannot be saved"):
+        data = _with_header(skops.dumps(spell_out(model)))
+    names = _check_trust(skops.get_untrusted_types(data=data), names, "The model")
+    with _failing_as("The model cannot be saved, since it would not load again"):
+        validate(skops.loads(data, trusted=names))
+    _write_whole(path, data)
+
+
+def load(path: str | os.PathLike, *, trusted: Iterable[Any] = ()) -> Any:
+    """Read a model that :func:`save` wrote. This needs the extra ``save``.
+
+    The file may name only this package's models and their parts, scikit-learn's splitters,
+    scorers and calibrators, and what skops trusts. Its trees are checked before any row goes down
+    them. That does not vouch for the model's answers, nor for the memory and time that they take.
+
+    Parameters
+    ----------
+    path : str or path
+        A file that :func:`save` wrote.
+    trusted : list of functions, classes or their full names, optional
+        Further code that the file may name. It will be imported and run with arguments from the
+        file, so list only what you know.
+
+    Returns
+    -------
+    estimator
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, comes from a newer release or names code that is not trusted.
+
+    Examples
+    --------
+    >>> from tempfile import TemporaryDirectory
+    >>> from dfresearch import TreeClassifier
+    >>> with TemporaryDirectory() as folder:
+    ...     save(TreeClassifier(max_depth=2), f"{folder}/tree.skops")
+    ...     load(f"{folder}/tree.skops")
+    TreeClassifier(max_depth=2)
+    """
+    skops = import_extra("skops.io", "save")
+    names = trusted_names(trusted)
+    data = Path(path).read_bytes()
+    _check_header(data, path)
+    with _failing_as(f"{path} is damaged"):
+        untrusted = skops.get_untrusted_types(data=data)
+    names = _check_trust(untrusted, names, str(path))
+    with _failing_as(f"{path} is damaged, or needs code that is not installed"):
+        model = skops.loads(data, trusted=names)
+    with _failing_as(f"{path} is damaged"):
+        validate(model)
+    return model
+
+
+def _with_header(data: bytes) -> bytes:
+    """Add the header, and name our classes by the module that will always find them."""
+    buffer = BytesIO()
+    with ZipFile(BytesIO(data)) as plain, ZipFile(buffer, "w", ZIP_DEFLATED) as archive:
+        for name in plain.namelist():
+            member = plain.read(name)
+            if name == "schema.json":
+                member = re.sub(rb'("__module__": "dfresearch)\.[\w.]+', rb"\1.migrations", member)
+            archive.writestr(name, member)
+        header = {"format": FORMAT, "release": __version__, "sha256": _digest(archive)}
+        archive.writestr(HEADER, json.dumps(header))
+    return buffer.getvalue()
+
+
+def _digest(archive: ZipFile) -> str:
+    """Notice a changed threshold or label too, which would pass every other check."""
+    digest = hashlib.sha256()
+    for name in sorted(set(archive.namelist()) - {HEADER}):
+        digest.update(name.encode())
+        digest.update(archive.read(name))
+    return digest.hexdigest()
+
+
+def _check_header(data: bytes, path: Any) -> None:
+    with _failing_as(f"{path} is damaged, or was not written by dfresearch.io.save"):
+        with ZipFile(BytesIO(data)) as archive:
+            header = json.loads(archive.read(HEADER))
+            is_whole = header.get("sha256") == _digest(archive)
+        is_newer = header["format"] > FORMAT
+    if is_newer:
+        raise ValueError(
+            f"{path} has format {header['format']}, from dfresearch {header.get('release')}. "
+            f"This is {__version__}, which reads formats up to {FORMAT}: upgrade to a newer one."
+        )
+    if not is_whole:
+        raise ValueError(f"{path} is damaged: its contents have changed since it was saved.")
+
+
+def _check_trust(found: list[str], trusted: list[str], holder: str) -> list[str]:
+    """Give back the names that a file holds, if all are trusted."""
+    if unknown := sorted(name for name in found if not (name in trusted or _is_ours(name))):
+        raise ValueError(
+            f"{holder} refers to code that is not trusted: {', '.join(unknown)}. If you know that "
+            f"code, pass trusted={unknown} to both save and load. A packed model needs no loss "
+            "or split function."
+        )
+    return found
+
+
+def _is_ours(name: str) -> bool:
+    module, _, name = name.rpartition(".")
+    if not module.startswith("dfresearch."):
+        return False
+    return getattr(sys.modules.get(module), name, None) in [*MODEL_CLASSES, Spelled]
+
+
+def _refuse_nameless_code(model: Any) -> None:
+    for part in contents(model):
+        name = getattr(part if is_code(part) else type(part), "__qualname__", "")
+        if "<" in name:  # As in <lambda> and <locals>.
+            raise ValueError(
+                f"The model refers to {name}, which load could not find by name. Define it with "
+                "def or class at the top of a module, and pass it in trusted=. A packed model "
+                "needs no loss or split function."
+            )
+
+
+@contextmanager
+def _failing_as(problem: str) -> Iterator[None]:
+    """A damaged file can upset its readers in any way, and all of them mean the same."""
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:
+        raise ValueError(f"{problem}: {error}") from error
+
+
+def _write_whole(path: Path, data: bytes) -> None:
+    """Write beside ``path`` and then rename, which cannot be left half done."""
+    path = path.resolve()  # So that a link is followed, not replaced.
+    if path.exists() and not path.is_file():
+        raise ValueError(f"{path} is a folder or a device. Give the name of a file.")
+    draft = path.with_name(f".{uuid4().hex}.part")
+    try:
+        with draft.open("xb") as file:
+            if path.exists():
+                shutil.copymode(path, draft)
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+# The libraries that only this folder needs.
+
+
+def import_extra(module: str, extra: str) -> Any:
+    """Import a library, or else say how to install it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        library = module.partition(".")[0]
+        raise ImportError(f'This needs {library}: pip install "dfresearch[{extra}]"') from error
+
+
+# The code that a file may name, beyond what skops trusts by itself.
+#
+# It is found by rule, so a new estimator, weighting or part of one needs no entry here.
+
+# With these a weighting can combine votes, and need no function of its own.
+REDUCTIONS = (np.average, np.max, np.mean, np.median, np.min, np.quantile, np.sum)
+# What scikit-learn's calibrators, scorers, searches and column transformers hold. All is plain
+# Python, unlike its trees, whose indices nothing checks.
+PLAIN_DATA = (
+    "builtins.object",
+    "functools.partial",
+    "numpy.dtype",
+    "numpy.number",
+    "sklearn.calibration._CalibratedClassifier",
+    "sklearn.calibration._SigmoidCalibration",
+    "sklearn.calibration._TemperatureScaling",
+    "sklearn.compose._column_transformer.make_column_selector",
+    "sklearn.metrics._scorer._CurveScorer",
+    "sklearn.metrics._scorer._MultimetricScorer",
+    "sklearn.metrics._scorer._PassthroughScorer",
+    "sklearn.metrics._scorer._Scorer",
+    "sklearn.utils._bunch.Bunch",
+    "sklearn.utils._metadata_requests.MetadataRequest",
+    "sklearn.utils._metadata_requests.MethodMetadataRequest",
+)
+
+
+def trusted_names(trusted: Iterable[Any]) -> list[str]:
+    """Name what is always trusted of other packages, and whatever the caller trusts."""
+    if isinstance(trusted, str) or is_code(trusted):
+        trusted = [trusted]
+    if not isinstance(trusted, Iterable):
+        raise TypeError(f"trusted must be a list of functions, classes or names; got {trusted!r}.")
+    splitters = [kind for kind in vars(model_selection).values() if hasattr(kind, "get_n_splits")]
+    scorers = [metrics.get_scorer(name) for name in metrics.get_scorer_names()]
+    public = [getattr(metrics, name) for name in metrics.__all__]
+    scores = filter(isfunction, contents([public, scorers]))
+    return list(map(_name_of, [*REDUCTIONS, *splitters, *scores, *PLAIN_DATA, *trusted]))
+
+
+def _name_of(code: Any) -> str:
+    if isinstance(code, str):
+        return code
+    if not is_code(code):
+        raise TypeError(f"trusted must list functions, classes or their names; got {code!r}.")
+    return f"{code.__module__}.{code.__name__}"
+
+
+# Labels, categories and parameters that skops would refuse or change, spelled as plain data.
+#
+# It stores a dictionary's keys as text, for one, and so reads the key False back as True.
+
+
+class Spelling(NamedTuple):
+    kind: type
+    spell: Callable[[Any], tuple]  # From a value to its parts.
+    read: Callable[..., Any]  # And back.
+
+
+def _as_text(value: Any) -> tuple[str]:
+    return (str(value),)
+
+
+# Files hold these keys, so none may change.
+SPELLINGS = {
+    "date": Spelling(date, _as_text, date.fromisoformat),
+    "datetime": Spelling(datetime, _as_text, datetime.fromisoformat),
+    "decimal": Spelling(Decimal, _as_text, Decimal),
+    "dict": Spelling(dict, lambda value: (list(value.items()),), dict),
+    "fraction": Spelling(Fraction, Fraction.as_integer_ratio, Fraction),
+    "frozenset": Spelling(frozenset, lambda value: (list(value),), frozenset),
+    "index": Spelling(pd.Index, lambda index: (index.tolist(),), pd.Index),
+    "interval": Spelling(pd.Interval, lambda i: (i.left, i.right, i.closed), pd.Interval),
+    "pandas timedelta": Spelling(pd.Timedelta, _as_text, pd.Timedelta),
+    "period": Spelling(pd.Period, lambda value: (str(value.start_time), value.freqstr), pd.Period),
+    "range": Spelling(range, lambda value: (value.start, value.stop, value.step), range),
+    "series": Spelling(pd.Series, lambda s: (s.to_numpy(), s.index.tolist()), pd.Series),
+    "time": Spelling(time, _as_text, time.fromisoformat),
+    "timedelta": Spelling(timedelta, lambda t: (t.days, t.seconds, t.microseconds), timedelta),
+    "timestamp": Spelling(pd.Timestamp, _as_text, pd.Timestamp),
+    "uuid": Spelling(UUID, _as_text, UUID),
+}
+KEYS = {spelling.kind: key for key, spelling in SPELLINGS.items()}
+
+
+class Spelled:
+    """A value as it is saved. Loading calls this class, and gets the value itself."""
+
+    arguments: tuple
+
+    def __new__(cls, key: str, *parts: Any) -> Any:
+        return SPELLINGS[key].read(*parts)
+
+    def __reduce__(self) -> tuple:
+        return Spelled, self.arguments
+
+
+def spell_out(model: Any) -> Any:
+    """Give the model, or if need be a copy of it with `Spelled` in place of such values."""
+    # Told that it has copied an object already, `deepcopy` puts that copy in its place.
+    copies: dict[int, Any] = {}
+
+    def spell_within(whole: Any) -> None:
+        for value in filter(_needs_spelling, contents(whole)):
+            if id(value) not in copies:
+                key = KEYS[type(value)]
+                parts = SPELLINGS[key].spell(value)
+                spell_within(parts)  # The ends of an interval may be dates.
+                spelled = copies[id(value)] = object.__new__(Spelled)
+                spelled.arguments = (key, *deepcopy(parts, copies))
+
+    spell_within(model)
+    return deepcopy(model, copies) if copies else model
+
+
+def _needs_spelling(value: Any) -> bool:
+    if type(value) is dict:
+        return set(map(type, value)) not in (set(), {str}, {int})
+    return type(value) in KEYS

@@ -1,0 +1,296 @@
+"""A forest as an ONNX graph::
+
+columns -> codes (rows, features) -> leaves (rows, trees) -> votes (rows, trees, outputs) -> mean
+"""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from .. import __version__
+from ..base import overridden
+from ..forest import TreeModel, fitted
+from ..packing import packed_forest
+from ..table import Schema
+from ..trees.layouts import lay_out
+from ..trees.predict import Votes
+from ..trees.storage import LEFT, MISSING_GOES_RIGHT, RIGHT, SUBSET, SUM, Terms, Trees
+from .files import import_extra
+
+ML = "ai.onnx.ml"
+# The first versions with a TreeEnsemble, which has category sets and works in float64 throughout.
+OPSETS = {"": 21, ML: 5}
+IR_VERSION = 10
+MOST_BYTES = 2**31  # An ONNX model is one protobuf message, which can be no larger.
+
+
+def to_onnx(forest: Any) -> Any:
+    """Export a tree or a forest with axis splits, to predict without Python or this package.
+
+    This needs the extra ``onnx``. The graph compares in float64, so every row reaches the same
+    leaves. It holds all the trees' votes at once: send a large table in batches.
+
+    A model of numbers alone has one input, ``X``, of shape (rows, features) in float64: convert
+    float32, which is exact, and flatten images. A model with text or categorical columns has an
+    input of shape (rows,) for each column, under that column's name: float64 for numbers and for
+    categories that are numbers, and otherwise the values as text. A gap is NaN, or among text
+    anything that is not a known category.
+
+    A classifier's outputs are ``label`` (rows,) and ``probabilities`` (rows, classes), and a
+    regressor's is ``prediction`` (rows,). An output gets a trailing underscore if a column has its
+    name. Labels other than numbers and booleans come as text.
+
+    Parameters
+    ----------
+    forest : fitted TreeClassifier, ForestClassifier or ForestRegressor
+        Packed or not.
+
+    Returns
+    -------
+    onnx.ModelProto
+        Write it with ``onnx.save``. Its runtime needs version 5 of the ``ai.onnx.ml`` operators.
+
+    Examples
+    --------
+    >>> from onnx.reference import ReferenceEvaluator
+    >>> from dfresearch import ForestClassifier
+    >>> forest = ForestClassifier(bootstrap=False).fit([[0], [1]], ["no", "yes"])
+    >>> session = ReferenceEvaluator(to_onnx(forest))  # Or onnxruntime's InferenceSession.
+    >>> label, probabilities = session.run(None, {"X": np.array([[0.9]])})
+    >>> label.tolist(), probabilities.tolist()
+    (['yes'], [[0.0, 1.0]])
+    """
+    graph = Graph(import_extra("onnx", "onnx"))
+    schema, trees = _axis_trees(forest)
+    codes = _read_columns(graph, schema)
+    mean = _mean_vote(graph, codes, trees)
+    if hasattr(forest, "classes_"):
+        labels = _labels(forest.classes_)
+        best = graph.add("ArgMax", mean, axis=1, keepdims=0)
+        graph.output("label", graph.add("Gather", labels, best), labels.dtype)
+        graph.output("probabilities", mean, np.float64, trees.n_outputs)
+    else:
+        graph.output("prediction", graph.add("Squeeze", mean, _axis(1)), np.float64)
+    return graph.to_model(type(forest).__name__)
+
+
+class Graph:
+    """A graph under construction. Its values are known by their names."""
+
+    def __init__(self, onnx: Any) -> None:
+        self.onnx = onnx
+        self.names: set[str] = set()
+        self.inputs: list[Any] = []
+        self.outputs: list[Any] = []
+        self.nodes: list[Any] = []
+        self.constants: list[Any] = []
+
+    def input(self, name: str, dtype: Any, *row_shape: int) -> str:
+        self.inputs.append(self._describe(name, dtype, row_shape))
+        return self.inputs[-1].name
+
+    def output(self, name: str, value: str, dtype: Any, *row_shape: int) -> None:
+        self.outputs.append(self._describe(name, dtype, row_shape))
+        self.nodes.append(self.onnx.helper.make_node("Identity", [value], [self.outputs[-1].name]))
+
+    def add(self, operator: str, *inputs: str | np.ndarray, **attributes: Any) -> str:
+        """Apply an operator to named values and to constants, and name its result."""
+        names = [each if isinstance(each, str) else self._constant(each) for each in inputs]
+        for key, value in attributes.items():
+            if isinstance(value, np.ndarray):
+                attributes[key] = self.onnx.numpy_helper.from_array(value)
+        result = self._new_name(f"{operator}{len(self.nodes)}")
+        self.nodes.append(self.onnx.helper.make_node(operator, names, [result], **attributes))
+        return result
+
+    def to_model(self, name: str) -> Any:
+        helper = self.onnx.helper
+        return helper.make_model(
+            helper.make_graph(self.nodes, name, self.inputs, self.outputs, self.constants),
+            opset_imports=[helper.make_opsetid(*opset) for opset in OPSETS.items()],
+            ir_version=IR_VERSION,
+            producer_name="dfresearch",
+            producer_version=__version__,
+        )
+
+    def _constant(self, array: np.ndarray) -> str:
+        name = self._new_name(f"constant{len(self.constants)}")
+        self.constants.append(self.onnx.numpy_helper.from_array(array, name))
+        return name
+
+    def _describe(self, name: str, dtype: Any, row_shape: tuple[int, ...]) -> Any:
+        helper = self.onnx.helper
+        kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+        return helper.make_tensor_value_info(self._new_name(name), kind, ["rows", *row_shape])
+
+    def _new_name(self, name: str) -> str:
+        while not name or name in self.names:
+            name += "_"
+        self.names.add(name)
+        return name
+
+
+def _axis_trees(forest: Any) -> tuple[Schema, Trees]:
+    """Give the forest's columns and its trees with equal leaves shared, or say why not."""
+    name = type(forest).__name__
+    if isinstance(forest, TreeModel):
+        inside = fitted(forest)
+        schema, trees = inside.schema, inside.trees
+    elif packed := packed_forest(forest):
+        schema, trees = packed
+    else:
+        raise TypeError(
+            f"to_onnx takes one dfresearch tree or forest; got {name}. ONNX's tree ensemble has "
+            "no place for a cascade's levels and weights, or for other steps. Use save for those."
+        )
+    if own := overridden(forest, "predict", "predict_proba"):
+        raise ValueError(f"ONNX would hold only the trees, and not {name}.{own[0]}.")
+    if (trees.nodes["feature"] == SUM).any():
+        raise ValueError(
+            "ONNX's trees ask about one column at a time, but this model splits on weighted sums "
+            "of columns. Fit it with Axis or CompletelyRandom splits, or use save."
+        )
+    return schema, lay_out(trees, "shared-leaves")
+
+
+def _read_columns(graph: Graph, schema: Schema) -> str:
+    """Declare the inputs, and give the (rows, features) matrix that `Schema.encode` would."""
+    if not schema.categories or schema.names is None:
+        return graph.input("X", np.float64, schema.n_features)
+    keys = {j: _keys(schema.names[j], values) for j, values in schema.categories.items()}
+    inputs = [
+        graph.input(str(name), keys[j].dtype if j in keys else np.float64)
+        for j, name in enumerate(schema.names)
+    ]
+    columns = []
+    for j, column in enumerate(inputs):
+        if j in keys:
+            column = graph.add(
+                "LabelEncoder",
+                column,
+                domain=ML,
+                keys_tensor=keys[j],
+                values_tensor=np.arange(len(keys[j]), dtype=np.float64),
+                default_tensor=np.array([np.nan]),
+            )
+        columns.append(graph.add("Unsqueeze", column, _axis(1)))
+    return graph.add("Concat", *columns, axis=1)
+
+
+def _keys(column: Any, categories: np.ndarray) -> np.ndarray:
+    """Give a column's categories as float64 if that is exact, and otherwise as text."""
+    if len(categories) == 0:
+        return np.array([""], object)  # The operator wants a key. No tree asks about this column.
+    values = [each.item() if isinstance(each, np.generic) else each for each in categories]
+    if all(isinstance(each, Real) and float(each) == each for each in values):
+        return np.array(values, np.float64)
+    texts = [str(each) for each in categories]
+    if len(set(texts)) < len(texts):
+        raise ValueError(f"Column {column!r} has different categories that read the same as text.")
+    return np.array(texts, object)
+
+
+def _mean_vote(graph: Graph, codes: str, trees: Trees) -> str:
+    """Give the (rows, outputs) mean of the trees' votes."""
+    if 8 * trees.n_leaves * trees.n_outputs >= MOST_BYTES:
+        raise ValueError(
+            f"{trees.n_leaves} different leaves with {trees.n_outputs} classes are more than the "
+            "2 GiB that an ONNX model can hold. Grow fewer or smaller trees, or use save."
+        )
+    each_leaf = np.arange(trees.n_leaves, dtype=np.int32)[None]
+    table = Votes(each_leaf, trees.values, trees.n_outputs).mean()
+    attributes, our_numbers = describe_ensemble(trees)
+    reached = graph.add("TreeEnsemble", codes, domain=ML, **attributes)
+    reached = graph.add("Cast", reached, to=graph.onnx.TensorProto.INT64)
+    leaves = graph.add("Gather", our_numbers, reached)
+    votes = graph.add("Gather", table, leaves)
+    # A running sum adds the trees in our order. ReduceSum may not, and would break ties otherwise.
+    running = graph.add("CumSum", votes, np.array(1, np.int64))
+    total = graph.add("Gather", running, np.array(-1, np.int64), axis=1)
+    return graph.add("Div", total, np.array(len(trees.roots), np.float64))
+
+
+def _labels(classes: np.ndarray) -> np.ndarray:
+    if classes.dtype.kind in "biuf":
+        return classes
+    return np.array([str(label) for label in classes], object)
+
+
+def _axis(axis: int) -> np.ndarray:
+    return np.array([axis], np.int64)
+
+
+# Trees as the attributes of ONNX's TreeEnsemble operator.
+#
+# It too keeps questions apart from leaves. But each of its leaves adds one number to one output,
+# where ours hold a share for each class. So every tree gets an output of its own, and a leaf gives
+# its own number, by which its votes are looked up. No two leaves give the same: onnxruntime merges
+# questions that lead to equal leaves, even if they send gaps different ways.
+
+AT_MOST, MEMBER = 0, 6  # The operator's BRANCH_LEQ and BRANCH_MEMBER.
+
+
+def describe_ensemble(trees: Trees) -> tuple[dict[str, Any], np.ndarray]:
+    """Describe an operator from (rows, features) codes to the (rows, trees) leaves reached.
+
+    Give its attributes, and our number for each of its leaves.
+    """
+    nodes = trees.nodes
+    n_trees = len(trees.roots)
+    is_subset = nodes["feature"] == SUBSET
+    subsets = trees.terms.take(np.flatnonzero(is_subset))
+    features = nodes["feature"].astype(np.int64)
+    features[is_subset] = subsets.index[subsets.start[:-1]]
+    # "At most the threshold" is true on our left, and "in the set" on our right.
+    true_side = np.where(is_subset, RIGHT, LEFT)
+    children = np.take_along_axis(nodes["child"], np.column_stack([true_side, 1 - true_side]), 1)
+
+    # Above each root goes a stem, a question whose answer is always true. The operator cannot
+    # start at a leaf, and some runtimes misread a root that has one leaf and one node below it.
+    children = np.vstack([np.column_stack([trees.roots, np.full(n_trees, ~0)]), children])
+    tree_of_node = np.concatenate([np.arange(n_trees), _tree_of_each_node(trees)])
+    is_leaf = children < 0
+    # The stems' false leaves come first, so their numbers are below those of all real nodes.
+    side, parent = np.nonzero(is_leaf.T[::-1])
+    side = 1 - side
+    targets = children.astype(np.int64) + n_trees
+    targets[parent, side] = np.arange(len(parent))
+
+    def after_stems(stem: Any, values: np.ndarray) -> np.ndarray:
+        return np.concatenate([np.full(n_trees, stem), values])
+
+    missing_is_true = (nodes["sides"] & MISSING_GOES_RIGHT) == true_side
+    attributes = {
+        "n_targets": n_trees,
+        "tree_roots": list(range(n_trees)),
+        "nodes_featureids": after_stems(0, features).tolist(),
+        "nodes_modes": after_stems(AT_MOST, np.where(is_subset, MEMBER, AT_MOST)).astype(np.uint8),
+        "nodes_splits": after_stems(np.inf, nodes["threshold"]),
+        "nodes_missing_value_tracks_true": after_stems(1, missing_is_true).tolist(),
+        "nodes_truenodeids": targets[:, 0].tolist(),
+        "nodes_falsenodeids": targets[:, 1].tolist(),
+        "nodes_trueleafs": is_leaf[:, 0].astype(int).tolist(),
+        "nodes_falseleafs": is_leaf[:, 1].astype(int).tolist(),
+        "leaf_targetids": tree_of_node[parent].tolist(),
+        "leaf_weights": np.arange(len(parent), dtype=np.float64),
+    }
+    if is_subset.any():
+        attributes["membership_values"] = _members(subsets)
+    return attributes, (~children[parent, side]).astype(np.int32)
+
+
+def _tree_of_each_node(trees: Trees) -> np.ndarray:
+    found = np.empty(len(trees.nodes), np.int64)
+    layer = trees.roots
+    tree = np.arange(len(layer))
+    while (is_node := layer >= 0).any():
+        found[layer[is_node]] = tree[is_node]
+        tree = np.repeat(tree[is_node], 2)
+        layer = trees.nodes["child"][layer[is_node]].ravel()
+    return found
+
+
+def _members(subsets: Terms) -> np.ndarray:
+    """List the sets' codes, with a NaN after each set."""
+    return np.insert(subsets.value, subsets.start[1:].astype(np.int64), np.nan)

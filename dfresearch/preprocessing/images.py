@@ -1,0 +1,495 @@
+"""Sliding windows over rows that are flattened sequences, images or volumes."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import isqrt
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import ndimage
+from sklearn.base import TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from ..base import (
+    Estimator,
+    check_count,
+    check_flag,
+    check_memory,
+    check_number,
+    check_shape,
+    per_axis,
+    start_fit,
+    store_parameters,
+)
+from ..table import Schema
+
+MOST_CHANNELS = 4  # Red, green, blue and opacity.
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What a row looked like before it was flattened."""
+
+    shape: tuple[int, ...]
+    channel_axis: int | None
+    # A series' few channels, across which windows slide too, though each has its own unit.
+    unit_axis: int | None = None
+
+    @classmethod
+    def read(cls, shape: Any, channel_axis: Any, n_features: int) -> "Layout":
+        """Check the user's ``shape`` and ``channel_axis`` against the columns."""
+        sides = check_shape(shape, n_features)
+        if channel_axis == "auto":
+            short = [axis for axis in (2, 0) if len(sides) == 3 and sides[axis] <= MOST_CHANNELS]
+            return cls(sides, short[0] if short else None)
+        if channel_axis is None:
+            return cls(sides, None)
+        n = len(sides)
+        if not (isinstance(channel_axis, Integral) and n > 1 and -n <= int(channel_axis) < n):
+            raise ValueError(
+                f'channel_axis must be "auto", None or one of several axes of shape={shape}; '
+                f"got {channel_axis!r}."
+            )
+        return cls(sides, int(channel_axis) % n)
+
+    @property
+    def sides(self) -> tuple[int, ...]:
+        """Give the lengths of the axes along which windows slide."""
+        return tuple(side for axis, side in enumerate(self.shape) if axis != self.channel_axis)
+
+    def counts(self, name: str, value: Any) -> tuple[int, ...]:
+        """Read one count for all sliding axes, or one for each."""
+        return tuple(check_count(name, entry) for entry in per_axis(name, value, self.sides))
+
+    def window(self, value: Any) -> tuple[int, ...]:
+        """Read a window's size along the sliding axes."""
+        size = self.counts("A window's size", value)
+        if any(a > b for a, b in zip(size, self.sides, strict=True)):
+            raise ValueError(f"A window of size {size} does not fit in shape {self.sides}.")
+        return size
+
+    def unflatten(self, X: np.ndarray) -> np.ndarray:
+        """Give (rows, *sides, channels), with one channel if there is no such axis."""
+        images = X.reshape(len(X), *self.shape)
+        if self.channel_axis is None:
+            return images[..., None]
+        return np.moveaxis(images, self.channel_axis + 1, -1)
+
+
+@dataclass(frozen=True)
+class Windows:
+    """Where the windows lie."""
+
+    size: tuple[int, ...]
+    stride: tuple[int, ...]
+
+    def view(self, images: np.ndarray) -> np.ndarray:
+        """Give (rows, *positions, channels, *size). The border is repeated outwards."""
+        margins = [(0, 0), *[((side - 1) // 2,) * 2 for side in self.size], (0, 0)]
+        return slide(np.pad(images, margins, "edge"), self.size, self.stride)
+
+
+def slide(images: np.ndarray, size: tuple[int, ...], stride: tuple[int, ...]) -> np.ndarray:
+    """View (rows, *sides, channels) as (rows, *positions, channels, *size), without a copy."""
+    # NumPy's annotations start_fit that axis may be a tuple.
+    axes: Any = tuple(range(1, len(size) + 1))
+    view = sliding_window_view(images, size, axes)
+    return view[(slice(None), *(slice(None, None, step) for step in stride))]
+
+
+# Rows that are flattened images: telling their ink from their paper.
+#
+# An image's shape is (height, width), (height, width, channels) or (channels, height, width).
+
+Shape = tuple[int, ...]
+
+LEAST_SIDE = 8  # On fewer pixels, one line's likeness to the next is lost in chance.
+TRACE = 1e-300  # Ink added everywhere, so that a blank image has a centre too.
+LEAST_SPREAD = 0.5  # In pixels. It keeps ratios finite when all the ink lies on one line.
+
+
+def largest_value(X: np.ndarray) -> float:
+    """Give what to divide by, so that squares neither overflow nor vanish."""
+    return np.nanmax(np.abs(X, dtype=np.float64), initial=0) or np.float64(1)
+
+
+def is_image(shape: Shape | None) -> bool:
+    if shape is None or len(shape) not in (2, 3):
+        return False
+    return min(shape[1:] if _has_channels_first(shape) else shape[:2]) > 1
+
+
+def _has_channels_first(shape: Shape) -> bool:
+    return len(shape) == 3 and shape[0] <= MOST_CHANNELS < shape[2]
+
+
+def to_images(X: np.ndarray, shape: Shape) -> np.ndarray:
+    """View flat rows as (rows, height, width, channels)."""
+    if _has_channels_first(shape):
+        return np.moveaxis(X.reshape(len(X), *shape), 1, 3)
+    return X.reshape(len(X), *shape[:2], -1)
+
+
+def to_rows(images: np.ndarray, shape: Shape) -> np.ndarray:
+    """Undo `to_images`."""
+    if _has_channels_first(shape):
+        images = np.moveaxis(images, 3, 1)
+    return images.reshape(len(images), -1)
+
+
+@dataclass(frozen=True, eq=False)
+class Paper:
+    """What some images are drawn on."""
+
+    shape: Shape
+    unit: float
+    tone: np.ndarray  # (channels,) the usual value on the border, in that unit
+
+    @classmethod
+    def learn(cls, X: np.ndarray, shape: Shape) -> "Paper":
+        unit = largest_value(X)
+        images = to_images(X, shape)
+        border = np.ones(images.shape[1:3], bool)
+        border[1:-1, 1:-1] = False
+        pixels = images[:, border].astype(np.float64) / unit
+        return cls(shape, unit, np.median(pixels, axis=(0, 1)))
+
+    def ink(self, X: np.ndarray) -> np.ndarray:
+        """Give (rows, height, width, channels) images less the paper's tone."""
+        return to_images(X, self.shape).astype(np.float64) / self.unit - self.tone
+
+
+def extent(images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Give the centre and the standard deviation of the mean ink, down and across."""
+    ink = np.abs(images).mean(axis=(0, 3)) + TRACE
+    places = np.indices(ink.shape).reshape(2, -1)
+    shares = ink.ravel() / ink.sum()
+    centre = places @ shares
+    spread = np.sqrt((places - centre[:, None]) ** 2 @ shares)
+    return centre, np.maximum(spread, LEAST_SPREAD)
+
+
+def set_upright(images: np.ndarray) -> np.ndarray:
+    """Shear each (height, width) image until its ink does not lean."""
+    which, down, across = np.meshgrid(*map(np.arange, images.shape), indexing="ij")
+    ink = np.abs(images) + TRACE
+
+    def mean(values: np.ndarray) -> np.ndarray:
+        return np.average(values, (1, 2), ink, keepdims=True)
+
+    height = down - mean(down)
+    lean = mean(height * across) / np.maximum(mean(height**2), LEAST_SPREAD**2)
+    places = [which, down, across + lean * height]
+    return ndimage.map_coordinates(images, places, order=1, mode="grid-constant")
+
+
+# Recognising flattened images by their lines, and telling those from a series' seasons.
+
+N_INSPECTED = 1000  # Rows enough for a correlation that is averaged over all columns.
+LEAST_LIKENESS = 0.25  # Neighbouring pixels are at least this alike, and a table's columns seldom.
+LEAST_RETURN = 0.2  # How much more a pixel is like the one below it than one half a line away.
+# Half an image down, this share of the likeness of neighbouring lines is left at most. Digits
+# keep under a fifth, photographs about 0.7, and seasons over 0.8.
+MOST_LEFT = 0.75
+SEAMLESS = 0.75  # A series is at least this smooth at the supposed ends of lines, for its average.
+
+
+@dataclass(frozen=True, eq=False)
+class Likeness:
+    """How much columns resemble those a given number of places further on."""
+
+    X: np.ndarray  # (rows, columns), each column centred
+
+    @classmethod
+    def of(cls, X: np.ndarray) -> "Likeness":
+        X = X[:: 1 + len(X) // N_INSPECTED].astype(np.float64)
+        X = np.nan_to_num(X / largest_value(X))
+        return cls(X - X.mean(axis=0))
+
+    def __call__(self, lag: int) -> float:
+        return np.vdot(self.X[:, lag:], self.X[:, :-lag]) / (np.vdot(self.X, self.X) or 1.0)
+
+    def has_lines(self, width: int) -> bool:
+        """In a smooth series likeness only falls. In an image it returns after one whole line."""
+        returns = self(width) > max(self(width // 2), 0) + LEAST_RETURN
+        return returns and not self._runs_on(width)
+
+    def fades(self, width: int) -> bool:
+        """Distant lines of an image have little in common, while a season keeps coming back."""
+        far = self.X.shape[1] // width // 2 * width
+        return self._correlation(far) < MOST_LEFT * self._correlation(width)
+
+    def _runs_on(self, width: int) -> bool:
+        """The end of a line is far from the start of the next, but December adjoins January."""
+        left, right = self.X[:, :-1], self.X[:, 1:]
+        seam = np.arange(1, self.X.shape[1]) % width == 0
+        shared = (left * right).mean(axis=0)
+        step = ((left - right) ** 2).mean(axis=0)
+        as_alike = shared[seam].mean() > SEAMLESS * shared[~seam].mean() > 0
+        return as_alike and SEAMLESS * step[seam].mean() < step[~seam].mean()
+
+    def _correlation(self, lag: int) -> float:
+        later, earlier = self.X[:, lag:], self.X[:, :-lag]
+        return np.vdot(later, earlier) / (np.linalg.norm(later) * np.linalg.norm(earlier) or 1.0)
+
+
+def colour_shapes(n_columns: int) -> list[Shape]:
+    """List the ways in which the columns could be a square image in three colours."""
+    side = isqrt(n_columns // 3)
+    fits = side >= LEAST_SIDE and 3 * side**2 == n_columns
+    return [(side, side, 3), (3, side, side)] if fits else []
+
+
+def find_shape(X: np.ndarray) -> Shape | None:
+    """Recognise flattened images: grey ones, and square ones in three colours."""
+    X = X[:: 1 + len(X) // N_INSPECTED]
+    smoothness = {}
+    for shape in colour_shapes(X.shape[1]):
+        grey = X.reshape(len(X), *shape).mean(axis=1 + shape.index(3))
+        rows = grey.reshape(len(X), -1)
+        if _find_grey(rows) == grey.shape[1:]:
+            smoothness[shape] = Likeness.of(rows)(1)
+    return max(smoothness, key=smoothness.__getitem__) if smoothness else _find_grey(X)
+
+
+def _find_grey(X: np.ndarray) -> Shape | None:
+    n_columns = X.shape[1]
+    likeness = Likeness.of(X)
+    widths = [w for w in range(LEAST_SIDE, n_columns // LEAST_SIDE + 1) if n_columns % w == 0]
+    if not widths or not likeness(1) > LEAST_LIKENESS:
+        return None
+    width = max(widths, key=likeness)
+    is_image = likeness.has_lines(width) and likeness.fades(width)
+    return (n_columns // width, width) if is_image else None
+
+
+# What a row looked like before it was flattened: as a user says, as X shows, or as guessed.
+
+LONG = 4  # A row with this many times more steps than channels is hardly a picture.
+LEAST_DOUBTED = 16  # Fewer columns fit into one window, whichever way they are read.
+
+
+def known_shape(shape: Any, schema: Schema) -> Shape | None:
+    """Give the shape that a user named, or else the one that X came in."""
+    if shape is None:
+        return schema.row_shape
+    sides = check_shape(shape, schema.n_features)
+    if schema.row_shape and len(sides) > 1 and _squeezed(sides) != _squeezed(schema.row_shape):
+        raise ValueError(f"Each row of X has shape {schema.row_shape}, but shape={sides}.")
+    return sides
+
+
+def _squeezed(shape: Shape) -> Shape:
+    return tuple(side for side in shape if side > 1)
+
+
+def with_shape(schema: Schema, shape: Shape | None) -> Schema:
+    """Let new rows come in a model's shape, even if its training rows came flat."""
+    if schema.row_shape or shape is None or len(shape) == 1:
+        return schema
+    return replace(schema, row_shape=shape)
+
+
+def series_channels(shape: Shape | None) -> int | None:
+    """Give the short axis of rows that are (channels, steps) or (steps, channels)."""
+    if shape is None or len(shape) != 2:
+        return None
+    short, long = sorted(shape)
+    is_series = long >= LONG * short or (short < LEAST_SIDE and long > 2 * short)
+    return shape.index(short) if is_series else None
+
+
+def read_layout(
+    shape: Any, channel_axis: Any, schema: Schema, X: np.ndarray, flat: Shape
+) -> Layout:
+    """Give the rows' layout. If nothing tells it, assume ``flat``, and warn if X looks unlike."""
+    sides = known_shape(shape, schema)
+    if sides is None:
+        _doubt(flat, X, schema.owner)
+    elif shape is None and channel_axis == "auto" and len(sides) == 2:
+        channel_axis = series_channels(sides)
+    return Layout.read(sides or flat, channel_axis, schema.n_features)
+
+
+def square_or_series(n_features: int) -> Shape:
+    side = isqrt(n_features)
+    return (side, side) if side**2 == n_features else (n_features,)
+
+
+def _doubt(assumed: Shape, X: np.ndarray, owner: str) -> None:
+    if X.shape[1] < LEAST_DOUBTED:
+        return
+    if len(assumed) == 2:
+        likeness = Likeness.of(X)
+        if likeness.has_lines(assumed[1]) and likeness.fades(assumed[1]):
+            return
+        reading = f"an image of shape {assumed}"
+        other = find_shape(X) or (X.shape[1],)
+    else:
+        reading = "one series"
+        # Colour is doubted by its size alone, since noise can hide an image's lines.
+        other = find_shape(X) or next(iter(colour_shapes(X.shape[1])), ())
+    if other:
+        warnings.warn(
+            f"{owner} reads each row as {reading}, but it may have shape {other}, and a wrong "
+            "shape costs accuracy. Set shape, or pass X unflattened.",
+            stacklevel=4,
+        )
+
+
+def guess_image(X: np.ndarray) -> Shape | None:
+    """Recognise flattened images. Warn unless they are clearly square ones, or clearly none."""
+    shape = find_shape(X)
+    if shape and len(shape) == 2 and shape[0] != shape[1]:
+        warnings.warn(
+            f'shape="auto" takes each row for an image of shape {shape}. If it is a seasonal '
+            "series or a table, that costs accuracy: set shape=None. Set the shape to confirm it.",
+            stacklevel=5,
+        )
+    return shape
+
+
+# What the transformers share.
+
+
+class Describer(TransformerMixin, Estimator):
+    """A transformer whose columns are new, and are known by their numbers."""
+
+    _learned: tuple[str, ...] = ("n_features_out_",)
+    n_features_out_: int
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "n_features_out_")
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Name the columns of :meth:`transform`; shape (new features,)."""
+        check_is_fitted(self)
+        prefix = type(self).__name__.lower()
+        return np.array([f"{prefix}{j}" for j in range(self.n_features_out_)], object)
+
+
+def check_pixels(schema: Schema, X: np.ndarray) -> np.ndarray:
+    """Give an encoded matrix back, if it has neither categories nor gaps."""
+    if schema.categories:
+        raise ValueError(f"{schema.owner} reads numbers, but X has text or categorical columns.")
+    if X.dtype.kind == "f" and np.isnan(X).any():
+        raise ValueError(
+            f"{schema.owner} cannot take NaN. Fill the gaps with "
+            "dfresearch.proximity.ProximityImputer or another imputer."
+        )
+    return X
+
+
+# Histograms of edge directions, which change little when a stroke moves or thickens.
+
+N_DIRECTIONS = 8  # Steps of 45°, which tell a stroke's two sides apart.
+CHUNK = 2**19  # Pixels in a temporary array.
+
+
+class EdgeHistograms(Describer):
+    """Describe images by how much edge of each direction lies near each point of a grid.
+
+    This is how :class:`~dfresearch.TransferDeepForest` compares images. Colour is averaged away,
+    and each row of the result has length one, so contrast does not matter.
+
+    Parameters
+    ----------
+    shape : tuple of int, optional
+        (height, width), with channels last or first if there are any. By default the shape that
+        the rows come in, or a square if they are flat.
+    cells : int, default=8
+        Points of the grid along each side.
+    reach : float, default=0.75
+        A point counts edges under a Gaussian of this many cell widths.
+    power : int, default=4
+        An edge counts for a direction with the cosine of their angle to this power, at least 3.
+    upright : bool, default=False
+        First shear each image until its ink does not lean, which undoes a writer's slant.
+
+    Attributes
+    ----------
+    shape_ : tuple of int
+        The shape that was given or assumed.
+    n_features_out_ : int
+        8 directions times ``cells ** 2``.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> EdgeHistograms(cells=4).fit_transform(load_digits().data).shape
+    (1797, 128)
+    """
+
+    _learned = ("shape_", "_paper")
+    shape: Sequence[int] | None
+    cells: int
+    reach: float
+    power: int
+    upright: bool
+
+    def __init__(
+        self,
+        shape: Sequence[int] | None = None,
+        *,
+        cells: int = 8,
+        reach: float = 0.75,
+        power: int = 4,
+        upright: bool = False,
+    ) -> None:
+        store_parameters(self, locals())
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the range and the background of (rows, features) images. ``y`` is ignored."""
+        start_fit(self)
+        n_cells = check_count("cells", self.cells, most=1000) ** 2
+        check_number("reach", self.reach, zero=False)
+        check_count("power", self.power, 3, 100)
+        check_flag("upright", self.upright)
+        schema, X = Schema.learn(self, X)
+        square = (isqrt(X.shape[1]),) * 2
+        self.shape_ = known_shape(self.shape, schema) or check_shape(square, X.shape[1])
+        self._schema = with_shape(schema, self.shape_)
+        if not is_image(self.shape_):
+            raise ValueError(f"Edges need a height and a width of 2 or more; got {self.shape_}.")
+        self._paper = Paper.learn(check_pixels(self._schema, X), self.shape_)
+        self.n_features_out_ = N_DIRECTIONS * n_cells
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Describe images, from (rows, features) to (rows, directions * cells * cells)."""
+        check_is_fitted(self)
+        X = check_pixels(self._schema, self._schema.encode(X))
+        what = f"The edges of {len(X):,} images in cells={self.cells} a side"
+        check_memory(16 * len(X) * self.n_features_out_, what, "Use fewer cells.")
+        n_parts = min(len(X), 1 + X.size // CHUNK)
+        return np.vstack([self._describe(part) for part in np.array_split(X, n_parts)])
+
+    def _describe(self, X: np.ndarray) -> np.ndarray:
+        images = self._paper.ink(X).mean(axis=3)
+        if self.upright:
+            images = set_upright(images)
+        edges = edge_histograms(images, self.cells, self.reach, self.power)
+        return np.sqrt(edges / (edges.sum(axis=1, keepdims=True) + TRACE))
+
+
+def edge_histograms(images: np.ndarray, cells: int, reach: float, power: int) -> np.ndarray:
+    """Sum the gradients of (n, height, width) images by direction, around cells × cells points.
+
+    The result has the images' type and the shape (n, directions * cells * cells).
+    """
+    down, across = np.gradient(images, axis=(1, 2))
+    squared = down**2 + across**2 + np.finfo(images.dtype).resolution ** 2
+    centres = np.arange(0.5, cells)[:, None]
+    offsets = [(np.arange(0.5, n) * cells / n - centres) / reach for n in images.shape[1:]]
+    left, right = (np.exp(-0.5 * offset**2, dtype=images.dtype) for offset in offsets)
+    sums = []
+    for angle in np.arange(N_DIRECTIONS, dtype=images.dtype) * 2 * np.pi / N_DIRECTIONS:
+        along = np.maximum(np.cos(angle) * across + np.sin(angle) * down, 0)
+        strength = along * along * along / squared
+        for _ in range(power - 3):  # Products are many times quicker than a general power.
+            strength *= along / np.sqrt(squared)
+        sums.append((left @ strength @ right.T).reshape(len(images), -1))
+    return np.hstack(sums)

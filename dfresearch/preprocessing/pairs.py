@@ -1,0 +1,621 @@
+"""Making pairs for the Siamese deep forest out of labelled rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import linalg
+from scipy.sparse import issparse
+from sklearn.utils import check_array
+from sklearn.utils.extmath import randomized_svd
+from sklearn.utils.validation import check_is_fitted
+
+from ..base import (
+    check_choice,
+    check_count,
+    check_labels,
+    check_memory,
+    check_weights,
+    make_rng,
+    start_fit,
+    store_parameters,
+)
+from ..folds import deal
+from ..table import Schema, as_pandas, is_categorical, refuse_times
+from .images import (
+    Describer,
+    Shape,
+    edge_histograms,
+    is_image,
+    known_shape,
+    series_channels,
+    to_images,
+    with_shape,
+)
+
+MOST_PAIRS = 10**8
+BYTES_TO_DRAW = 100  # For each pair, in arrays of positions.
+
+
+def draw_pairs(
+    X: Any, y: Any, n_pairs: int, *, random_state: Any = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Draw pairs of rows, half of them from one class and half from two.
+
+    No row is paired with itself, but a row may occur in several pairs. So split the rows
+    first, and draw training and test pairs from different parts.
+
+    Parameters
+    ----------
+    X : array-like or DataFrame of shape (rows, features), or array of shape (rows, ...)
+        A table may have text and categorical columns.
+    y : array-like of shape (rows,)
+    n_pairs : int
+        How many pairs to draw.
+    random_state : int, RandomState or Generator, optional
+        Seeds the draws.
+
+    Returns
+    -------
+    pairs : ndarray of shape (n_pairs, 2, features) or (n_pairs, 2, ...)
+        From a table with text, an array of objects that keeps the columns' names and types.
+    dissimilar : ndarray of shape (n_pairs,)
+        1 where the two rows differ in class, otherwise 0.
+
+    Examples
+    --------
+    >>> pairs, dissimilar = draw_pairs([[1], [2], [8], [9]], list("aabb"), 6, random_state=0)
+    >>> pairs.shape, int(dissimilar.sum())
+    ((6, 2, 1), 3)
+    """
+    n_pairs = check_count("n_pairs", n_pairs, 1, MOST_PAIRS)
+    X, rng = _to_array(as_pandas(X)), make_rng(random_state)
+    n_bytes = n_pairs * (2 * X[0].nbytes + BYTES_TO_DRAW)
+    check_memory(n_bytes, f"n_pairs={n_pairs:,}", "Draw fewer pairs.")
+    y = check_labels(y, len(X))[1]
+    order, counts = np.argsort(y, kind="stable"), np.bincount(y)
+    if len(counts) < 2 or counts.max() < 2:
+        raise ValueError("Pairs of both kinds need two classes, and two rows in one of them.")
+    # In sorted order, each row's class fills `size` places from `start`.
+    size, start = counts[y[order]], (np.cumsum(counts) - counts)[y[order]]
+    dissimilar = rng.permutation(n_pairs) % 2
+    mated = rng.choice(np.flatnonzero(size > 1), n_pairs)
+    first = np.where(dissimilar, rng.randint(len(X), size=n_pairs), mated)
+    size, start = size[first], start[first]
+    step = rng.randint(np.where(dissimilar, len(X) - size, size - 1))
+    stranger, classmate = (start + size + step) % len(X), start + (first - start + 1 + step) % size
+    return X[order[np.column_stack([first, np.where(dissimilar, stranger, classmate)])]], dissimilar
+
+
+def _to_array(X: Any) -> np.ndarray:
+    if isinstance(X, pd.DataFrame):
+        for name, column in X.items():
+            refuse_times(name, column)
+        if len(X) and any(is_categorical(column) for _, column in X.items()):
+            return to_cells(X)
+    is_mixed = not (issparse(X) or isinstance(X, pd.DataFrame)) and np.asarray(X).dtype.kind in "OU"
+    dtype = object if is_mixed else "numeric"
+    return check_array(X, dtype=dtype, ensure_all_finite=False, allow_nd=True)
+
+
+# The objects of which pairs are made: from a user's table or array to numbers.
+
+N_COMMON = 8  # Values of a text column that get a column each. The others can only match or not.
+
+
+def to_cells(frame: pd.DataFrame) -> np.ndarray:
+    """Give a table as an array of objects, whose dtype remembers the columns' names and types."""
+    if not frame.columns.is_unique:
+        twice = frame.columns[frame.columns.duplicated()].unique().tolist()
+        raise ValueError(f"X has duplicate columns: more than one is called {twice[:10]}.")
+    # An array of pairs has three axes, so it cannot be a DataFrame. Indexing keeps its dtype.
+    dtype = np.dtype(object, metadata={"columns": dict(frame.dtypes)})
+    return frame.to_numpy(object).astype(dtype)
+
+
+def unpair(pairs: Any) -> Any:
+    """Give the 2 * pairs objects in turn, as a DataFrame if they came from one with text."""
+    array = np.asanyarray(pairs)
+    if array.ndim < 3 or array.shape[1] != 2 or array.size == 0:
+        raise ValueError(
+            f"pairs must be a dense array of shape (pairs, 2, features); got {np.shape(pairs)}."
+        )
+    if array.dtype.kind == "U":  # NumPy has turned the numbers beside the text into text too.
+        array = np.asarray(pairs, dtype=object)
+    objects = array.reshape(-1, *array.shape[2:])
+    columns = (array.dtype.metadata or {}).get("columns", {})
+    if objects.shape[1:] != (len(columns),):
+        return objects
+    declared = {
+        name: kind if kind.ordered else "category"
+        for name, kind in columns.items()
+        if isinstance(kind, pd.CategoricalDtype)
+    }
+    return pd.DataFrame(objects, columns=list(columns)).infer_objects().astype(declared)
+
+
+def learn_columns(model: Any, X: Any, weight: Any = None) -> tuple[Schema, np.ndarray]:
+    """Do as `Schema.learn` does, but let an array hold text too."""
+    if not (isinstance(X, np.ndarray) and X.dtype.kind in "OU" and X.ndim == 2):
+        return Schema.learn(model, X, weight)
+    schema, numbers = Schema.learn(model, pd.DataFrame(X).infer_objects(), weight)
+    return replace(schema, names=None), numbers
+
+
+@dataclass(frozen=True, eq=False)
+class ObjectReader:
+    """Turns objects into rows of numbers, none of which is a category's code to be subtracted.
+
+    A row has the numeric columns, then flags for each text column's common values, and last an
+    *identity* for each text column, which is good only for telling whether two values are equal.
+    """
+
+    schema: Schema
+    common: dict[int, np.ndarray] = field(default_factory=dict)  # text column -> codes
+
+    @classmethod
+    def learn(cls, schema: Schema, numbers: np.ndarray) -> "ObjectReader":
+        common = {}
+        for j in np.flatnonzero(schema.n_categories()).tolist():
+            codes, counts = np.unique(numbers[~np.isnan(numbers[:, j]), j], return_counts=True)
+            common[j] = codes[np.argsort(-counts, kind="stable")[:N_COMMON]]
+        return cls(schema, common)
+
+    def __call__(self, X: Any) -> np.ndarray:
+        X = as_pandas(X)
+        numbers = self.schema.encode(X)
+        if not self.common:
+            return numbers
+        cells = np.asarray(X, dtype=object)
+        flags = [numbers[:, [j]] == codes for j, codes in self.common.items()]
+        identities = [_identities(numbers[:, j], cells[:, j]) for j in self.common]
+        return np.column_stack([np.delete(numbers, list(self.common), axis=1), *flags, *identities])
+
+    def pairs(self, pairs: Any) -> np.ndarray:
+        """Give (pairs, 2, numbers)."""
+        rows = self(unpair(pairs))
+        return rows.reshape(-1, 2, rows.shape[1])
+
+
+def _identities(codes: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """Give unseen values numbers too, so that two people with one new surname still match."""
+    unseen = np.isnan(codes) & ~pd.isna(cells)
+    hashes = pd.util.hash_array(cells[unseen].astype(str).astype(object))
+    identities = codes.copy()
+    identities[unseen] = -1.0 - (hashes >> 12)  # Unlike any code, and exact in float64.
+    return identities
+
+
+# Distances between the two objects of a pair, learned from the training pairs.
+#
+# Without labels: compress the objects, tie each to nearby landmarks, and take the leading
+# eigenvectors of that graph as coordinates. With labels: turn those coordinates towards the
+# directions in which similar objects agree, and pick out single features that matter.
+
+N_COMPONENTS = 50  # Wider objects are compressed to this many, beyond which distance is noise.
+N_COORDINATES = 40  # Of a chart: a few for each of ten or so classes.
+# Each chart's landmarks for 1,000 objects or more, and its reach as a share of the distance to a
+# near landmark. No one scale suits all data, so a classifier gets three to choose from.
+GRAPHS = ((100, 0.25), (200, 0.5), (300, 0.25))
+FULL_SAMPLE = 1000  # Fewer objects get fewer landmarks, so that each still stands for several...
+LEAST_LANDMARKS = 10  # ...but not so few that they cannot outline any cluster.
+NEAR = 4  # The landmark that sets the reach is this many places behind the nearest.
+LLOYD_STEPS = 6  # Landmarks need only cover the objects, and later steps move them little.
+PREFIXES = (3, 6, 9, 13, 20, 30, 50)  # A classifier chooses how many leading coordinates matter.
+FARTHEST = 100  # In training ranges. A new value beyond is clipped, so that nothing overflows.
+WEAKEST_TIE = 50  # No tie is below exp(-50), so that every landmark keeps some weight.
+RIDGE = 1e-3  # Beside coordinates of variance near one, it only keeps a matrix invertible.
+# A cell is then 4 of MNIST's 28 pixels, about a stroke's width.
+EDGE_CELLS, EDGE_REACH, EDGE_POWER = 7, 0.5, 3
+
+
+def unit(Z: np.ndarray) -> np.ndarray:
+    return Z / (np.linalg.norm(Z, axis=-1, keepdims=True) + 1e-9)
+
+
+def cosine_distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Compare ever longer prefixes of two (pairs, coordinates) arrays; shape (pairs, prefixes)."""
+    return np.column_stack([1 - (unit(a[:, :k]) * unit(b[:, :k])).sum(axis=1) for k in PREFIXES])
+
+
+@dataclass(frozen=True, eq=False)
+class Compressor:
+    """Puts objects on a common scale, in at most `N_COMPONENTS` columns."""
+
+    shape: tuple[int, ...] | None
+    centre: np.ndarray  # (features,)
+    span: np.ndarray  # (features,)
+    mean: np.ndarray | float = 0.0
+    axes: np.ndarray | None = None  # (columns, components)
+
+    @classmethod
+    def learn(
+        cls, X: np.ndarray, shape: tuple[int, ...] | None, rng: np.random.RandomState
+    ) -> "Compressor":
+        X = X.astype(np.float64)
+        axis = None if shape else 0  # The pixels of an image share one scale.
+        span = np.fmax.reduce(X, axis) - np.fmin.reduce(X, axis)
+        centre = np.nansum(X, axis) / np.maximum((~np.isnan(X)).sum(axis), 1)
+        scaler = cls(shape, centre, np.where(span > 0, span, np.inf))
+        Z = scaler(X)
+        if Z.shape[1] <= N_COMPONENTS:
+            return scaler
+        mean = Z.mean(axis=0)
+        axes = randomized_svd(Z - mean, min(N_COMPONENTS, len(Z)), n_iter=3, random_state=rng)[2]
+        return cls(shape, centre, scaler.span, mean, axes.T)
+
+    def scale(self, X: np.ndarray) -> np.ndarray:
+        Z = np.clip(X - self.centre, -FARTHEST * self.span, FARTHEST * self.span) / self.span
+        Z[np.isnan(Z)] = 0
+        return Z
+
+    def __call__(self, X: np.ndarray) -> np.ndarray:
+        Z = self.scale(X)
+        if self.shape:
+            channels = np.moveaxis(to_images(Z, self.shape), 3, 0).astype(np.float32)
+            edges = [edge_histograms(each, EDGE_CELLS, EDGE_REACH, EDGE_POWER) for each in channels]
+            Z = np.sqrt(np.hstack(edges), dtype=np.float64)
+        return Z if self.axes is None else unit((Z - self.mean) @ self.axes)
+
+
+def excess(Z: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
+    """Give the squared distance to each landmark, less that to the nearest."""
+    distances = (landmarks**2).sum(axis=1) - 2 * Z @ landmarks.T
+    return distances - distances.min(axis=1, keepdims=True)
+
+
+def ties(Z: np.ndarray, landmarks: np.ndarray, width: float) -> np.ndarray:
+    strength = np.exp(-np.minimum(excess(Z, landmarks) / width, WEAKEST_TIE))
+    return strength / strength.sum(axis=1, keepdims=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Chart:
+    """Coordinates in which objects are close if a chain of near neighbours joins them."""
+
+    landmarks: np.ndarray  # (landmarks, columns)
+    width: float
+    coordinates: np.ndarray  # (landmarks, coordinates)
+
+    @classmethod
+    def learn(cls, Z: np.ndarray, size: int, reach: float, rng: np.random.RandomState) -> "Chart":
+        size = max(min(size, size * len(Z) // FULL_SAMPLE), min(LEAST_LANDMARKS, len(Z) // 2), 1)
+        landmarks = Z[rng.choice(len(Z), size, replace=False)]
+        # KMeans sums in an order that depends on its threads, so take Lloyd's steps here.
+        for _ in range(LLOYD_STEPS):
+            nearest = excess(Z, landmarks).argmin(axis=1)
+            counts, sums = np.bincount(nearest, minlength=size), np.zeros((size, Z.shape[1]))
+            np.add.at(sums, nearest, Z)
+            kept = counts >= min(2, len(Z))  # A landmark of one object would be a training row.
+            landmarks = sums[kept] / counts[kept, None]
+        near = np.sort(excess(Z, landmarks), axis=1)[:, min(NEAR, len(landmarks) - 1)]
+        width = max(reach * float(np.median(near)), 1e-12)
+        A = ties(Z, landmarks, width)
+        scale = A.sum(axis=0) ** -0.5
+        B = (A - A.mean(axis=0)) * scale  # Centring removes the constant eigenvector.
+        vectors = np.linalg.eigh(B.T @ B)[1][:, ::-1][:, : min(N_COORDINATES, len(landmarks) - 1)]
+        return cls(landmarks, width, scale[:, None] * vectors * np.sqrt(len(Z)))
+
+    def __call__(self, Z: np.ndarray) -> np.ndarray:
+        return ties(Z, self.landmarks, self.width) @ self.coordinates
+
+
+def agreement(a: np.ndarray, b: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Give directions, best first, scaled by the squared correlation of ``a`` and ``b`` on each."""
+    if not (weight.any() and a.shape[1]):
+        return np.zeros((a.shape[1], a.shape[1]))
+    root = np.sqrt(weight / weight.sum())[:, None]
+    a, b, ridge = a * root, b * root, RIDGE * np.eye(a.shape[1])
+    discord, directions = linalg.eigh((a - b).T @ (a - b) + ridge, a.T @ a + b.T @ b + ridge)
+    return directions * np.maximum(1 - discord, 0) ** 2
+
+
+def relevance(gaps: np.ndarray, dissimilar: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Weigh features by how far their (pairs, features) gaps follow the labels beyond chance."""
+    share = weight / (weight.sum() or 1.0)
+    label = dissimilar - share @ dissimilar
+    spread = np.sqrt(np.maximum(share @ gaps**2 - (share @ gaps) ** 2, 1e-12))
+    correlation = (share * label) @ gaps / (spread * np.sqrt(share @ label**2 + 1e-12))
+    # The largest of p correlations with noise is about this.
+    chance = np.sqrt(2 * np.log(gaps.shape[1]) * (share @ share))
+    weights = np.maximum(correlation - chance, 0) / spread
+    return weights / (weights.sum() or 1.0)
+
+
+# The columns that describe a pair, and how they are learned without leaking its label.
+
+BLOCK = 5000  # Objects in memory at once, and the most from which landmarks are learned.
+N_FOLDS = 5  # A training pair's rules are then learned from four fifths of the labels.
+
+
+def identify(pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Give where each distinct object first occurs, and (pairs,) groups of a pair's repeats."""
+    objects = pairs.reshape(-1, pairs.shape[2])
+    keys = objects.view(f"V{objects[0].nbytes}").ravel()
+    _, first, which = np.unique(keys, return_index=True, return_inverse=True)
+    groups = np.sort(first[which].reshape(-1, 2)) @ [len(objects), 1]
+    return np.sort(first), groups
+
+
+def order_free(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    low = np.minimum(a, b)
+    return np.hstack([np.maximum(a, b) - low, low])  # Unsigned pixels cannot hold a - b.
+
+
+def mismatches(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Give 0 for equal identities, 1 for unequal ones, and a half where one is missing."""
+    return np.where(np.isnan(a) | np.isnan(b), 0.5, a != b)
+
+
+def parts(rows: np.ndarray) -> list[np.ndarray]:
+    return np.array_split(rows, -(-len(rows) // BLOCK))
+
+
+def feature_gaps(pairs: np.ndarray, compress: Compressor) -> np.ndarray:
+    return np.abs(compress.scale(pairs[:, 0]) - compress.scale(pairs[:, 1]))
+
+
+@dataclass(frozen=True, eq=False)
+class Described:
+    """What is known of some objects before they are paired. Each array has a row for each."""
+
+    own: np.ndarray  # The object's values, compressed if they are many.
+    identities: np.ndarray  # Of its text cells.
+    coordinates: tuple[np.ndarray, ...] = ()  # Compressed, in each chart, and in each turned chart.
+    telling: Any = None  # The scaled features that follow the labels.
+
+    def __len__(self) -> int:
+        return len(self.own)
+
+    def __getitem__(self, which: np.ndarray) -> "Described":
+        coordinates = tuple(each[which] for each in self.coordinates)
+        telling = None if self.telling is None else self.telling[which]
+        return Described(self.own[which], self.identities[which], coordinates, telling)
+
+
+@dataclass(frozen=True, eq=False)
+class PairColumns:
+    """All that `PairFeatures` learns. Without a compressor, nothing is."""
+
+    n_features: int  # of one object
+    concatenate: bool
+    compress: Compressor | None = None
+    charts: tuple[Chart, ...] = ()
+    turns: tuple[np.ndarray, ...] = ()  # For each chart, the result of `agreement`.
+    relevant: np.ndarray | None = None  # (features,) the result of `relevance`
+    objects: ObjectReader | None = None  # Before format 3 there was none, and no text.
+
+    def learn(
+        self,
+        pairs: np.ndarray,
+        dissimilar: np.ndarray,
+        weight: np.ndarray,
+        shape: tuple[int, ...] | None,
+        rng: np.random.RandomState,
+    ) -> tuple["PairColumns", np.ndarray]:
+        """Give the learned columns, and the training pairs' rows."""
+        distinct, groups = identify(pairs)
+        values = self._split(pairs)[0]
+        sample = values.reshape(-1, values.shape[2])[rng.permutation(distinct)[:BLOCK]]
+        compress = Compressor.learn(sample, shape, rng)
+        Z = compress(sample)
+        charts = tuple(Chart.learn(Z, size, reach, rng) for size, reach in GRAPHS)
+        unlabelled = replace(self, compress=compress, charts=charts)
+        left, right = unlabelled.describe(pairs[:, 0]), unlabelled.describe(pairs[:, 1])
+        columns = [unlabelled.compare(left, right)]
+        sides = list(zip(left.coordinates[1:], right.coordinates[1:], strict=True))
+
+        # A training pair is measured by rules that its own label did not choose.
+        folds = deal(dissimilar, groups, N_FOLDS, rng) == np.arange(N_FOLDS)[:, None]
+        similarity = weight * (1 - dissimilar)
+        for a, b in sides:
+            turned = np.empty((2, *a.shape))
+            for held in folds:
+                turned[:, held] = np.stack([a[held], b[held]]) @ agreement(a, b, similarity * ~held)
+            columns.append(cosine_distances(*turned).astype(np.float32))
+        gaps = feature_gaps(values, compress)
+        manhattan = np.empty((len(pairs), 1), np.float32)
+        for held in folds:
+            manhattan[held, 0] = gaps[held] @ relevance(gaps, dissimilar, weight * ~held)
+
+        turns = tuple(agreement(a, b, similarity) for a, b in sides)
+        learned = replace(unlabelled, turns=turns, relevant=relevance(gaps, dissimilar, weight))
+        return learned, np.hstack([*columns, manhattan])
+
+    @property
+    def reader(self) -> ObjectReader:
+        return self.objects or ObjectReader(Schema("SiameseDeepForest", self.n_features, None, {}))
+
+    def describe(self, X: np.ndarray) -> Described:
+        """Do the work that depends on one object alone, given the rows that `reader` makes."""
+        values, identities = self._split(X)
+        if self.compress is None:
+            return Described(values, identities)
+        Z = np.vstack([self.compress(part) for part in parts(values)])
+        own = values if self.compress.axes is None else Z
+        places = [chart(Z) for chart in self.charts]
+        if self.relevant is None:
+            return Described(own, identities, (Z, *places))
+        turned = [place @ turn for place, turn in zip(places, self.turns, strict=True)]
+        telling = self.compress.scale(values)[:, self.relevant > 0]
+        return Described(own, identities, (Z, *places, *turned), telling)
+
+    def compare(self, a: Described, b: Described) -> np.ndarray:
+        """Give one row for each pair of a described object in ``a`` and its fellow in ``b``."""
+        if self.concatenate:
+            return np.hstack([a.own, b.own])
+        own = order_free(a.own, b.own)
+        is_compressed = self.compress is not None and self.compress.axes is not None
+        columns = [own.astype(np.float32) if is_compressed else own]
+        if a.identities.size:
+            columns.append(mismatches(a.identities, b.identities))
+        for sides in zip(a.coordinates, b.coordinates, strict=True):
+            columns.append(cosine_distances(*sides).astype(np.float32))
+        if self.relevant is not None:
+            manhattan = np.abs(a.telling - b.telling) @ self.relevant[self.relevant > 0]
+            columns.append(manhattan.astype(np.float32))
+        return np.column_stack(columns)
+
+    def rows(self, pairs: np.ndarray) -> np.ndarray:
+        """Give one row for each of the pairs that `reader` has read."""
+        # The sides go through the same calls apart, so that swapping them changes no rounding.
+        sides = ((self.describe(part[:, 0]), self.describe(part[:, 1])) for part in parts(pairs))
+        return np.vstack([self.compare(a, b) for a, b in sides])
+
+    def encode(self, pairs: Any) -> np.ndarray:
+        """Give one row for each of a user's pairs."""
+        return self.rows(self.reader.pairs(pairs))
+
+    def _split(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        n_values = X.shape[-1] - len(self.reader.common)
+        return X[..., :n_values], X[..., n_values:]
+
+
+# Turning each pair of objects into one row.
+
+
+class PairFeatures(Describer):
+    """Describe each pair of objects by one row, from which a classifier can tell if they match.
+
+    This is what the trees of :class:`~dfresearch.SiameseDeepForest` see.
+
+    Parameters
+    ----------
+    features : {"learned", "order-free", "concatenated"}, default="learned"
+        What becomes of a pair (a, b). ``"concatenated"`` is a, then b; only this depends on their
+        order. ``"order-free"`` is ``abs(a - b)`` and ``minimum(a, b)``. ``"learned"`` adds
+        distances along the clusters that the training objects form, and a Manhattan distance
+        over the features that follow the labels. It compresses objects of over 50 features to 50
+        principal components, so if only a few of those features matter, try ``"order-free"`` too.
+        A text column counts as a flag for each of its 8 commonest values. Unless concatenated, the
+        row also says whether the two values are equal, even if ``fit`` saw neither.
+    shape : (height, width), with channels last or first, optional
+        Says that the objects are images. ``"learned"`` then compares the directions of their
+        edges instead of their pixels. The other choices ignore it. By default the shape that the
+        objects come in, unless :class:`~dfresearch.MultiGrainedScanner` would see a series in it.
+    random_state : int, RandomState or Generator, optional
+        Seeds the clusters and the folds.
+
+    Attributes
+    ----------
+    shape_ : tuple of int or None
+        The shape that was given, or that the objects came in.
+    n_features_out_ : int
+        The number of columns in a row.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from sklearn.svm import SVC
+    >>> from dfresearch import draw_pairs
+    >>> X, y = load_iris(return_X_y=True)
+    >>> pairs, dissimilar = draw_pairs(X[1::2], y[1::2], 200, random_state=0)
+    >>> model = make_pipeline(PairFeatures(random_state=0), SVC()).fit(pairs, dissimilar)
+    >>> model.predict([[X[0], X[2]], [X[0], X[100]]])
+    array([0, 1])
+    """
+
+    _learned = ("_columns",)
+    features: str
+    shape: Sequence[int] | None
+    random_state: Any
+
+    def __init__(
+        self,
+        features: str = "learned",
+        *,
+        shape: Sequence[int] | None = None,
+        random_state: Any = None,
+    ) -> None:
+        store_parameters(self, locals())
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = False
+        tags.input_tags.three_d_array = True
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Do as :meth:`fit_transform` does, and drop its result."""
+        self.fit_transform(X, y, sample_weight)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> np.ndarray:
+        """Fit, and describe each training pair by rules that its own label did not choose.
+
+        A ``Pipeline`` calls this. ``fit(X, y).transform(X)`` differs, and leaks the labels.
+
+        Parameters
+        ----------
+        X : array-like of shape (pairs, 2, features) or (pairs, 2, ...)
+            Numbers or text, with NaN for a missing value.
+        y : array-like of shape (pairs,)
+            1 for a dissimilar pair and 0 for a similar one. Only ``"learned"`` needs it.
+        sample_weight : array-like of shape (pairs,), optional
+            A pair of weight zero has no effect.
+
+        Returns
+        -------
+        ndarray of shape (pairs, new features)
+        """
+        start_fit(self)
+        check_choice("features", self.features, ["learned", "order-free", "concatenated"])
+        objects = unpair(X)
+        weight = check_weights(sample_weight, len(objects) // 2)
+        kept = weight > 0
+        schema, numbers = learn_columns(self, objects, np.repeat(weight, 2))
+        self.shape_ = known_shape(self.shape, schema)
+        image_shape = self._image_shape(schema)
+        reader = ObjectReader.learn(with_shape(schema, self.shape_), numbers[np.repeat(kept, 2)])
+        pairs = reader.pairs(X)
+        columns = PairColumns(schema.n_features, self.features == "concatenated", objects=reader)
+        if self.features == "learned":
+            dissimilar = check_dissimilar(y, len(pairs))
+            rng = make_rng(self.random_state)
+            columns, own = columns.learn(
+                pairs[kept], dissimilar[kept], weight[kept], image_shape, rng
+            )
+            rows = own if kept.all() else columns.rows(pairs)
+            rows[kept] = own
+        else:
+            rows = columns.rows(pairs)
+        self._columns = columns
+        self.n_features_out_ = rows.shape[1]
+        return rows
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Describe new pairs, from (pairs, 2, features) to (pairs, new features)."""
+        check_is_fitted(self)
+        return self._columns.encode(X)
+
+    def _image_shape(self, schema: Schema) -> Shape | None:
+        """Give ``shape_`` if the objects are to be compared by their edges."""
+        if self.shape is None:
+            has_edges = is_image(self.shape_) and series_channels(self.shape_) is None
+            return self.shape_ if has_edges else None
+        if not is_image(self.shape_):
+            raise ValueError(
+                "shape must be (height, width), each 2 or more, with or without channels; "
+                f"got {self.shape!r}."
+            )
+        if schema.categories:
+            raise ValueError("shape says that the objects are images, but they have text columns.")
+        return self.shape_
+
+
+def fitted_columns(features: PairFeatures) -> PairColumns:
+    return features._columns
+
+
+def check_dissimilar(y: Any, n_pairs: int) -> np.ndarray:
+    labels, positions = check_labels(y, n_pairs)
+    if not set(labels.tolist()) <= {0, 1}:
+        raise ValueError(
+            "Only binary classification is supported. "
+            f"dissimilar must hold 0 (similar) or 1; got {labels[:5].tolist()}."
+        )
+    return labels.astype(np.intp)[positions]

@@ -1,0 +1,297 @@
+"""Filling gaps from the rows that share a row's leaves."""
+
+from typing import Any, Self
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin, clone
+from sklearn.utils.multiclass import type_of_target
+from sklearn.utils.validation import check_is_fitted
+
+from ..base import (
+    Estimator,
+    check_choice,
+    check_count,
+    check_memory,
+    make_rng,
+    start_fit,
+    store_parameters,
+)
+from ..forest import ForestClassifier, ForestRegressor, fitted
+from ..table import Schema, as_pandas
+from .matrix import by_leaf, leaf_members
+
+MOST_ROUNDS = 10**4
+
+
+class ProximityImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
+    """Fill missing numbers and categories from the rows that a forest finds close.
+
+    Gaps start at their column's median or commonest category. Each round grows a forest on the
+    filled table and refills each gap with the proximity-weighted mean of its column's observed
+    values, or their weighted vote. New rows need no labels. A guess helps to choose its own
+    neighbours, so in a table of very few columns the first guess can persist.
+
+    Parameters
+    ----------
+    forest : unfitted ForestClassifier or ForestRegressor, optional
+        By default 100 trees with at least 3 rows in a leaf: a regressor if ``y`` has fractions
+        or mostly distinct numbers, and otherwise a classifier. Without ``y``, a classifier learns
+        to tell the table from a copy whose columns were shuffled one by one. The imputer seeds it.
+    n_iter : int, default=5
+        The number of rounds, at most 10,000.
+    kind : {"gap", "classic"}, default="gap"
+        As in :func:`proximities`. With RF-GAP a row is filled by the trees that did not see its
+        label. **Classic proximities leak** ``y`` into the training rows' filled values.
+    n_jobs, random_state
+        As in :class:`~dfresearch.ForestClassifier`.
+
+    Attributes
+    ----------
+    forest_ : fitted forest
+        That of the last round.
+
+    Notes
+    -----
+    For new rows the imputer keeps each leaf's column totals, and not the training rows. They
+    take up to 12 bytes for each leaf and column, and a small leaf's totals say much about its
+    rows. Larger leaves or fewer trees make them smaller.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> X[0, 2] = np.nan  # This petal is 1.4 cm long, and the median one 4.4 cm.
+    >>> imputer = ProximityImputer(random_state=0)
+    >>> bool(imputer.fit_transform(X, y)[0, 2] < 2)
+    True
+    >>> bool(imputer.transform([[7.7, 3.0, np.nan, 2.3]])[0, 2] > 5)
+    True
+    """
+
+    _learned = ("forest_", "_start", "_totals", "_totals_shape", "_n_rounds")
+    forest: ForestClassifier | ForestRegressor | None
+    n_iter: int
+    kind: str
+    n_jobs: int | None
+    random_state: Any
+
+    def __init__(
+        self,
+        forest: ForestClassifier | ForestRegressor | None = None,
+        *,
+        n_iter: int = 5,
+        kind: str = "gap",
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        store_parameters(self, locals())
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "forest_")
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn to fill the columns of ``X``, including those that have no gaps yet.
+
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (rows, features)
+            NaN marks a gap. A pandas, polars or Arrow table may have text and categorical
+            columns. Each column needs at least one value.
+        y : array-like of shape (rows,), optional
+            Labels or numbers for the forest to predict.
+
+        Returns
+        -------
+        self
+        """
+        self.fit_transform(X, y)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        """Fit, and fill the training rows.
+
+        This differs from ``fit(X, y).transform(X)``, which asks trees that saw the rows.
+
+        Parameters
+        ----------
+        X, y
+            As in :meth:`fit`.
+
+        Returns
+        -------
+        ndarray or DataFrame of shape (rows, features)
+            As in :meth:`transform`.
+        """
+        start_fit(self)
+        check_choice("kind", self.kind, ["gap", "classic"])
+        n_iter = check_count("n_iter", self.n_iter, 1, MOST_ROUNDS)
+        rng = make_rng(self.random_state)
+        self._schema, codes = Schema.learn(self, _flags_as_categories(as_pandas(X)))
+        codes, n = codes.astype(np.float64), len(codes)
+        gaps, forest = np.isnan(codes), self._make_forest(y)
+        self._start = self._first_guess(codes, gaps)
+        table, filled = self._tabulate(codes, gaps), np.where(gaps, self._start, codes)
+        for _ in range(n_iter if gaps.any() else 1):
+            rows, target = filled, y
+            if y is None:
+                shuffled = np.column_stack([rng.permutation(column) for column in filled.T])
+                rows, target = np.vstack([filled, shuffled]), np.repeat([1, 0], n)
+            rows = self._for_forest(rows)
+            forest.set_params(random_state=rng.randint(2**31 - 1)).fit(rows, target)
+            grown = fitted(forest)
+            leaves, counts = grown.reach(rows), forest.bootstrap_counts()
+            members = leaf_members(grown, leaves, counts, self.kind)[:, :n]
+            n_leaves, p = members.shape[0], codes.shape[1]
+            what = f"The totals of {p} columns in {n_leaves} leaves"
+            check_memory(24 * p * n_leaves, what, "Use fewer trees or larger leaves.")
+            totals = members @ table
+            asked = counts[:n] == 0 if self.kind == "gap" else 1
+            filled = self._refill(filled, gaps, by_leaf(grown, leaves[:n], asked), totals)
+        self._totals, self._n_rounds = (totals.data, totals.indices, totals.indptr), n_iter
+        self._totals_shape, self.forest_ = totals.shape, forest
+        return write_back(X, filled, self._schema)
+
+    def transform(self, X: Any) -> Any:
+        """Fill the gaps of new rows, each on its own, by ``n_iter`` passes down the last forest.
+
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (rows, features)
+
+        Returns
+        -------
+        ndarray or DataFrame of shape (rows, features)
+            A copy in which only the gaps have changed; an unseen category stays as it is. A
+            table stays one of the same library, and its integer columns with gaps become floats.
+        """
+        check_is_fitted(self)
+        codes = self._schema.encode(X)
+        gaps, totals = np.isnan(codes), sparse.csr_array(self._totals, self._totals_shape)
+        filled = np.where(gaps, self._start, codes)
+        grown = fitted(self.forest_)
+        for _ in range(self._n_rounds if gaps.any() else 0):
+            leaves = grown.reach(self._for_forest(filled))
+            filled = self._refill(filled, gaps, by_leaf(grown, leaves, 1), totals)
+        return write_back(X, filled, self._schema)
+
+    def _make_forest(self, y: Any) -> Any:
+        if self.forest is None:
+            make = ForestRegressor if y is not None and _is_quantity(y) else ForestClassifier
+            return make(100, max_features="sqrt", min_samples_leaf=3, n_jobs=self.n_jobs)
+        if not isinstance(self.forest, ForestClassifier | ForestRegressor):
+            raise ValueError(f"forest must be a dfresearch forest; got {self.forest!r}.")
+        if self.kind == "gap" and not self.forest.bootstrap:
+            raise ValueError('kind="gap" needs a forest with bootstrap=True; or use "classic".')
+        return clone(self.forest).set_params(n_jobs=self.n_jobs or self.forest.n_jobs)
+
+    def _first_guess(self, codes: np.ndarray, gaps: np.ndarray) -> np.ndarray:
+        if len(empty := np.flatnonzero(gaps.all(axis=0))):
+            names = empty if self._schema.names is None else self._schema.names[empty]
+            raise ValueError(f"Columns {names.tolist()} have no observed value. Drop them.")
+        start = np.nanmedian(codes, axis=0)
+        for j in self._schema.categories:
+            start[j] = np.bincount(codes[~gaps[:, j], j].astype(int)).argmax()
+        return start
+
+    def _tabulate(self, codes: np.ndarray, gaps: np.ndarray) -> sparse.csr_array:
+        """Give what leaves add up: ones, the gaps, the centred numbers, and one-hot categories."""
+        numbers = np.where(gaps | (self._schema.n_categories() > 0), 0, codes - self._start)
+        parts = [sparse.csr_array(np.hstack([np.ones((len(codes), 1)), gaps, numbers]))]
+        for j, values in self._schema.categories.items():
+            rows = np.flatnonzero(~gaps[:, j])
+            entries = np.ones(len(rows)), np.array([rows, codes[rows, j]], np.int32)
+            parts.append(sparse.csr_array(entries, (len(codes), len(values))))
+        return sparse.hstack(parts, format="csr")
+
+    def _refill(
+        self, filled: np.ndarray, gaps: np.ndarray, asking: sparse.csr_array, totals: Any
+    ) -> np.ndarray:
+        """Refill each gap that has an observed neighbour, from the totals of its row's leaves."""
+        filled, p, todo = filled.copy(), filled.shape[1], np.flatnonzero(gaps.any(axis=1))
+        sizes = [1, p, p, *map(len, self._schema.categories.values())]
+        step = max(1, 2**21 // sum(sizes))
+        for rows in np.split(todo, range(step, len(todo), step)):
+            sums = (asking[rows] @ totals).toarray()
+            weight, absent, numbers, *votes = np.split(sums, np.cumsum(sizes)[:-1], axis=1)
+            known = weight - absent > 1e-9 * weight
+            guess = self._start + numbers / np.where(known, weight - absent, 1)
+            for j, vote in zip(self._schema.categories, votes, strict=True):
+                guess[:, j] = vote.argmax(axis=1)
+            filled[rows] = np.where(gaps[rows] & known, guess, filled[rows])
+        return filled
+
+    def _for_forest(self, filled: np.ndarray) -> Any:
+        """Mark the columns of codes as categorical, but leave ranks as numbers."""
+        unordered = [j for j in self._schema.categories if j not in self._schema.ordered]
+        categorical = dict.fromkeys(unordered, "category")
+        return pd.DataFrame(filled).astype(categorical) if categorical else filled
+
+
+def _is_quantity(y: Any) -> bool:
+    y = np.asarray(y)
+    if type_of_target(y, input_name="y") == "continuous":
+        return True
+    return y.dtype.kind in "iuf" and len(np.unique(y)) > max(20, len(y) / 2)
+
+
+def _flags_as_categories(X: Any) -> Any:
+    """Have a gap among True and False filled by a vote, and not by a fraction."""
+    if not isinstance(X, pd.DataFrame):
+        return X
+    flags = [name for name, column in X.items() if pd.api.types.infer_dtype(column) == "boolean"]
+    return X.astype(dict.fromkeys(flags, "category"))
+
+
+# The imputer's numbers and codes, written into a copy of the table that the user gave.
+
+
+def write_back(X: Any, filled: np.ndarray, schema: Schema) -> Any:
+    """Copy ``X``, taking what it lacks from the encoded (rows, features) ``filled``."""
+    frame = as_pandas(X)
+    is_table = isinstance(frame, pd.DataFrame)
+    if not is_table and not schema.categories:
+        return filled.reshape(np.asarray(X).shape)  # Images keep their axes.
+    frame = frame.copy() if is_table else pd.DataFrame(np.array(X, dtype=object))
+    changed = np.flatnonzero(frame.isna().any()).tolist()
+    for j in changed:
+        frame.isetitem(j, _fill(frame.iloc[:, j], filled[:, j], schema.categories.get(j)))
+    if not is_table:
+        return frame.to_numpy()
+    if isinstance(X, pd.DataFrame):
+        return frame
+    table = nw.from_native(X)
+    columns = [_like(table[:, j], frame.iloc[:, j]) for j in changed]
+    return table.with_columns(*columns).to_native()
+
+
+def _fill(column: pd.Series, filled: np.ndarray, categories: np.ndarray | None) -> Any:
+    if categories is None:
+        return pd.array(filled, column.dtype if column.dtype.kind == "f" else np.float64)
+    values, gaps = column.to_numpy(object, copy=True), column.isna().to_numpy()
+    values[gaps] = categories[filled[gaps].astype(int)]
+    kept = isinstance(column.dtype, pd.StringDtype | pd.BooleanDtype)
+    dtype = column.dtype if kept else object
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        levels = dict.fromkeys([*column.cat.categories, *values[gaps]])
+        dtype = pd.CategoricalDtype(list(levels), column.cat.ordered)
+    return pd.Series(values, column.index, dtype)
+
+
+def _like(original: nw.Series, column: pd.Series) -> nw.Series:
+    """Give a filled column under the name and in the library of the original."""
+    name, library = original.name, original.implementation
+    if not isinstance(column.dtype, pd.CategoricalDtype):
+        values = column.to_numpy() if column.dtype.kind == "f" else column.tolist()
+        return nw.new_series(name, values, backend=library)
+    if library.is_pyarrow():  # narwhals cannot make its ordered dictionaries.
+        return nw.from_native(library.to_native_namespace().table({name: column}))[name]
+    dtype = nw.Enum(column.cat.categories.tolist()) if column.cat.ordered else nw.Categorical()
+    return nw.new_series(name, column.tolist(), dtype, backend=library)

@@ -1,0 +1,505 @@
+"""The kinds of split.
+
+Every split is a threshold on a projection of the features, and the kinds differ only in how
+they draw projections. A categorical column is never part of a projection: it is split on its
+own, into two sets of categories.
+"""
+
+from collections.abc import Callable, Sequence
+from copy import copy
+from dataclasses import dataclass, replace
+from math import prod
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.special import pdtr
+from sklearn.base import BaseEstimator
+
+from .base import (
+    check_choice,
+    check_count,
+    check_flag,
+    check_number,
+    check_shape,
+    per_axis,
+    to_numbers,
+)
+from .table import NO_NAN, Schema
+from .trees.bagging import Samplers
+from .trees.columns import Columns
+from .trees.projections import (
+    AXIS,
+    BOUNDED,
+    DENSE,
+    EXTENT,
+    MATRIX,
+    PATCH,
+    RING,
+    SPARSE,
+    STAR,
+    SUBGRAPH,
+    SUBGRAPH_OR_STAR,
+    UNORDERED,
+    Sampler,
+)
+from .trees.storage import Terms
+
+__all__ = ["Axis", "CompletelyRandom", "Graph", "Oblique", "Patch", "Projections", "SparseOblique"]
+
+
+# What the kinds of split share, and how a forest turns one into samplers for the grower.
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """What a kind of split may know about the forest that is to be grown."""
+
+    columns: Columns
+    y: np.ndarray  # (rows,) class numbers or targets
+    count_candidates: Callable[[int], int]  # `max_features`, given how many there are to draw
+
+    @property
+    def n_candidates(self) -> int:
+        return self.count_candidates(self.columns.n_features)
+
+
+class Splits(BaseEstimator):
+    threshold: str
+    _takes_nan = True
+    _n_appended = 0  # How many of the last columns are a cascade's class vectors.
+
+    def _samplers(self, training: Training) -> Samplers:
+        """Check the parameters against the data, and put them in the grower's terms."""
+        raise NotImplementedError
+
+    def _sampler(self, kind: int, training: Training, **fields: Any) -> Sampler:
+        check_choice("threshold", self.threshold, ["best", "random"])
+        return Sampler(kind, training.n_candidates, self.threshold == "random", **fields)
+
+    def _row_shape(self) -> tuple[int, ...] | None:
+        """Give the axes that the splits take a row to have, if they have any."""
+        return None
+
+    def _n_own(self, columns: Columns) -> int:
+        """Count the columns that the user gave."""
+        return columns.n_features - self._n_appended
+
+
+def make_samplers(splits: Any, training: Training) -> Samplers:
+    if not isinstance(splits, Splits):
+        raise ValueError(
+            "splits must be one of dfresearch.splits, like Axis(), or Projections(draw) for a "
+            f"kind of your own; got {splits!r}."
+        )
+    return splits._samplers(training)
+
+
+def before_vectors(splits: Any, n_appended: int) -> Any:
+    """Give splits that know the last columns of a table to be class vectors."""
+    if not (n_appended and isinstance(splits, Splits)):
+        return splits
+    informed = copy(splits)
+    informed._n_appended = n_appended
+    return informed
+
+
+def for_splits(schema: Schema, all_splits: list[Any]) -> Schema:
+    """Check the rows' axes against the splits' own, and have new rows checked as theirs are."""
+    for splits in all_splits:
+        expected = splits._row_shape() if isinstance(splits, Splits) else None
+        if expected and schema.row_shape and expected != schema.row_shape:
+            raise ValueError(f"Each row of X has shape {schema.row_shape}, unlike {splits!r}.")
+        schema = replace(schema, row_shape=schema.row_shape or expected)
+    return replace(schema, takes_nan=all(map(takes_nan, all_splits)))
+
+
+def takes_nan(splits: Any) -> bool:
+    return not isinstance(splits, Splits) or splits._takes_nan
+
+
+# Splits on one column.
+
+
+class Axis(Splits):
+    """Split on one feature, as random forests and extra trees do.
+
+    Parameters
+    ----------
+    threshold : {"best", "random"}, default="best"
+        The best of all thresholds on each candidate, or one drawn uniformly from its range in
+        the node. ``"random"`` with ``bootstrap=False`` gives extra trees.
+
+    Examples
+    --------
+    >>> from dfresearch import ForestClassifier
+    >>> extra_trees = ForestClassifier(splits=Axis(threshold="random"), bootstrap=False)
+    """
+
+    def __init__(self, threshold: str = "best") -> None:
+        self.threshold = threshold
+
+    def _samplers(self, training: Training) -> Samplers:
+        wanted, there = training.n_candidates, training.columns.n_features
+        if wanted > there:
+            raise ValueError(f"max_features asks for {wanted} features, but X has {there}.")
+        return Samplers(self._sampler(AXIS, training))
+
+
+class CompletelyRandom(Splits):
+    """Split one random non-constant feature at a uniform threshold, ignoring ``max_features``.
+
+    Examples
+    --------
+    >>> from dfresearch import ForestClassifier
+    >>> forest = ForestClassifier(splits=CompletelyRandom(), bootstrap=False)
+    """
+
+    def _samplers(self, training: Training) -> Samplers:
+        return Samplers(Sampler(AXIS, n_candidates=1, random_threshold=True))
+
+
+# Splits along random directions.
+
+
+class Directions(Splits):
+    scale: bool
+
+    def _numeric_sampler(self, kind: int, training: Training) -> Sampler:
+        check_flag("scale", self.scale)
+        columns = training.columns
+        numeric = np.flatnonzero(columns.n_categories == 0)
+        if len(numeric) == 0:
+            return self._sampler(AXIS, training)
+        units = columns.spreads() if self.scale else np.ones(columns.n_features)
+        return self._sampler(kind, training, max_terms=len(numeric), combined=numeric, scale=units)
+
+
+class Oblique(Directions):
+    """Split along a random direction that involves every numeric feature.
+
+    Parameters
+    ----------
+    scale : bool, default=True
+        Divide each weight by its feature's standard deviation, so that units do not matter.
+    threshold : {"best", "random"}, default="best"
+        As in :class:`Axis`.
+
+    Examples
+    --------
+    >>> from dfresearch import ForestClassifier
+    >>> forest = ForestClassifier(splits=Oblique())
+    """
+
+    _takes_nan = False
+
+    def __init__(self, scale: bool = True, threshold: str = "best") -> None:
+        self.scale = scale
+        self.threshold = threshold
+
+    def _samplers(self, training: Training) -> Samplers:
+        columns = training.columns
+        if (columns.has_missing & (columns.n_categories == 0)).any():
+            raise ValueError(NO_NAN)
+        return Samplers(self._numeric_sampler(DENSE, training))
+
+
+class SparseOblique(Directions):
+    """Split on a few features, added or subtracted (SPORF).
+
+    Parameters
+    ----------
+    density : float, default=2.0
+        The mean number of features in a projection or, below 1, their share of the numeric
+        columns. The number itself is one plus a Poisson variable.
+    scale : bool, default=True
+        Divide each weight by its feature's standard deviation, so that units do not matter.
+    threshold : {"best", "random"}, default="best"
+        As in :class:`Axis`.
+
+    Examples
+    --------
+    >>> from dfresearch import ForestClassifier
+    >>> forest = ForestClassifier(splits=SparseOblique(density=3), max_features=1.0)
+    """
+
+    def __init__(self, density: float = 2.0, scale: bool = True, threshold: str = "best") -> None:
+        self.density = density
+        self.scale = scale
+        self.threshold = threshold
+
+    def _samplers(self, training: Training) -> Samplers:
+        check_number("density", self.density, zero=False)
+        sampler = self._numeric_sampler(SPARSE, training)
+        mean = self.density if self.density >= 1 else self.density * sampler.max_terms
+        cdf = pdtr(np.arange(sampler.max_terms), max(mean - 1.0, 0.0))
+        most = min(sampler.max_terms, int(np.searchsorted(cdf, 1 - 1e-9)) + 1)
+        return Samplers(sampler._replace(size_cdf=cdf, max_terms=most))
+
+
+# Splits on sums of neighbouring columns: in an image, a series or a graph.
+
+
+class Patch(Splits):
+    """Split on the sum over a random box of neighbouring features (MORF).
+
+    Parameters
+    ----------
+    shape : tuple of int
+        The shape that a row had before it was flattened in C order: ``(28, 28)`` for an image,
+        ``(100,)`` for a time series, ``(32, 32, 3)`` with colour channels.
+    min_size : int or tuple of int, default=1
+        The least side of a box, for all axes or for each.
+    max_size : int or tuple of int, optional
+        The greatest. By default the square root of the axis's length, rounded down, but at
+        least 2.
+    wrap : bool or tuple of bool, default=False
+        Which axes are rings, whose last position neighbours the first.
+    ordered : bool or tuple of bool, default=True
+        On an axis that is not ordered, such as channels, a box takes any subset of positions.
+    threshold : {"best", "random"}, default="best"
+        As in :class:`Axis`.
+
+    Examples
+    --------
+    >>> images = Patch(shape=(28, 28), max_size=3)
+    >>> three_signals = Patch(shape=(3, 100), max_size=(2, 20), ordered=(False, True))
+    """
+
+    def __init__(
+        self,
+        shape: Sequence[int],
+        min_size: int | Sequence[int] = 1,
+        max_size: int | Sequence[int] | None = None,
+        wrap: bool | Sequence[bool] = False,
+        ordered: bool | Sequence[bool] = True,
+        threshold: str = "best",
+    ) -> None:
+        self.shape = shape
+        self.min_size = min_size
+        self.max_size = max_size
+        self.wrap = wrap
+        self.ordered = ordered
+        self.threshold = threshold
+
+    def _row_shape(self) -> tuple[int, ...] | None:
+        is_shape = isinstance(self.shape, list | tuple) and len(self.shape) > 1
+        return tuple(self.shape) if is_shape else None
+
+    def _samplers(self, training: Training) -> Samplers:
+        shape = check_shape(self.shape, self._n_own(training.columns))
+        combined = _first_columns(training.columns, prod(shape), f"Patch(shape={shape})")
+        names = ("min_size", "max_size", "wrap", "ordered")
+        settings = [per_axis(name, getattr(self, name), shape) for name in names]
+        axes = []
+        for length, least, most, wrap, ordered in zip(shape, *settings, strict=True):
+            least = check_count("min_size", least)
+            most = max(least, min(length, 2), int(length**0.5)) if most is None else most
+            if check_count("max_size", most, least) > length:
+                raise ValueError(f"A patch of side {most} does not fit in shape {self.shape}.")
+            wrap = check_flag("wrap", wrap)
+            ordered = check_flag("ordered", ordered)
+            order = UNORDERED if not ordered else RING if wrap else BOUNDED
+            axes.append((length, least, int(most), order))
+        extents = np.array(axes, EXTENT)
+        largest = prod(extents["most"].tolist())
+        return Samplers(
+            self._sampler(PATCH, training, max_terms=largest, combined=combined, extents=extents)
+        )
+
+
+class Graph(Splits):
+    """Split on the total weight of some edges, in rows that are flattened adjacency matrices.
+
+    Parameters
+    ----------
+    n_nodes : int
+        The number of nodes, so that ``X`` has ``n_nodes ** 2`` columns.
+    min_size : int, default=2
+        The least number of nodes drawn.
+    max_size : int, optional
+        The greatest. By default the square root of ``n_nodes``, rounded up.
+    kind : {"both", "subgraph", "star"}, default="both"
+        Sum all edges among the nodes drawn, or those that join one of them to the others, or
+        toss a coin for each candidate. Edges count in both directions; loops do not count.
+    threshold : {"best", "random"}, default="best"
+        As in :class:`Axis`.
+
+    Examples
+    --------
+    >>> triangles = Graph(n_nodes=30, min_size=3, max_size=3, kind="subgraph")
+    """
+
+    def __init__(
+        self,
+        n_nodes: int,
+        min_size: int = 2,
+        max_size: int | None = None,
+        kind: str = "both",
+        threshold: str = "best",
+    ) -> None:
+        self.n_nodes = n_nodes
+        self.min_size = min_size
+        self.max_size = max_size
+        self.kind = kind
+        self.threshold = threshold
+
+    def _row_shape(self) -> tuple[int, ...]:
+        return (self.n_nodes, self.n_nodes)
+
+    def _samplers(self, training: Training) -> Samplers:
+        kinds = {"both": SUBGRAPH_OR_STAR, "subgraph": SUBGRAPH, "star": STAR}
+        check_choice("kind", self.kind, list(kinds))
+        n_nodes = check_count("n_nodes", self.n_nodes, 2)
+        least = check_count("min_size", self.min_size, 2)
+        most = max(least, int(np.ceil(n_nodes**0.5))) if self.max_size is None else self.max_size
+        most = check_count("max_size", most, least)
+        if most > n_nodes:
+            raise ValueError(f"Cannot draw {most} nodes from a graph of {n_nodes}.")
+        name = f"Graph(n_nodes={n_nodes})"
+        n_columns = self._n_own(training.columns)
+        if n_columns != n_nodes**2:
+            raise ValueError(f"{name} needs {n_nodes**2} columns, but X has {n_columns}.")
+        sampler = self._sampler(
+            kinds[self.kind],
+            training,
+            max_terms=most * (most - 1),
+            combined=_first_columns(training.columns, n_columns, name),
+            extents=np.array([(n_nodes, least, most, UNORDERED)], EXTENT),
+        )
+        return Samplers(sampler)
+
+
+def _first_columns(columns: Columns, n: int, name: str) -> np.ndarray:
+    if columns.n_categories[:n].any():
+        raise ValueError(f"{name} sums columns, so X cannot have text or categorical ones.")
+    return np.arange(n)
+
+
+# The door for a kind of split of one's own.
+
+LARGEST_SUM = 1e307  # The difference of two such values still fits in float64.
+
+
+class Projections(Splits):
+    """Split on projections of your own, which are drawn once for each tree.
+
+    Each node tries ``max_features`` of them, and more if none of those can split it. ``"sqrt"``
+    and shares are taken of their number, and ``max_features=None`` tries them all.
+
+    Parameters
+    ----------
+    draw : callable, or a matrix of shape (projections, features)
+        ``draw(X, y, rng)`` returns such a matrix, dense or sparse. Each of its rows is a
+        projection, and rows of zeros are dropped. A fixed matrix serves every tree.
+
+        - ``X`` (rows, features) holds the rows that the tree drew, each as often as it was drawn,
+          in float64 with NaN for gaps. A projection of a gap is a gap.
+        - ``y`` (rows,) holds their positions in ``classes_``, or a regressor's targets.
+        - ``rng`` is the tree's own ``numpy.random.RandomState``. Use no other, and a seed gives
+          the same forest with any ``n_jobs``.
+    threshold : {"best", "random"}, default="best"
+        As in :class:`Axis`.
+
+    Notes
+    -----
+    Only numeric columns are projected, so ``X`` and the matrix leave out text and categorical
+    ones, and a cascade's class vectors. Each of those joins the candidates on its own. A fixed
+    matrix may also keep a column of zeros for each categorical column.
+
+    To pickle a model, ``draw`` must be a function with a name. A packed model does not need it.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from dfresearch import ForestClassifier
+    >>> def principal_axes(X, y, rng):
+    ...     return np.linalg.svd(X - X.mean(axis=0), full_matrices=False).Vh
+    >>> forest = ForestClassifier(10, Projections(principal_axes), random_state=0)
+    >>> len(forest.fit(*load_iris(return_X_y=True)).describe().features[0])
+    4
+    """
+
+    def __init__(self, draw: Any, threshold: str = "best") -> None:
+        self.draw = draw
+        self.threshold = threshold
+
+    def _samplers(self, training: Training) -> Samplers:
+        columns = training.columns
+        n_own = self._n_own(columns)
+        numeric = np.flatnonzero(columns.n_categories[:n_own] == 0)
+        if len(numeric) == 0:
+            return Samplers(self._sampler(AXIS, training))
+        blank = self._sampler(
+            MATRIX, training, max_terms=len(numeric), combined=numeric, scale=columns.spreads()
+        )
+        sizes = [np.fmax.reduce(np.abs(columns.column(j), dtype=float), initial=0) for j in numeric]
+        reader = MatrixReader(blank, training.count_candidates, np.array(sizes), n_own)
+        if not callable(self.draw):
+            return Samplers(reader.sampler(self.draw, "The matrix of Projections"))
+
+        def for_tree(counts: np.ndarray, seed: int) -> Sampler:
+            rows = np.repeat(np.arange(len(counts)), counts)
+            X = np.array([columns.column(j)[rows] for j in numeric], np.float64).T
+            rng = np.random.RandomState(divmod(seed, 2**32))
+            return reader.sampler(self.draw(X, training.y[rows], rng), "What draw returned")
+
+        return Samplers(blank, for_tree)
+
+
+@dataclass(frozen=True, eq=False)
+class MatrixReader:
+    """Checks a user's matrix, on which the kernels would trust anything, and makes a sampler."""
+
+    blank: Sampler  # All but the matrix.
+    count_candidates: Callable[[int], int]
+    sizes: np.ndarray  # (numeric columns,) the greatest absolute value in each
+    n_own: int  # The user's columns, the categorical ones included.
+
+    def sampler(self, given: Any, name: str) -> Sampler:
+        matrix = self._on_numeric_columns(_to_sparse(given, name), name)
+        if not np.isfinite(matrix.data).all():
+            raise ValueError(f"{name} has NaN or infinity. If X has gaps, allow for them.")
+        if not (abs(matrix) @ self.sizes <= LARGEST_SUM).all():
+            raise ValueError(f"{name} has weights so large that a projection could overflow.")
+        matrix = matrix[np.diff(matrix.indptr) > 0]
+        if matrix.shape[0] == 0:
+            raise ValueError(f"{name} has no projection: it needs a row that is not all zeros.")
+
+        numeric = self.blank.combined
+        projections = Terms(matrix.indptr, numeric[matrix.indices], matrix.data)
+        others = np.delete(np.arange(len(self.blank.scale)), numeric)
+        alone = Terms(np.arange(len(others) + 1), others, np.ones(len(others)))
+        start, index, value = Terms.join([projections, alone])
+        candidates = Terms(start.astype(np.uint32), index.astype(np.uint32), value)
+        n_rows = len(start) - 1
+        n_candidates = min(self.count_candidates(n_rows), n_rows)
+        return self.blank._replace(matrix=candidates, n_candidates=n_candidates)
+
+    def _on_numeric_columns(self, matrix: sparse.csr_array, name: str) -> sparse.csr_array:
+        numeric = self.blank.combined
+        if matrix.shape[1] == len(numeric):
+            return matrix
+        if matrix.shape[1] != self.n_own:
+            raise ValueError(
+                f"{name} has shape {matrix.shape}, but it needs a column for each of the "
+                f"{len(numeric)} numeric features: (projections, {len(numeric)})."
+            )
+        if len(categorical := np.setdiff1d(matrix.indices, numeric)):
+            raise ValueError(
+                f"{name} gives weight to column {categorical[0]}, which holds text or categories."
+            )
+        return matrix[:, numeric]
+
+
+def _to_sparse(given: Any, name: str) -> sparse.csr_array:
+    wanted = f"{name} must be a matrix of real numbers, of shape (projections, features)"
+    is_sparse = sparse.issparse(given) and np.isrealobj(given)
+    array = given if is_sparse else to_numbers(given, wanted)
+    if array.ndim != 2:
+        raise ValueError(f"{wanted}; got shape {array.shape}.")
+    matrix = sparse.csr_array(array.astype(np.float64))  # A copy, which the next lines may change.
+    matrix.check_format()
+    matrix.sum_duplicates()  # So that no row is longer than `max_terms`.
+    matrix.eliminate_zeros()
+    return matrix

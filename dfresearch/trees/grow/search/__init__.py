@@ -1,1 +1,0 @@
-"""The best threshold on one candidate's values. Start at `_threshold.py`."""

@@ -1,0 +1,509 @@
+"""Sending rows down trees.
+
+One row's way down one tree is a *descent*. Alone, it waits for memory at every node. So up to 64
+descents are under way, each in a *lane*, and they take one step in turn while their reads overlap::
+
+    lane      0         1         2
+    node     17   ->   ~4   ->    9       Lane 1 has reached leaf 4. It writes that down,
+    row       0         1         2       and a new descent takes its place.
+
+Descents start tree by tree within a block of rows, so that the block stays in the cache.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from .compile import (
+    ONE,
+    WORD,
+    helper,
+    kernel,
+    lowest_bit,
+    prefetch,
+    record,
+    signed,
+    unsigned,
+    without_lowest,
+)
+from .storage import LEFT, MISSING_GOES_RIGHT, RIGHT, SUBSET, SUM, Terms, Trees
+
+NARROW = 64  # A block of rows with this few features stays in the cache unaided.
+
+LANE = record(
+    node=np.int64,  # Where the descent stands; ~leaf once it is over.
+    row_start=np.int64,  # Where its row begins in the flattened X.
+    answer=np.uint64,  # Its place in the flattened (trees, rows) result.
+)
+
+
+class Descent(NamedTuple):
+    """The next descent to start, and the block of rows that it is in."""
+
+    tree: int
+    row: int
+    block_start: int
+    block_stop: int
+
+
+@kernel
+def walk(
+    roots: np.ndarray,
+    nodes: np.ndarray,
+    term_start: np.ndarray,
+    term_index: np.ndarray,
+    term_value: np.ndarray,
+    X: np.ndarray,
+    n_features: int,
+    block_size: int,
+    lanes: np.ndarray,
+    leaves: np.ndarray,
+) -> None:
+    """Replace each entry of ``leaves`` that is not -1 by the leaf reached."""
+    terms = Terms(term_start, term_index, term_value)  # Python passes arrays faster than tuples.
+    n_rows = len(X) // n_features
+    descent = Descent(0, 0, 0, min(block_size, n_rows))
+    n_busy = 0
+    while descent.row < n_rows or n_busy:
+        while descent.row < n_rows and n_busy < len(lanes):
+            answer = unsigned(descent.tree * n_rows + descent.row)
+            if leaves[answer] >= 0:
+                node = signed(roots[unsigned(descent.tree)])
+                row_start = descent.row * n_features
+                while len(lanes) == 1 and node >= 0:  # The plain descent, for comparison.
+                    node = _step(nodes, terms, X, row_start, node)
+                leaves[answer] = ~node  # Right if the descent is over, and overwritten if not.
+                lane = lanes[unsigned(n_busy)]
+                lane.node = node
+                lane.row_start = row_start
+                lane.answer = answer
+                n_busy += 1 if node >= 0 else 0
+            descent = _after(descent, len(roots), n_rows, block_size)
+        if n_features > NARROW:
+            for k in range(n_busy):
+                prefetch(X, lanes[k].row_start + nodes[unsigned(lanes[k].node)]["feature"])
+        finished = _advance(nodes, terms, X, lanes, n_busy)
+        n_busy = _retire(lanes, n_busy, finished, leaves)
+
+
+@helper
+def _after(descent: Descent, n_trees: int, n_rows: int, block_size: int) -> Descent:
+    """Go on to the block's next row, or else to its next tree, or else to the next block."""
+    tree, row, block_start, block_stop = descent
+    if row + 1 < block_stop:
+        return Descent(tree, row + 1, block_start, block_stop)
+    if tree + 1 < n_trees:
+        return Descent(tree + 1, block_start, block_start, block_stop)
+    return Descent(0, block_stop, block_stop, min(block_stop + block_size, n_rows))
+
+
+@helper
+def _advance(nodes: np.ndarray, terms: Terms, X: np.ndarray, lanes: np.ndarray, n_busy: int) -> int:
+    """Take a step in each lane. Give a mask of those now at a leaf, the last lane lowest."""
+    finished = 0
+    if len(terms.index) == 0:  # Every question is about one column, and all fits in registers.
+        for k in range(n_busy):
+            lane = lanes[k]
+            node = nodes[unsigned(lane.node)]
+            child = _child(node, X[unsigned(lane.row_start + node["feature"])])
+            lane.node = child
+            finished = 2 * finished + signed(child < 0)
+    else:
+        for k in range(n_busy):
+            lane = lanes[k]
+            child = _step(nodes, terms, X, lane.row_start, lane.node)
+            lane.node = child
+            prefetch(nodes, max(child, 0))
+            finished = 2 * finished + signed(child < 0)
+    return finished
+
+
+@helper
+def _retire(lanes: np.ndarray, n_busy: int, finished: int, leaves: np.ndarray) -> int:
+    """Write down the finished lanes' leaves, close the gaps, and count the lanes still busy."""
+    last = unsigned(n_busy - 1)
+    while finished:
+        lane = lanes[last - lowest_bit(finished)]
+        leaf = ~lane.node
+        answer = lane.answer
+        n_busy -= 1
+        filler = lanes[unsigned(n_busy)]
+        lane.node = filler.node
+        lane.row_start = filler.row_start
+        lane.answer = filler.answer
+        leaves[answer] = leaf
+        finished = without_lowest(finished)
+    return n_busy
+
+
+@helper
+def _step(nodes: np.ndarray, terms: Terms, X: np.ndarray, row_start: int, at: int) -> int:
+    """Give the child of node ``at`` for the row that begins at ``X[row_start]``."""
+    node = nodes[unsigned(at)]
+    row = unsigned(row_start)
+    if node["feature"] >= 0:
+        value = np.float64(X[row + unsigned(node["feature"])])
+    else:
+        first = unsigned(terms.start[unsigned(at)])
+        stop = unsigned(terms.start[unsigned(at) + ONE])
+        if node["feature"] == SUM:
+            value = np.float64(0.0)
+            while first < stop:
+                value += terms.value[first] * X[row + terms.index[first]]
+                first += ONE
+        else:
+            code = np.float64(X[row + terms.index[first]])
+            value = code if np.isnan(code) else np.float64(has_code(terms.value, first, stop, code))
+    return _child(node, value)
+
+
+@helper
+def has_code(codes: np.ndarray, first: int, stop: int, code: float) -> bool:
+    """Look for ``code`` in the sorted ``codes[first:stop]``, by halving."""
+    size = stop - first
+    while size > ONE:
+        half = size >> ONE
+        first += half * unsigned(codes[first + half] <= code)
+        size -= half
+    return codes[first] == code
+
+
+@helper
+def _child(node: np.void, value: float) -> int:
+    if value != value:  # NaN
+        return node["child"][node["sides"] & MISSING_GOES_RIGHT]
+    return node["child"][unsigned(value > node["threshold"])]
+
+
+# Sending many rows down a tree together, as they went while it grew.
+#
+# Each node parts its slice of one list of rows, and hands the two parts to its children:
+#
+#     node 0 asks x2 > 1.5     [ 0  1  2  3  4  5 ]
+#     node 1 asks x0 > 7       [ 1  4 | 2  3  0  5 ]       Rows 1 and 4 have reached leaf 0.
+#                              [ 1  4 | 3  5 | 0  2 ]
+#
+# A question is then read once for all its rows, and they read one column. That beats the lanes of
+# `_walk.py` when the rows are about as many as the leaves, or more.
+
+LAST_BIT = WORD - 1.0
+IN_ORDER = np.arange(WORD, dtype=np.uint32)
+
+# A right child that waits for its turn, and where its slice ends. It starts where the last ended.
+WAITING = record(node=np.int64, stop=np.int64)
+
+
+@kernel
+def pour(
+    roots: np.ndarray,
+    nodes: np.ndarray,
+    terms: Terms,
+    columns: np.ndarray,
+    rows: np.ndarray,
+    waiting: np.ndarray,
+    sums: np.ndarray,
+    leaves: np.ndarray,
+) -> None:
+    """Replace each entry of ``leaves`` (trees, rows) that is not -1 by the leaf reached.
+
+    ``columns`` is the transposed table. ``rows`` and ``waiting`` have room for one more than the
+    rows, and ``sums`` for WORD.
+    """
+    for tree in range(len(roots)):
+        reached = leaves[tree]
+        start = stop = n_waiting = 0
+        for row in range(len(reached)):
+            rows[unsigned(stop)] = row
+            stop += reached[row] >= 0
+        at = signed(roots[tree])
+        while True:
+            while at >= 0 and start < stop:
+                middle = start + _part(nodes, terms, at, columns, rows[start:stop], sums)
+                children = nodes[unsigned(at)]["child"]
+                waiting[unsigned(n_waiting)].node = children[RIGHT]
+                waiting[unsigned(n_waiting)].stop = stop
+                n_waiting += middle < stop and start < middle
+                at = signed(children[LEFT] if start < middle else children[RIGHT])
+                stop = middle if start < middle else stop
+            while start < stop:
+                reached[rows[unsigned(start)]] = ~at
+                start += 1
+            if n_waiting == 0:
+                break
+            n_waiting -= 1
+            at = waiting[unsigned(n_waiting)].node
+            stop = waiting[unsigned(n_waiting)].stop
+
+
+@helper
+def _part(
+    nodes: np.ndarray,
+    terms: Terms,
+    at: int,
+    columns: np.ndarray,
+    rows: np.ndarray,
+    sums: np.ndarray,
+) -> int:
+    """Move the rows that go left to the front, and count them."""
+    n_left = unsigned(0)
+    for first in range(0, len(rows), WORD):
+        some = rows[first : first + WORD]
+        left = _ask(nodes, terms, at, columns, some, sums)
+        for i in range(len(some)):
+            row = some[i]
+            some[i] = rows[n_left]
+            rows[n_left] = row
+            n_left += unsigned(left & 1)
+            left >>= 1
+    return signed(n_left)
+
+
+@helper
+def _ask(
+    nodes: np.ndarray,
+    terms: Terms,
+    at: int,
+    columns: np.ndarray,
+    rows: np.ndarray,
+    sums: np.ndarray,
+) -> int:
+    """Give the mask of those of up to WORD rows that go left. `_bits.py` says why it is a mask."""
+    node = nodes[unsigned(at)]
+    gaps_go_left = (node["sides"] & MISSING_GOES_RIGHT) == 0
+    threshold = np.float64(node["threshold"])
+    if node["feature"] >= 0:
+        return _compare(columns[unsigned(node["feature"])], rows, threshold, gaps_go_left)
+    first = terms.start[unsigned(at)]
+    stop = terms.start[unsigned(at) + ONE]
+    if node["feature"] == SUBSET:
+        return _look_up(columns[terms.index[first]], rows, terms.value[first:stop], gaps_go_left)
+
+    for i in range(len(rows)):
+        sums[i] = 0.0
+    for term in range(first, stop):
+        column = columns[terms.index[term]]
+        for i in range(len(rows)):
+            sums[i] += terms.value[term] * column[rows[i]]
+    return _compare(sums, IN_ORDER[: len(rows)], threshold, gaps_go_left)
+
+
+@helper
+def _compare(values: np.ndarray, rows: np.ndarray, threshold: float, gaps_go_left: bool) -> int:
+    """NaN is neither above a threshold nor below it, so the form of the test decides its side."""
+    left = 0
+    if gaps_go_left:
+        for i in range(len(rows) - 1, -1, -1):
+            left = 2 * left + signed(not values[rows[unsigned(i)]] > threshold)
+    else:
+        for i in range(len(rows) - 1, -1, -1):
+            left = 2 * left + signed(values[rows[unsigned(i)]] <= threshold)
+    return left
+
+
+@helper
+def _look_up(column: np.ndarray, rows: np.ndarray, codes: np.ndarray, gaps_go_left: bool) -> int:
+    """Send left the rows whose category is not among the sorted ``codes``."""
+    left = 0
+    if codes[len(codes) - 1] >= LAST_BIT:
+        for i in range(len(rows) - 1, -1, -1):
+            code = np.float64(column[rows[unsigned(i)]])
+            is_outside = not has_code(codes, unsigned(0), unsigned(len(codes)), code)
+            left = 2 * left + signed(gaps_go_left if np.isnan(code) else is_outside)
+        return left
+
+    # Small codes fit into a mask of their own. Its last bit stands for all larger ones.
+    outside = -1
+    for k in range(len(codes)):
+        outside &= ~(1 << int(codes[k]))
+    for i in range(len(rows) - 1, -1, -1):
+        code = np.float64(column[rows[unsigned(i)]])
+        bit = int(code if code < LAST_BIT else LAST_BIT)
+        left = 2 * left + (signed(gaps_go_left) if np.isnan(code) else outside >> bit & 1)
+    return left
+
+
+# The trees' votes on some rows, kept as the leaves that those rows reached.
+#
+# With the leaves of the tree in `_arrays.py`, and a second tree that abstains on row 1:
+#
+#     leaves    row 0  row 1          dense()[row 0]   tree 0  tree 1
+#     tree 0      2      0                  class 0     .25     ...
+#     tree 1      4     -1                  class 1     .75     ...
+#
+# That takes one number for each row and tree, however many classes there are.
+
+
+@dataclass(frozen=True, eq=False)
+class Votes:
+    leaves: np.ndarray  # (trees, rows) int32; -1 where a tree abstains
+    values: Terms  # one row per leaf
+    n_outputs: int
+
+    @classmethod
+    def from_dense(cls, votes: np.ndarray) -> "Votes":
+        """Give each of the (rows, outputs, trees) votes a leaf of its own."""
+        n_rows, n_outputs, n_trees = votes.shape
+        leaves = np.arange(n_trees * n_rows, dtype=np.int32).reshape(n_trees, n_rows)
+        values = Terms.from_dense(votes.transpose(2, 0, 1).reshape(-1, n_outputs))
+        return cls(leaves, values, n_outputs)
+
+    @property
+    def n_trees(self) -> int:
+        return len(self.leaves)
+
+    def __len__(self) -> int:
+        return self.leaves.shape[1]
+
+    def __getitem__(self, rows: Any) -> "Votes":
+        return replace(self, leaves=np.ascontiguousarray(self.leaves[:, rows]))
+
+    def mean(self, weights: np.ndarray | None = None) -> np.ndarray:
+        """Average the trees that vote, by (trees,) weights; shape (rows, outputs), NaN if none."""
+        n_trees, n_rows = self.leaves.shape
+        weights = np.empty(0) if weights is None else np.array(weights, np.float64)
+        if len(weights) not in (0, n_trees):
+            raise ValueError(f"Got {len(weights)} weights for {n_trees} trees.")
+        out = np.zeros((n_rows, self.n_outputs))
+        _average(self.leaves, *self.values, weights, np.zeros(n_rows), out)
+        return out
+
+    def dense(self, dtype: Any = np.float64) -> np.ndarray:
+        """Give each tree's vote, zero where it abstains; shape (rows, outputs, trees)."""
+        out = np.zeros((len(self), self.n_outputs, self.n_trees), dtype)
+        _spread(self.leaves, *self.values, out)
+        return out
+
+    def chunks(self) -> Iterator[slice]:
+        """Cut the rows into parts whose dense votes take a few megabytes."""
+        step = max(1, 2**21 // (self.n_outputs * self.n_trees))
+        return (slice(i, i + step) for i in range(0, len(self), step))
+
+
+@kernel
+def _average(
+    leaves: np.ndarray,
+    start: np.ndarray,
+    output: np.ndarray,
+    value: np.ndarray,
+    weights: np.ndarray,
+    totals: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Average the leaves' values into ``out``, always in the order of the trees."""
+    for tree in range(len(leaves)):
+        weight = weights[tree] if len(weights) else 1.0
+        for row in range(len(out)):
+            if leaves[tree, row] < 0:
+                continue
+            totals[row] += weight
+            leaf = unsigned(leaves[tree, row])
+            entry = unsigned(start[leaf])
+            stop = unsigned(start[leaf + ONE])
+            while entry < stop:  # A `for` would be vectorised, which is slow for one entry.
+                out[row, output[entry]] += weight * value[entry]
+                entry += ONE
+    for row in range(len(out)):
+        for column in range(out.shape[1]):
+            out[row, column] /= totals[row]
+
+
+@kernel
+def _spread(
+    leaves: np.ndarray, start: np.ndarray, output: np.ndarray, value: np.ndarray, out: np.ndarray
+) -> None:
+    """Write the leaves' values into ``out`` of shape (rows, outputs, trees)."""
+    for row in range(len(out)):
+        for tree in range(len(leaves)):
+            leaf = leaves[tree, row]
+            if leaf >= 0:
+                for entry in range(start[leaf], start[leaf + 1]):
+                    out[row, output[entry], tree] = value[entry]
+
+
+BLOCK_BYTES = 2**17  # A block of rows this large stays in the cache while every tree reads it.
+MANY_ROWS = 2048  # From here on, pouring can beat walking...
+WIDE = 128  # ...unless the table has more columns than this, which would not stay in the cache.
+
+
+def collect_votes(trees: Trees, X: np.ndarray, abstain: np.ndarray | None = None) -> Votes:
+    """Send the rows of ``X`` down each tree, except where ``abstain`` (trees, rows) is set."""
+    shape = (len(trees.roots), len(X))
+    if X.shape[1] != trees.n_features or (abstain is not None and abstain.shape != shape):
+        raise ValueError(f"These trees read {trees.n_features} columns; got {X.shape}.")
+    leaves = np.zeros(shape, np.int32) if abstain is None else -abstain.astype(np.int32, "C")
+    if trees.row_blocks and _suits_partitioning(trees, len(X)):
+        rows = np.empty(len(X) + 1, np.uint32)
+        waiting = np.empty(len(X) + 1, WAITING)
+        columns = np.array(X.T, order="C")
+        pour(trees.roots, trees.nodes, trees.terms, columns, rows, waiting, np.empty(WORD), leaves)
+    else:
+        n_features = trees.n_features
+        block = max(64, BLOCK_BYTES // (n_features * X.itemsize)) if trees.row_blocks else 1
+        lanes = np.empty(trees.lanes, LANE)
+        # Flat arrays are all of one type to numba, whatever their shape and strides were.
+        flat = leaves.ravel()
+        walk(trees.roots, trees.nodes, *trees.terms, X.ravel(), n_features, block, lanes, flat)
+    return Votes(leaves, trees.values, trees.n_outputs)
+
+
+def _suits_partitioning(trees: Trees, n_rows: int) -> bool:
+    n_trees = len(trees.roots)
+    return (
+        n_rows >= MANY_ROWS
+        and 4 * n_rows * n_trees >= len(trees.nodes)  # The rows fill the nodes...
+        and trees.n_features <= min(8 * n_trees, WIDE)  # ...and repay the transposing.
+    )
+
+
+def describe(
+    trees: Trees, tree: int, names: np.ndarray | None, categories: dict[int, np.ndarray]
+) -> pd.DataFrame:
+    """List the nodes of one tree, depth first, with "yes" before "no"."""
+    if not 0 <= tree < len(trees.roots):
+        raise ValueError(f"tree must be from 0 to {len(trees.roots) - 1}; got {tree}.")
+    first_leaf = trees.first_leaves()[tree]
+    table: list[dict[str, Any]] = []
+    stack: list[tuple[int, int, dict[str, Any], list[str]]] = [(trees.roots[tree], 0, {}, [])]
+    while stack:
+        at, depth, parent, answers = stack.pop()
+        parent.update(dict.fromkeys(answers, len(table)))
+        row = {"depth": depth, "question": "", "yes": -1, "no": -1, "missing": -1}
+        row |= {"features": (), "weights": (), "threshold": np.nan, "leaf": -1, "value": None}
+        table.append(row)
+        if at < 0:
+            value = Votes(np.array([[~at]], np.int32), trees.values, trees.n_outputs).mean()[0]
+            row |= {"leaf": ~at - first_leaf, "value": value}
+            continue
+        node = trees.nodes[at]
+        row |= _question(trees, at, names, categories)
+        yes = int(node["feature"] == SUBSET)
+        for side, answer in ((1 - yes, "no"), (yes, "yes")):
+            answers = (
+                [answer, "missing"] if side == node["sides"] & MISSING_GOES_RIGHT else [answer]
+            )
+            stack.append((node["child"][side], depth + 1, row, answers))
+    return pd.DataFrame(table)
+
+
+def _question(
+    trees: Trees, at: int, names: np.ndarray | None, categories: dict[int, np.ndarray]
+) -> dict[str, Any]:
+    feature, threshold = trees.nodes[at]["feature"], float(trees.nodes[at]["threshold"])
+    index, value = [int(feature)], [1.0]
+    if feature < 0:
+        terms = trees.terms.take(np.array([at]))
+        index, value = terms.index.tolist(), terms.value.tolist()
+    words = [f"x{j}" if names is None else str(names[j]) for j in index]
+    if feature == SUBSET:
+        members = ", ".join(sorted(str(categories[index[0]][int(code)]) for code in value))
+        return {"question": f"{words[0]} in {{{members}}}", "features": (index[0],)}
+    parts = [word if w == 1 else f"{w:.3g} {word}" for w, word in zip(value, words, strict=True)]
+    question = f"{' + '.join(parts).replace('+ -', '- ')} ≤ {threshold:.6g}"
+    if feature in categories:  # Ordered levels, of which the codes are the ranks.
+        last = np.clip(np.floor(threshold), 0, len(categories[feature]) - 1)
+        question = f"{words[0]} ≤ {categories[feature][int(last)]}"
+    features, weights = tuple(index), tuple(value)
+    return {"question": question, "features": features, "weights": weights, "threshold": threshold}

@@ -1,1 +1,0 @@
-"""Sending rows down grown trees, adding up their votes, and packing them."""

@@ -1,0 +1,345 @@
+"""The door for a set of weights, and the checks on what comes in through it."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from ..base import check_number, overridden, to_numbers
+
+SLACK = 1e-6  # Rounding that is forgiven, as from a solver of linear programmes.
+
+
+class WeightSet(BaseEstimator):
+    """A convex set of weights, each non-negative and together one: a value for ``within=``.
+
+    For a set of your own, subclass this and write :meth:`linear_step`. Two more methods are
+    optional. ``project(point)`` gives the member nearest to a point, which makes the solver
+    quicker. ``constraints(w)`` lists the set's cvxpy constraints, for :func:`solve_with_cvxpy`.
+
+    Examples
+    --------
+    >>> from dfresearch.weights import frank_wolfe
+    >>> class AtMostHalf(WeightSet):
+    ...     def linear_step(self, gradient):
+    ...         vertex = np.zeros(len(gradient))
+    ...         vertex[np.argsort(gradient)[:2]] = 0.5
+    ...         return vertex
+    >>> goal = np.array([0.9, 0.3, 0.0])
+    >>> def loss(w):
+    ...     return (w - goal) @ (w - goal), 2 * (w - goal)
+    >>> frank_wolfe(loss, 3, within=AtMostHalf()).weights.round(3)
+    array([0.5, 0.4, 0.1])
+    """
+
+    def linear_step(self, gradient: np.ndarray) -> np.ndarray:
+        """Give the member ``w`` of the set with the least ``gradient @ w``.
+
+        Parameters
+        ----------
+        gradient : ndarray of shape (weights,)
+
+        Returns
+        -------
+        ndarray of shape (weights,)
+        """
+        raise NotImplementedError(f"{type(self).__name__} needs a method linear_step(gradient).")
+
+    def _validate(self) -> None:
+        """Check the parameters."""
+
+
+class Guarded:
+    """A user's set, whose answers are checked."""
+
+    def __init__(self, within: WeightSet) -> None:
+        self.within = within
+        # A subclass with a new linear step is another set, for which its parent's shortcuts fail.
+        if _is_as_recent_as_the_linear_step(within, "project"):
+            self.project = self._project
+        if _is_as_recent_as_the_linear_step(within, "constraints"):
+            self.constraints = within.constraints
+
+    def linear_step(self, gradient: np.ndarray) -> np.ndarray:
+        return self._ask("linear_step", gradient)
+
+    def _project(self, point: np.ndarray) -> np.ndarray:
+        return self._ask("project", point)
+
+    def _ask(self, method: str, argument: np.ndarray) -> np.ndarray:
+        name = f"{type(self.within).__name__}.{method}"
+        answer = getattr(self.within, method)(argument.copy())
+        weights = check_weight_vector(answer, len(argument), name)
+        if abs(weights.sum() - 1) > SLACK:
+            raise ValueError(f"{name} must return weights that sum to 1, not {weights.sum():g}.")
+        return weights
+
+
+def check_set(within: Any) -> Any:
+    """Give a set that the solvers can trust."""
+    if not isinstance(within, WeightSet):
+        raise TypeError(
+            "within must be None or a weight set, such as Contaminated(0.3) or an instance of "
+            f"your own subclass of WeightSet; got {within!r}."
+        )
+    if overridden(within, "linear_step", "project"):
+        return Guarded(within)
+    within._validate()
+    return within
+
+
+def check_weight_vector(given: Any, n_weights: int, name: str) -> np.ndarray:
+    """Give a copy of the finite, non-negative weights that a user's function returned."""
+    weights = to_numbers(given, f"{name} must return an array of {n_weights} weights")
+    if weights.shape != (n_weights,):
+        raise ValueError(f"{name} must return shape ({n_weights},); got shape {weights.shape}.")
+    if not np.isfinite(weights).all():
+        raise ValueError(f"{name} returned weights with NaN or infinity.")
+    if weights.min() < -SLACK * weights.max():
+        raise ValueError(f"{name} returned a negative weight, {weights.min():.6g}.")
+    return np.maximum(weights, 0)
+
+
+def corners(within: Any, n_weights: int) -> np.ndarray:
+    """Give a vertex for each rotation of a ramp; shape (weights, weights).
+
+    If the set treats all weights alike, their mean is the uniform vector.
+    """
+    ramp = np.arange(n_weights, dtype=np.float64)
+    gradients = np.array([np.roll(ramp, shift) for shift in range(n_weights)])
+    vertices = np.array([within.linear_step(gradient) for gradient in gradients])
+    costs = gradients[:20] @ vertices.T  # A few are enough to show a step that goes uphill.
+    if (costs.diagonal() > costs.min(axis=1) + 1e-3 * n_weights).any():
+        raise ValueError(
+            "linear_step must return the member w with the least gradient @ w, but its answer to "
+            "one gradient was beaten by its answer to another. Does it take the greatest?"
+        )
+    return vertices
+
+
+def _is_as_recent_as_the_linear_step(within: WeightSet, method: str) -> bool:
+    for parent in type(within).__mro__:
+        if method in vars(parent) or "linear_step" in vars(parent):
+            return method in vars(parent)
+    return False
+
+
+# Our sets of weights around the uniform vector, each with its exact projection.
+
+
+def project_to_simplex(rows: np.ndarray) -> np.ndarray:
+    """Return the nearest probability vector to each vector along the last axis."""
+    rows = np.asarray(rows, dtype=np.float64)
+    rows = rows - rows.max(axis=-1, keepdims=True)
+    excess = np.sort(rows, axis=-1)[..., ::-1].cumsum(axis=-1) - 1
+    shift = (excess / np.arange(1, rows.shape[-1] + 1)).max(axis=-1, keepdims=True)
+    return np.maximum(rows - shift, 0)
+
+
+class Bounded(WeightSet):
+    """Weights that sum to one, each between the two ``_bounds``."""
+
+    def _is_one_point(self) -> bool:
+        return getattr(self, "epsilon", None) == 0
+
+    def _bounds(self, n: int) -> tuple[float, float]:
+        return 0.0, 1.0
+
+    def linear_step(self, gradient: np.ndarray) -> np.ndarray:
+        """Give the member ``w`` with the least ``gradient @ w``; both have shape (weights,)."""
+        g = np.asarray(gradient)
+        low, high = self._bounds(len(g))
+        spare, w = 1 - low * len(g), np.full(len(g), low)
+        if high == 1:
+            w[g.argmin()] += spare
+        else:
+            room = high - low
+            w[g.argsort(kind="stable")] += np.clip(spare - room * np.arange(len(g)), 0, room)
+        return w
+
+    def _pairwise(self, w: np.ndarray, g: np.ndarray) -> np.ndarray:
+        """Give a move from a bad vertex to a good one, as long as the set allows."""
+        low, high = self._bounds(len(g))
+        giver = np.where(w > low + 1e-15, g, -np.inf).argmax()
+        taker = np.where(w < high - 1e-15, g, np.inf).argmin()
+        move = np.zeros(len(g))
+        move[[giver, taker]] = np.array([-1, 1]) * min(w[giver] - low, high - w[taker])
+        return move * (giver != taker)
+
+    def project(self, point: np.ndarray) -> np.ndarray:
+        """Give the member nearest to ``point``; both have shape (weights,)."""
+        v = np.asarray(point)
+        low, high = self._bounds(len(v))
+        if high == 1:
+            spare = 1 - low * len(v)
+            return low + spare * project_to_simplex(v / max(spare, 1e-16))
+        # The sum of clip(v + shift) is piecewise linear in the shift: find where it is one.
+        kinks = np.concatenate([low - v, high - v])
+        order = kinks.argsort(kind="stable")
+        kinks, slopes = kinks[order], np.where(order < len(v), 1, -1).cumsum()
+        sums = low * len(v) + np.append(0, (slopes[:-1] * np.diff(kinks)).cumsum())
+        w = np.clip(v + np.interp(1, sums, kinks), low, high)
+        return w / w.sum()
+
+    def constraints(self, w: Any) -> list:
+        """List the constraints on a cvxpy variable of shape (weights,)."""
+        low, high = self._bounds(w.size)
+        return [w.sum() == 1, w >= low, w <= high]
+
+
+class Simplex(Bounded):
+    """All weights that are non-negative and sum to one.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dfresearch.weights import Simplex, frank_wolfe
+    >>> cost = np.array([3.0, 1.0, 2.0, 4.0])
+    >>> frank_wolfe(lambda w: (cost @ w, cost), 4, within=Simplex()).weights.round(3)
+    array([0., 1., 0., 0.])
+    """
+
+
+class Contaminated(Bounded):
+    """The epsilon-contaminated set: none of T weights is below ``(1 - epsilon) / T``.
+
+    Parameters
+    ----------
+    epsilon : float in [0, 1], default=0.5
+        The share of the weight that is free to move. 0 leaves only uniform weights, and 1
+        gives the whole simplex.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dfresearch.weights import Contaminated, frank_wolfe
+    >>> cost = np.array([3.0, 1.0, 2.0, 4.0])
+    >>> frank_wolfe(lambda w: (cost @ w, cost), 4, within=Contaminated(0.2)).weights.round(3)
+    array([0.2, 0.4, 0.2, 0.2])
+    """
+
+    def __init__(self, epsilon: float = 0.5) -> None:
+        self.epsilon = epsilon
+
+    def _validate(self) -> None:
+        check_number("Contaminated's epsilon", self.epsilon, 1)
+
+    def _bounds(self, n: int) -> tuple[float, float]:
+        return (1 - float(self.epsilon)) / n, 1.0
+
+
+class PariMutuel(Bounded):
+    """The pari-mutuel set: none of T weights is above ``(1 + epsilon) / T``.
+
+    Parameters
+    ----------
+    epsilon : float >= 0, default=0.5
+        0 leaves only uniform weights, and T - 1 or more gives the whole simplex.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dfresearch.weights import PariMutuel, frank_wolfe
+    >>> cost = np.array([3.0, 1.0, 2.0, 4.0])
+    >>> frank_wolfe(lambda w: (cost @ w, cost), 4, within=PariMutuel(0.2)).weights.round(3)
+    array([0.3, 0.3, 0.3, 0.1])
+    """
+
+    def __init__(self, epsilon: float = 0.5) -> None:
+        self.epsilon = epsilon
+
+    def _validate(self) -> None:
+        check_number("PariMutuel's epsilon", self.epsilon)
+
+    def _bounds(self, n: int) -> tuple[float, float]:
+        return 0.0, min(1.0, (1 + float(self.epsilon)) / n)
+
+
+class ConstantOddsRatio(Bounded):
+    """The constant odds-ratio set: no weight is below ``1 - epsilon`` times any other.
+
+    Parameters
+    ----------
+    epsilon : float in [0, 1], default=0.5
+        0 leaves only uniform weights, and 1 gives the whole simplex.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dfresearch.weights import ConstantOddsRatio, frank_wolfe
+    >>> cost = np.array([3.0, 1.0, 2.0, 4.0])
+    >>> frank_wolfe(lambda w: (cost @ w, cost), 4, within=ConstantOddsRatio(0.5)).weights.round(3)
+    array([0.167, 0.333, 0.333, 0.167])
+    """
+
+    def __init__(self, epsilon: float = 0.5) -> None:
+        self.epsilon = epsilon
+
+    def _validate(self) -> None:
+        check_number("ConstantOddsRatio's epsilon", self.epsilon, 1)
+
+    @property
+    def _ratio(self) -> float:
+        return 1 - float(self.epsilon)
+
+    def linear_step(self, gradient: np.ndarray) -> np.ndarray:
+        """Give the member ``w`` with the least ``gradient @ w``; both have shape (weights,)."""
+        return self._vertex(np.asarray(gradient))
+
+    def _vertex(self, g: np.ndarray, forced: Any = 0) -> np.ndarray:
+        """Raise the k best weights; ``forced`` is -1 where one must be high, +1 where low."""
+        n, r = len(g), self._ratio
+        forced = np.broadcast_to(forced, n)
+        order, k = np.lexsort((g, forced)), np.arange(1, n + 1)
+        sums, sizes = r * g.sum() + (1 - r) * g[order].cumsum(), r * n + (1 - r) * k
+        allowed = (k >= (forced < 0).sum()) & (k <= (forced <= 0).sum())
+        best = np.where(allowed, sums / sizes, np.inf).argmin()
+        w = np.full(n, r)
+        w[order[: best + 1]] = 1
+        return w / sizes[best]
+
+    def _pairwise(self, w: np.ndarray, g: np.ndarray) -> np.ndarray:
+        r = self._ratio
+        if r == 0:
+            return super()._pairwise(w, g)
+        # The worst vertex on the face of w, and the most of it that w can give up.
+        at_floor, at_ceiling = w - r * w.max() < 1e-14, w.min() - r * w < 1e-14
+        away = self._vertex(-g, at_floor.astype(int) - at_ceiling)
+        groups = [(w[away == level], level) for level in np.unique(away)]
+        share = min(
+            (small.min() - r * large.max()) / (a - r * b)
+            for small, a in groups
+            for large, b in groups
+            if a >= b
+        )
+        return np.clip(share, 0, 1) * (self._vertex(g) - away)
+
+    def project(self, point: np.ndarray) -> np.ndarray:
+        """Give the member nearest to ``point``; both have shape (weights,)."""
+        v = np.asarray(point)
+        n, r = len(v), self._ratio
+        if r == 0:
+            return project_to_simplex(v)
+        # The answer is clip(v, floor, ceiling) - shift, where the ceiling cuts off r times the
+        # mass that the floor adds. All three are piecewise linear in that mass.
+        v = v - v.mean()
+        rising, k = np.sort(v), np.arange(1, n)
+        added = np.append(0, (k * np.diff(rising)).cumsum())
+        cut = np.append(0, (k * np.diff(rising)[::-1]).cumsum()) / r
+        mass = np.sort(np.minimum(np.append(added, cut), min(added[-1], cut[-1])))
+        floor, ceiling = np.interp(mass, added, rising), np.interp(mass, cut, rising[::-1])
+        shift = ((1 - r) * mass - 1) / n
+        slack = floor - shift - r * (ceiling - shift)
+        low, high, by = (np.interp(0, slack, each) for each in (floor, ceiling, shift))
+        w = np.clip(v, low, high) - by
+        w = np.maximum(w, r * w.max())  # only rounding is left to undo
+        return w / w.sum()
+
+    def constraints(self, w: Any) -> list:
+        """List the constraints on a cvxpy variable of shape (weights,)."""
+        return [*super().constraints(w), w.min() >= self._ratio * w.max()]
+
+
+def is_one_point(within: Any) -> bool:
+    """Tell whether a set is known to hold the uniform weights alone."""
+    return isinstance(within, Bounded) and within._is_one_point()

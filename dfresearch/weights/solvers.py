@@ -1,0 +1,379 @@
+"""The solver: choose a step rule, and run it until the duality gap is small."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from itertools import count, islice
+from typing import Any
+
+import numpy as np
+from scipy.optimize import brentq
+
+from ..base import check_count, check_flag, check_number
+from .losses import Objective, check_gradient, evaluate
+from .sets import Guarded, Simplex, WeightSet, check_set, corners, is_one_point, project_to_simplex
+
+# Step rules. Each yields `(w, value, gap)` for its start and then after every step.
+#
+# A quadratic loss can spare them its evaluations, by offering `hessian_times(x)` and `linear`,
+# its gradient at zero.
+
+Iterates = Iterator[tuple[np.ndarray, float, float]]
+Rule = Callable[[Any, Any, np.ndarray], Iterates]
+
+MEMORY = 10  # A projected step need only beat the worst of this many values.
+
+
+def duality_gap(within: Any, w: np.ndarray, g: np.ndarray) -> float:
+    return max(0.0, float(g @ (w - within.linear_step(g))))
+
+
+def slide(objective: Any, within: Any, w: np.ndarray) -> Iterates:
+    """Move 2 / (j + 2) of the way to the best vertex."""
+    value, g = evaluate(objective, w)
+    for j in count():
+        vertex, size = within.linear_step(g), 2 / (j + 2)
+        slope = float(g @ (vertex - w))
+        yield w, value, max(0.0, -slope)
+        old, w = w, (1 - size) * w + size * vertex
+        if hasattr(objective, "hessian_times"):
+            change = size * (objective.hessian_times(vertex) + objective.linear - g)
+            value, g = value + (g + change / 2) @ (w - old), g + change
+        else:
+            value, g = evaluate(objective, w)
+
+
+def line_search(objective: Objective, w: np.ndarray, move: np.ndarray, ceiling: float) -> float:
+    """Return the size in [0, 1] at which a move that starts downhill stops descending."""
+
+    def slope(size: float) -> float:
+        value, g = evaluate(objective, np.maximum(w + size * move, 0))
+        # A loss that is not convex may slope down again beyond a hill.
+        return abs(g @ move) if value > ceiling else g @ move
+
+    if slope(1) <= 0:
+        return 1.0
+    return brentq(slope, 0, 1, xtol=1e-15, rtol=1e-3, disp=False)
+
+
+def pairwise(objective: Objective, within: Any, w: np.ndarray) -> Iterates:
+    """Shift weight from the worst vertex in use to the best one, with a line search."""
+    value, g = evaluate(objective, w)
+    while True:
+        yield w, value, duality_gap(within, w, g)
+        move = within._pairwise(w, g)
+        slope = g @ move
+        if slope >= 0:
+            return
+        if hasattr(objective, "hessian_times"):
+            change = objective.hessian_times(move)
+            size = -slope / max(move @ change, -slope)
+            w = np.maximum(w + size * move, 0)
+            value, g = value + size * (slope + size * (move @ change) / 2), g + size * change
+        else:
+            size = line_search(objective, w, move, value + rounding(value, g))
+            w = np.maximum(w + size * move, 0)
+            value, g = evaluate(objective, w)
+
+
+def rounding(value: float, g: np.ndarray) -> float:
+    """Return a change in the loss that is too small to be believed."""
+    return 1e-12 * max(1, abs(value), np.abs(g).max())
+
+
+def is_low_enough(value: float, recent: deque, promised: float, g: np.ndarray) -> bool:
+    """Armijo's rule: a step must make a small part of the fall that its slope ``promised``."""
+    return value <= max(recent) + 1e-4 * promised + rounding(value, g)
+
+
+def centre(g: np.ndarray, w: np.ndarray) -> np.ndarray:
+    """Drop the gradient's common level, which moves no weight but costs digits."""
+    g = g - g.min()  # exactly zero if the gradient is flat, unlike g - g @ w
+    return g - g @ w
+
+
+def projected(objective: Objective, within: Any, w: np.ndarray) -> Iterates:
+    """Step against the gradient and project back: the spectral projected gradient method.
+
+    The length is the inverse of the curvature met on the last step. Such lengths work only if
+    the loss may rise now and then.
+    """
+    value, g = evaluate(objective, w)
+    recent = deque([value], maxlen=MEMORY)
+    length = 1 / (len(w) * max(np.ptp(g), 1e-100))
+    while True:
+        yield w, value, duality_gap(within, w, g)
+        centred = centre(g, w)
+        length = min(length, 1e4 / max(np.ptp(g), 1e-100))  # longer steps lose digits
+        new = within.project(w - length * centred)
+        for _ in range(60):
+            value, new_g = evaluate(objective, new)
+            if is_low_enough(value, recent, centred @ (new - w), g):
+                break
+            new = w + (new - w) / 3
+        move = new - w
+        if not move.any():
+            return
+        curvature = move @ (new_g - g)
+        length = move @ move / curvature if curvature > 0 else 10 * length
+        w, g = new, new_g
+        recent.append(value)
+
+
+# Step rules for a set that has only a linear step.
+#
+# They keep the weights as a mixture of the vertices met so far, and move shares between those.
+
+
+class Mixture:
+    """Weights as ``shares @ vertices``."""
+
+    def __init__(self, within: Any, w: np.ndarray) -> None:
+        self.vertices = corners(within, len(w))
+        if not np.allclose(self.vertices.mean(axis=0), w, rtol=0, atol=1e-12):
+            self.vertices = w[None]
+        self.shares = np.full(len(self.vertices), 1 / len(self.vertices))
+
+    def offer(self, vertex: np.ndarray) -> int:
+        """Drop the vertices without a share, make sure that this one is there, and find it."""
+        used = self.shares > 0
+        self.vertices, self.shares = self.vertices[used], self.shares[used]
+        known = np.flatnonzero((self.vertices == vertex).all(axis=1))
+        if len(known):
+            return known[0]
+        self.vertices = np.vstack([self.vertices, vertex])
+        self.shares = np.append(self.shares, 0.0)
+        return len(self.shares) - 1
+
+
+def pairwise_in_hull(objective: Objective, within: Any, w: np.ndarray) -> Iterates:
+    """Shift a share from the worst vertex in use to the best one, with a line search."""
+    mixture = Mixture(within, w)
+    while True:
+        value, g = evaluate(objective, w)
+        vertex = within.linear_step(g)
+        yield w, value, max(0.0, float(g @ (w - vertex)))
+        best = mixture.offer(vertex)
+        worst = np.where(mixture.shares > 0, mixture.vertices @ g, -np.inf).argmax()
+        move = mixture.shares[worst] * (vertex - mixture.vertices[worst])
+        if g @ move >= 0:
+            return
+        size = line_search(objective, w, move, value + rounding(value, g))
+        mixture.shares[best] += size * mixture.shares[worst]
+        mixture.shares[worst] *= 1 - size
+        w = mixture.shares @ mixture.vertices
+
+
+def projected_in_hull(objective: Objective, within: Any, w: np.ndarray) -> Iterates:
+    """Offer the best vertex, then take a step of `projected` on the simplex of the shares."""
+    mixture = Mixture(within, w)
+    value, g = evaluate(objective, w)
+    recent = deque([value], maxlen=MEMORY)
+    length = 1 / (len(w) * max(np.ptp(g), 1e-100))
+    while True:
+        vertex = within.linear_step(g)
+        yield w, value, max(0.0, float(g @ (w - vertex)))
+        mixture.offer(vertex)
+        vertices, shares = mixture.vertices, mixture.shares
+        slopes = centre(vertices @ g, shares)
+        length = min(length, 1e4 / max(np.ptp(slopes), 1e-100))
+        move = project_to_simplex(shares - length * slopes) - shares
+        for _ in range(60):
+            w = (shares + move) @ vertices
+            value, new_g = evaluate(objective, w)
+            if is_low_enough(value, recent, slopes @ move, g):
+                break
+            move /= 3
+        if not move.any():
+            return
+        curvature = move @ (vertices @ (new_g - g))
+        length = move @ move / curvature if curvature > 0 else 10 * length
+        mixture.shares, g = shares + move, new_g
+        recent.append(value)
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """What a solver found; `frank_wolfe` describes the fields."""
+
+    weights: np.ndarray
+    value: float
+    gap: float
+    n_iter: int
+    converged: bool
+    history: dict[str, np.ndarray] = field(repr=False)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        """Stand for the weights wherever NumPy expects an array."""
+        return np.array(self.weights, dtype, copy=copy)
+
+
+def check_problem(objective: Any, n_weights: int, within: Any) -> Any:
+    if not callable(objective):
+        raise TypeError(f"objective must be a function of the weights, got {objective!r}.")
+    check_count("n_weights", n_weights, 1)
+    if getattr(objective, "n_weights", n_weights) != n_weights:
+        raise ValueError(f"n_weights is {n_weights}, but the loss has {objective.n_weights}.")
+    return check_set(Simplex() if within is None else within)
+
+
+def choose_rule(step: Any, within: Any) -> Rule:
+    """Give the rule of that name, in the form that the set's methods allow."""
+    if callable(step):
+        return step
+    rules: dict[str, Rule] = {
+        "projected": projected if hasattr(within, "project") else projected_in_hull,
+        "pairwise": pairwise if hasattr(within, "_pairwise") else pairwise_in_hull,
+        "slide": slide,
+    }
+    if not isinstance(step, str) or step not in rules:
+        raise ValueError(f"step must be one of {list(rules)} or a function, got {step!r}.")
+    return rules[step]
+
+
+def starting_point(within: Any, n_weights: int) -> np.ndarray:
+    uniform = np.full(n_weights, 1 / n_weights)
+    if not isinstance(within, Guarded):
+        return uniform
+    middle = corners(within, n_weights).mean(axis=0)  # A user's set may not hold equal weights.
+    return uniform if np.allclose(middle, uniform, rtol=0, atol=1e-12) else middle
+
+
+def frank_wolfe(
+    objective: Objective,
+    n_weights: int,
+    *,
+    within: WeightSet | None = None,
+    step: str | Rule = "projected",
+    max_iter: int = 2000,
+    tol: float = 1e-9,
+    check: bool = True,
+) -> Solution:
+    """Minimise a smooth function over a set of weights.
+
+    It starts from uniform weights or, in a set that favours some weights, from a mean of vertices.
+    Whatever the step, progress is measured by the Frank-Wolfe gap: how far the tangent at the
+    current weights falls within the set. A convex function is no further than that above its
+    minimum. For any other, a gap of zero marks only a stationary point.
+
+    Parameters
+    ----------
+    objective : callable
+        ``objective(w) -> (value, gradient)``, where ``w`` and the gradient have shape
+        (n_weights,). It is called only on members of the set.
+    n_weights : int
+        The number of weights.
+    within : WeightSet, default=None
+        The set to search. None is ``Simplex()``.
+    step : {"projected", "pairwise", "slide"} or callable, default="projected"
+        ``"slide"`` moves ``2 / (j + 2)`` of the way to the best vertex at step j, as in
+        Utkin's talk. ``"pairwise"`` shifts weight from the worst vertex in use to the best,
+        with a line search. ``"projected"`` takes projected gradient steps, and so borrows only
+        the stopping rule from Frank-Wolfe. It moves all weights at once, which is far quicker
+        when few of them end at zero. A rule of your own, ``step(objective, within, w)``, yields
+        ``(w, value, gap)`` for its start and then after each step.
+    max_iter : int, default=2000
+        The most steps to take.
+    tol : float, default=1e-9
+        Stop once ``gap <= tol * max(1, abs(value))``.
+    check : bool, default=True
+        First compare the gradient with finite differences, in five evaluations. A gradient of
+        the wrong sign is an error, and any other mismatch gives a warning.
+
+    Returns
+    -------
+    solution : object
+        With ``weights`` of shape (n_weights,), their ``value`` and ``gap``, the number of
+        steps ``n_iter``, and ``converged``, which says whether ``tol`` was met. If it was not,
+        these are the best weights seen, or with ``"slide"`` the last. ``history["value"]`` and
+        ``history["gap"]`` have shape (n_iter + 1,) and begin at the start.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dfresearch.weights import frank_wolfe
+    >>> goal = np.array([0.9, 0.3, -0.5])
+    >>> solution = frank_wolfe(lambda w: ((w - goal) @ (w - goal), 2 * (w - goal)), 3)
+    >>> solution.weights.round(3), solution.converged
+    (array([0.8, 0.2, 0. ]), True)
+    """
+    within = check_problem(objective, n_weights, within)
+    check_count("max_iter", max_iter, 0)
+    check_number("tol", tol)
+    check_flag("check", check)
+    rule = choose_rule(step, within)
+    start = starting_point(within, n_weights)
+    if n_weights == 1 or is_one_point(within):
+        iterates = iter([(start, evaluate(objective, start)[0], 0.0)])
+    else:
+        if check:
+            check_gradient(objective, within, start)
+        iterates = rule(objective, within, start)
+
+    values, gaps, best = [], [], (start, np.inf, np.inf)
+    for w, value, gap in islice(iterates, max_iter + 1):
+        values.append(value)
+        gaps.append(gap)
+        converged = bool(gap <= tol * max(1, abs(value)))
+        if converged or step == "slide" or value <= best[1]:
+            best = w, float(value), float(gap)
+        if converged:
+            break
+    history = {"value": np.array(values), "gap": np.array(gaps)}
+    return Solution(*best, len(values) - 1, converged, history)
+
+
+# The same problems handed to cvxpy, as an independent check.
+
+
+def solve_with_cvxpy(
+    objective: Callable, n_weights: int, *, within: WeightSet | None = None
+) -> Solution:
+    """Minimise a convex function over a set of weights with cvxpy's Clarabel solver.
+
+    Parameters
+    ----------
+    objective : callable
+        Maps a cvxpy variable of shape (n_weights,) to a convex, scalar cvxpy expression.
+    n_weights : int
+        The number of weights.
+    within : WeightSet, default=None
+        The set to search. None is ``Simplex()``. A set of your own needs ``constraints``.
+
+    Returns
+    -------
+    solution : object
+        As from `frank_wolfe`, but ``gap`` is NaN and the arrays in ``history`` are empty.
+
+    Examples
+    --------
+    >>> import cvxpy as cp
+    >>> from dfresearch.weights import solve_with_cvxpy
+    >>> solve_with_cvxpy(lambda w: cp.sum_squares(w - [0.9, 0.3, -0.5]), 3).weights.round(3)
+    array([0.8, 0.2, 0. ])
+    """
+    region = check_problem(objective, n_weights, within)
+    if not hasattr(region, "constraints"):
+        raise TypeError(f"For cvxpy, {type(within).__name__} needs a method constraints(w).")
+    try:
+        import cvxpy as cp
+    except ImportError as error:
+        raise ImportError("The reference solver needs cvxpy: pip install cvxpy") from error
+
+    w = cp.Variable(n_weights)
+    expression = objective.expression(cp, w) if hasattr(objective, "expression") else objective(w)
+    if not isinstance(expression, cp.Expression):
+        raise TypeError("objective must return one cvxpy expression, with no gradient.")
+    problem = cp.Problem(cp.Minimize(expression), region.constraints(w))
+    problem.solve(solver=cp.CLARABEL)
+    if w.value is None:
+        raise RuntimeError(f"cvxpy found no weights: the problem is {problem.status}.")
+    # An interior-point answer meets the constraints only to the solver's tolerance.
+    if n_weights == 1 or is_one_point(region):
+        weights = np.full(n_weights, 1 / n_weights)
+    else:
+        weights = getattr(region, "project", project_to_simplex)(w.value)
+    w.value = weights
+    value, n_iter = np.asarray(expression.value).item(), problem.solver_stats.num_iters or 0
+    history = {"value": np.empty(0), "gap": np.empty(0)}
+    return Solution(weights, value, np.nan, n_iter, problem.status == cp.OPTIMAL, history)
