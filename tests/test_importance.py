@@ -163,10 +163,10 @@ def test_bad_requests_name_their_cause():
             call()
 
 
-def test_a_map_takes_the_shape_that_the_model_recognised():
+def test_a_map_takes_the_shape_that_the_model_was_given():
     mnist = datasets.load_mnist()
     images, digits = mnist.X[:100], mnist.y[:100]
-    transfer = TransferDeepForest(3).fit(images, digits)
+    transfer = TransferDeepForest(3).fit(images.reshape(-1, 28, 28), digits)
     expected = transfer.feature_importances_.reshape(28, 28)
     np.testing.assert_array_equal(importance_map(transfer), expected)
     with pytest.raises(ValueError, match="Give the shape"):

@@ -82,8 +82,8 @@ class ImageForestClassifier(Classifier, Estimator):
     shape : tuple of int, optional
         The shape that a row had before it was flattened in C order, such as ``(28, 28)`` or
         ``(32, 32, 3)``. By default the shape that the rows come in. Flat rows are taken for a
-        square if the number of columns allows, else for a series, with a warning if they look
-        like something else.
+        square if the number of columns allows, else for a series, with a warning if they could
+        be square images in three colours.
     channel_axis : int, None or "auto", default="auto"
         As in :class:`MultiGrainedScanner`. But if ``"auto"`` finds a series of two to four
         channels, it standardises each, and windows slide across them too. Name the axis to have
@@ -190,7 +190,7 @@ class ImageForestClassifier(Classifier, Estimator):
         weight = weigh_classes(self.class_weight, classes, y, check_weights(sample_weight, len(X)))
         if not weight.all():
             X, y, weight = X[weight > 0], y[weight > 0], weight[weight > 0]
-        layout = plan_layout(self.shape, self.channel_axis, self._schema, X)
+        layout = plan_layout(self.shape, self.channel_axis, self._schema)
         self._schema = with_shape(self._schema, layout.shape)
         self._check_room(len(classes), len(X), layout)
         rng = make_rng(self.random_state)

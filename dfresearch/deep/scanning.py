@@ -87,7 +87,7 @@ class MultiGrainedScanner(TransformerMixin, Estimator):
     shape : tuple of int, optional
         The shape that a row had before it was flattened in C order, with any number of axes.
         By default the shape that the rows come in. A flat row is one sequence, with a warning if
-        it looks like an image.
+        it has as many columns as a square image of at least 8×8.
     windows : list of int or of tuple, optional
         The window sizes: ``[7, (10, 14)]`` is a square and a rectangle. A window takes all
         channels, so sizes leave that axis out. By default a third and a half of each side.
@@ -251,7 +251,7 @@ class MultiGrainedScanner(TransformerMixin, Estimator):
         """Find the rows' axes, and have new rows checked as these are."""
         if self._schema.categories:
             raise ValueError("Windows slide over numbers, but X has text or categorical columns.")
-        layout = read_layout(self.shape, self.channel_axis, self._schema, X, X.shape[1:])
+        layout = read_layout(self.shape, self.channel_axis, self._schema, X.shape[1:])
         schema = with_shape(self._schema, layout.shape)
         self._schema = replace(schema, takes_nan=takes_nan(self.splits))
         self._schema.encode(X)  # The sample of windows might miss a gap that the splits refuse.

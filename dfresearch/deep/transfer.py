@@ -201,8 +201,8 @@ class TransferDeepForest(FromTheSlides):
         The shape of a row before it was flattened. With (height, width), and channels last or
         first, rows are aligned and compared as images. ``None`` assumes no order. ``"auto"`` takes
         the shape that rows without gaps come in, and tells series from images as
-        :class:`MultiGrainedScanner` does. In flat rows it recognises images of at least 8×8 from
-        the correlations of the source's columns, and warns if they are not square.
+        :class:`MultiGrainedScanner` does. Flat rows are a table's, with a warning if they have as
+        many columns as a square image of at least 8×8.
     align : bool or "auto", default="auto"
         Move the source rows towards the target, with
         :class:`~dfresearch.preprocessing.DomainAligner`. ``"auto"`` does so if the domains' numeric
@@ -241,7 +241,7 @@ class TransferDeepForest(FromTheSlides):
     Attributes
     ----------
     shape_ : tuple of int or None
-        The shape that was given or recognised.
+        The shape that was given, or that the rows came in.
     drifted_ : bool or None
         Whether ``align="auto"`` found a drift, and so aligned. ``None`` if it did not look.
     classes_, n_levels_, feature_importances_, weights_

@@ -19,13 +19,13 @@ from .images import (
     Paper,
     Shape,
     extent,
-    guess_image,
     is_image,
     known_shape,
     largest_value,
     series_channels,
     to_images,
     to_rows,
+    warn_of_flat_images,
     with_shape,
 )
 
@@ -54,7 +54,7 @@ class DomainAligner(OneToOneFeatureMixin, TransformerMixin, Estimator):
     Attributes
     ----------
     shape_ : tuple of int or None
-        The shape that was given or recognised.
+        The shape that was given, or that the rows came in.
 
     Examples
     --------
@@ -158,7 +158,7 @@ def read_target(schema: Schema, source: np.ndarray, X_target: Any) -> np.ndarray
 def read_shape(
     shape: Any, schema: Schema, source: np.ndarray, target: np.ndarray
 ) -> tuple[Shape | None, Shape | None]:
-    """Give the rows' shape, and the same again if they are images. "auto" looks for it."""
+    """Give the rows' shape, and the same again if they are images. "auto" takes X's own."""
     complete = not (schema.categories or np.isnan(source).any() or np.isnan(target).any())
     if shape is None or isinstance(shape, str):
         check_choice("shape, unless a tuple,", shape, ["auto", None])
@@ -166,7 +166,9 @@ def read_shape(
             return None, None
         if series_channels(schema.row_shape) is not None:
             return schema.row_shape, None
-        sides = schema.row_shape or guess_image(source)
+        sides = schema.row_shape
+        if sides is None:
+            warn_of_flat_images(schema, "a table's", None)
     else:
         sides = known_shape(shape, schema)
     if not complete:

@@ -140,7 +140,7 @@ class ImageCodes(Describer):
         self._check_parameters()
         schema, X = Schema.learn(self, X)
         check_pixels(schema, X)
-        self._layout = plan_layout(self.shape, self.channel_axis, schema, X)
+        self._layout = plan_layout(self.shape, self.channel_axis, schema)
         self.shape_ = self._layout.shape
         self._schema = with_shape(schema, self.shape_)
         windows = plan_windows(self._layout, self.window)
@@ -234,9 +234,9 @@ def fitted_sorter(codes: ImageCodes) -> Any:
     return codes._coder.sorter
 
 
-def plan_layout(shape: Any, channel_axis: Any, schema: Schema, X: np.ndarray) -> Layout:
+def plan_layout(shape: Any, channel_axis: Any, schema: Schema) -> Layout:
     """Read the rows' axes. A series of few channels is scanned like a narrow image."""
-    layout = read_layout(shape, channel_axis, schema, X, square_or_series(X.shape[1]))
+    layout = read_layout(shape, channel_axis, schema, square_or_series(schema.n_features))
     axis = layout.channel_axis
     is_series = channel_axis == "auto" and len(layout.shape) == 2
     if is_series and axis is not None and 1 < layout.shape[axis] <= MOST_CHANNELS:

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from math import isqrt
+from math import isqrt, prod
 from numbers import Integral
 from typing import Any, Self
 
@@ -106,7 +106,7 @@ def slide(images: np.ndarray, size: tuple[int, ...], stride: tuple[int, ...]) ->
 
 Shape = tuple[int, ...]
 
-LEAST_SIDE = 8  # On fewer pixels, one line's likeness to the next is lost in chance.
+LEAST_SIDE = 8  # A shorter side more likely counts channels than pixels.
 TRACE = 1e-300  # Ink added everywhere, so that a blank image has a centre too.
 LEAST_SPREAD = 0.5  # In pixels. It keeps ratios finite when all the ink lies on one line.
 
@@ -186,90 +186,9 @@ def set_upright(images: np.ndarray) -> np.ndarray:
     return ndimage.map_coordinates(images, places, order=1, mode="grid-constant")
 
 
-# Recognising flattened images by their lines, and telling those from a series' seasons.
-
-N_INSPECTED = 1000  # Rows enough for a correlation that is averaged over all columns.
-LEAST_LIKENESS = 0.25  # Neighbouring pixels are at least this alike, and a table's columns seldom.
-LEAST_RETURN = 0.2  # How much more a pixel is like the one below it than one half a line away.
-# Half an image down, this share of the likeness of neighbouring lines is left at most. Digits
-# keep under a fifth, photographs about 0.7, and seasons over 0.8.
-MOST_LEFT = 0.75
-SEAMLESS = 0.75  # A series is at least this smooth at the supposed ends of lines, for its average.
-
-
-@dataclass(frozen=True, eq=False)
-class Likeness:
-    """How much columns resemble those a given number of places further on."""
-
-    X: np.ndarray  # (rows, columns), each column centred
-
-    @classmethod
-    def of(cls, X: np.ndarray) -> "Likeness":
-        X = X[:: 1 + len(X) // N_INSPECTED].astype(np.float64)
-        X = np.nan_to_num(X / largest_value(X))
-        return cls(X - X.mean(axis=0))
-
-    def __call__(self, lag: int) -> float:
-        return np.vdot(self.X[:, lag:], self.X[:, :-lag]) / (np.vdot(self.X, self.X) or 1.0)
-
-    def has_lines(self, width: int) -> bool:
-        """In a smooth series likeness only falls. In an image it returns after one whole line."""
-        returns = self(width) > max(self(width // 2), 0) + LEAST_RETURN
-        return returns and not self._runs_on(width)
-
-    def fades(self, width: int) -> bool:
-        """Distant lines of an image have little in common, while a season keeps coming back."""
-        far = self.X.shape[1] // width // 2 * width
-        return self._correlation(far) < MOST_LEFT * self._correlation(width)
-
-    def _runs_on(self, width: int) -> bool:
-        """The end of a line is far from the start of the next, but December adjoins January."""
-        left, right = self.X[:, :-1], self.X[:, 1:]
-        seam = np.arange(1, self.X.shape[1]) % width == 0
-        shared = (left * right).mean(axis=0)
-        step = ((left - right) ** 2).mean(axis=0)
-        as_alike = shared[seam].mean() > SEAMLESS * shared[~seam].mean() > 0
-        return as_alike and SEAMLESS * step[seam].mean() < step[~seam].mean()
-
-    def _correlation(self, lag: int) -> float:
-        later, earlier = self.X[:, lag:], self.X[:, :-lag]
-        return np.vdot(later, earlier) / (np.linalg.norm(later) * np.linalg.norm(earlier) or 1.0)
-
-
-def colour_shapes(n_columns: int) -> list[Shape]:
-    """List the ways in which the columns could be a square image in three colours."""
-    side = isqrt(n_columns // 3)
-    fits = side >= LEAST_SIDE and 3 * side**2 == n_columns
-    return [(side, side, 3), (3, side, side)] if fits else []
-
-
-def find_shape(X: np.ndarray) -> Shape | None:
-    """Recognise flattened images: grey ones, and square ones in three colours."""
-    X = X[:: 1 + len(X) // N_INSPECTED]
-    smoothness = {}
-    for shape in colour_shapes(X.shape[1]):
-        grey = X.reshape(len(X), *shape).mean(axis=1 + shape.index(3))
-        rows = grey.reshape(len(X), -1)
-        if _find_grey(rows) == grey.shape[1:]:
-            smoothness[shape] = Likeness.of(rows)(1)
-    return max(smoothness, key=smoothness.__getitem__) if smoothness else _find_grey(X)
-
-
-def _find_grey(X: np.ndarray) -> Shape | None:
-    n_columns = X.shape[1]
-    likeness = Likeness.of(X)
-    widths = [w for w in range(LEAST_SIDE, n_columns // LEAST_SIDE + 1) if n_columns % w == 0]
-    if not widths or not likeness(1) > LEAST_LIKENESS:
-        return None
-    width = max(widths, key=likeness)
-    is_image = likeness.has_lines(width) and likeness.fades(width)
-    return (n_columns // width, width) if is_image else None
-
-
-# What a row looked like before it was flattened: as a user says, as X shows, or as guessed.
+# What a row looked like before it was flattened: as a user says, or as X shows.
 
 LONG = 4  # A row with this many times more steps than channels is hardly a picture.
-LEAST_DOUBTED = 16  # Fewer columns fit into one window, whichever way they are read.
 
 
 def known_shape(shape: Any, schema: Schema) -> Shape | None:
@@ -302,14 +221,12 @@ def series_channels(shape: Shape | None) -> int | None:
     return shape.index(short) if is_series else None
 
 
-def read_layout(
-    shape: Any, channel_axis: Any, schema: Schema, X: np.ndarray, flat: Shape
-) -> Layout:
-    """Give the rows' layout. If nothing tells it, assume ``flat``, and warn if X looks unlike."""
+def read_layout(shape: Any, channel_axis: Any, schema: Schema, flat: Shape) -> Layout:
+    """Give the rows' layout. If neither ``shape`` nor X's axes tell it, assume ``flat``."""
     sides = known_shape(shape, schema)
-    if sides is None:
-        _doubt(flat, X, schema.owner)
-    elif shape is None and channel_axis == "auto" and len(sides) == 2:
+    if sides is None and len(flat) == 1:
+        warn_of_flat_images(schema, "one series", flat)
+    elif sides and shape is None and channel_axis == "auto" and len(sides) == 2:
         channel_axis = series_channels(sides)
     return Layout.read(sides or flat, channel_axis, schema.n_features)
 
@@ -319,37 +236,18 @@ def square_or_series(n_features: int) -> Shape:
     return (side, side) if side**2 == n_features else (n_features,)
 
 
-def _doubt(assumed: Shape, X: np.ndarray, owner: str) -> None:
-    if X.shape[1] < LEAST_DOUBTED:
-        return
-    if len(assumed) == 2:
-        likeness = Likeness.of(X)
-        if likeness.has_lines(assumed[1]) and likeness.fades(assumed[1]):
-            return
-        reading = f"an image of shape {assumed}"
-        other = find_shape(X) or (X.shape[1],)
-    else:
-        reading = "one series"
-        # Colour is doubted by its size alone, since noise can hide an image's lines.
-        other = find_shape(X) or next(iter(colour_shapes(X.shape[1])), ())
-    if other:
-        warnings.warn(
-            f"{owner} reads each row as {reading}, but it may have shape {other}, and a wrong "
-            "shape costs accuracy. Set shape, or pass X unflattened.",
-            stacklevel=4,
-        )
-
-
-def guess_image(X: np.ndarray) -> Shape | None:
-    """Recognise flattened images. Warn unless they are clearly square ones, or clearly none."""
-    shape = find_shape(X)
-    if shape and len(shape) == 2 and shape[0] != shape[1]:
-        warnings.warn(
-            f'shape="auto" takes each row for an image of shape {shape}. If it is a seasonal '
-            "series or a table, that costs accuracy: set shape=None. Set the shape to confirm it.",
-            stacklevel=5,
-        )
-    return shape
+def warn_of_flat_images(schema: Schema, reading: str, confirmation: Shape | None) -> None:
+    """Warn if rows that are not read as images have as many columns as a square image has."""
+    for colours in [(), (3,)]:
+        side = isqrt(schema.n_features // prod(colours))
+        image = (side, side, *colours)
+        if side >= LEAST_SIDE and prod(image) == schema.n_features:
+            warnings.warn(
+                f"{schema.owner} reads each row as {reading}, but it may be an image of a shape "
+                f"such as {image}. If so, set shape or pass X unflattened, which is far more "
+                f"accurate. If not, set shape={confirmation}.",
+                stacklevel=4,
+            )
 
 
 # What the transformers share.

@@ -1,4 +1,4 @@
-"""Images and series as they come, guesses about flat ones, and sizes that cannot be met."""
+"""Images and series as they come, the rule for flat ones, and sizes that cannot be met."""
 
 import warnings
 
@@ -7,7 +7,6 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import ndimage
 from sklearn.base import clone
 from sklearn.datasets import load_digits
 
@@ -16,7 +15,6 @@ from dfresearch import (
     MultiGrainedScanner,
     SiameseDeepForest,
     TransferDeepForest,
-    datasets,
     draw_pairs,
     pack,
 )
@@ -60,19 +58,6 @@ def waves(n_channels, n=200):
     X = 0.3 * rng.normal(size=(n, n_channels, 60))
     X[np.arange(n), -y] += 2 * np.exp(-((t / 8) ** 2)) * np.sin(t)
     return X, y
-
-
-def seasons(kind, n_steps=120):
-    rng = np.random.default_rng(0)
-    t, (a, b) = np.arange(n_steps), rng.uniform(size=(2, 200, 1))
-    pattern = {
-        "any phase": np.sin(2 * np.pi * (t / 12 + a)),
-        "one phase": 3 * a * np.sin(2 * np.pi * t / 12),
-        "a trend": 3 * a * np.sin(2 * np.pi * t / 12) + b * t / 60,
-        "unequal periods": np.sin(2 * np.pi * (t / (11 + 2 * b) + a)),
-        "summer peaks": 6 * a * np.exp(-((t % 12 - 6) ** 2) / 4),
-    }[kind]
-    return pattern + 0.3 * rng.normal(size=pattern.shape), (a[:, 0] > 0.5).astype(int)
 
 
 @pytest.mark.filterwarnings("error")
@@ -146,39 +131,28 @@ def test_pairs_of_images_can_differ_in_colour_alone():
     assert clone(SIAMESE).fit(*train).score(*test) > 0.95
 
 
-@pytest.mark.parametrize("model", [FOREST, SCANNER, CODES])
-@pytest.mark.parametrize("name", ["colour", "colour first"])
-def test_flat_colour_is_not_read_as_a_series_in_silence(model, name):
-    images = ndimage.zoom(IMAGES[name], [2 if n == 8 else 1 for n in IMAGES[name].shape], order=1)
-    with pytest.warns(UserWarning, match="as one series") as caught:
-        fitted(model, flat(images))
-    assert len(caught) == 1 and f"may have shape {images.shape[1:]}" in str(caught[0].message)
-    assert fitted(DomainAligner(), flat(images)).shape_ == images.shape[1:]
+@pytest.mark.parametrize(
+    "model, name",
+    [(model, "colour") for model in (FOREST, CODES, SCANNER, TRANSFER, DomainAligner())]
+    + [(model, "grey") for model in (SCANNER, TRANSFER, DomainAligner())],
+)
+def test_flat_images_are_not_read_as_something_else_in_silence(model, name):
+    X = flat(IMAGES[name])
+    with pytest.warns(UserWarning) as caught:
+        assumed = fitted(model, X)
+    (message,) = (str(warning.message) for warning in caught)
+    assert f"such as {IMAGES[name].shape[1:]}" in message
+    assert assumed.shape_ in [None, X.shape[1:]] and f"set shape={assumed.shape_}." in message
+    with warnings.catch_warnings(action="error"):
+        confirmed = fitted(model, X, shape=assumed.shape_)
+    assert_array_equal(answer(assumed, X), answer(confirmed, X))
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize(
-    "kind", ["any phase", "one phase", "a trend", "unequal periods", "summer peaks"]
-)
-def test_seasons_are_not_taken_for_the_lines_of_an_image(kind):
-    X, y = seasons(kind)
-    guessed, told = fitted(TRANSFER, X, y), fitted(TRANSFER, X, y, shape=None)
-    assert guessed.shape_ is None
-    assert_array_equal(guessed.predict_proba(X), told.predict_proba(X))
-    assert fitted(FOREST, X, y).shape_ == (120,)
-
-    X, y = seasons(kind, 144)
-    assert fitted(DomainAligner(), X).shape_ is None
-    with pytest.warns(UserWarning, match=r"image of shape \(12, 12\), but it may have shape \(144"):
-        fitted(FOREST, X, y)
-
-
-def test_square_digits_are_recognised_in_silence_and_an_oblong_guess_is_announced():
-    digits = datasets.load_mnist().X[:120]
-    with warnings.catch_warnings(action="error"):
-        assert fitted(FOREST, digits).shape_ == fitted(DomainAligner(), digits).shape_ == (28, 28)
-    with pytest.warns(UserWarning, match=r"takes each row for an image of shape \(20, 28\)"):
-        fitted(DomainAligner(), digits[:, 4 * 28 : 24 * 28])
+def test_flat_rows_get_a_shape_by_their_length_alone():
+    assert fitted(FOREST, DIGITS).shape_ == fitted(CODES, DIGITS).shape_ == (8, 8)
+    assert fitted(FOREST, DIGITS[:, :56]).shape_ == fitted(SCANNER, DIGITS[:, :56]).shape_ == (56,)
+    assert fitted(TRANSFER, DIGITS[:, :49]).shape_ is None
 
 
 @pytest.mark.parametrize("model", [ImageForestClassifier(), MultiGrainedScanner((8, 8))])

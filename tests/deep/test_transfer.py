@@ -5,7 +5,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import ndimage
 from scipy.special import entr
 from sklearn.datasets import load_digits, load_iris, make_moons
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -13,7 +12,6 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from dfresearch import DeepForestClassifier, ForestClassifier, TransferDeepForest, datasets, pack
 from dfresearch.experiments import Unavailable
 from dfresearch.preprocessing.domains import match_images, match_values, overlap
-from dfresearch.preprocessing.images import find_shape
 from dfresearch.weights import Contaminated
 from dfresearch_studies.steering import tldf_digits, tldf_tables
 
@@ -170,21 +168,13 @@ def test_self_training_improves_on_its_first_guess_when_clusters_have_turned():
     assert score(8) > score(0) + 0.03
 
 
-def test_images_are_recognised_and_adapt_better_than_bare_columns():
+def test_images_adapt_better_than_bare_columns():
     source, target = (tldf_digits.draw(name, 25, 0) for name in ("mnist", "optdigits"))
-    found = small(n_estimators=10, n_rounds=4).fit(*source, X_target=target[0])
+    found = small(n_estimators=10, n_rounds=4, shape=(16, 16)).fit(*source, X_target=target[0])
     bare = small(n_estimators=10, n_rounds=4, shape=None).fit(*source, X_target=target[0])
     assert (found.shape_, bare.shape_) == ((16, 16), None)
     assert found.score(*target) > bare.score(*target) + 0.2
     assert bare.score(*target) > ForestClassifier(random_state=0).fit(*source).score(*target)
-
-
-def test_only_images_are_taken_for_images():
-    noise = np.random.default_rng(0).normal(size=(200, 240))
-    oblong = ndimage.gaussian_filter(noise.reshape(-1, 12, 20), (0, 1, 1)).reshape(200, -1)
-    assert find_shape(oblong) == (12, 20)
-    for rows in (noise, noise.cumsum(axis=1), noise + 5 * noise[:, :1], 0 * noise):
-        assert find_shape(rows) is None
 
 
 def test_values_are_matched_by_rank_and_rare_ones_stay_apart():

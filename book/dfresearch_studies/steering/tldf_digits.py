@@ -24,7 +24,7 @@ SIZES = {"mnist": 2000, "usps": 1800, "optdigits": 1800}
 DIRECTIONS = [f"{source}-{target}" for source in SIZES for target in SIZES]
 LOSSES = ["printed", "surrogate", "entropy"]
 DEFAULT: dict[str, Any] = {
-    "shape": "auto",
+    "shape": (16, 16),
     "align": "auto",
     "n_rounds": 8,
     "smooth": True,
@@ -139,7 +139,7 @@ EXPERIMENT = Experiment(
         "has two levels of 2 + 2 forests of n_trees trees, grown on the whole source; printed, "
         "surrogate and entropy weigh its trees, with λ = target rows × n_trees / 20. forest and "
         "extra-trees have as many trees, 8 × n_trees. default is TransferDeepForest, which keeps "
-        "12 × n_trees and recognises the shape itself. no-shape is kept from doing so and told to "
+        "12 × n_trees and is given the images' shape. no-shape is not given it, and is told to "
         "align; no-shape-auto decides that itself. no-edges, no-smoothing and no-self-training "
         "each take one step from default. svm-default is default with an RBF SVM (C = 10) for "
         "every forest, and no folds. svm-edges and trees-edges (12 × n_trees extra trees) learn "
