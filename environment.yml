@@ -11,7 +11,7 @@ dependencies:
   - joblib >=1.5
   - jupyterlab >=4
   - matplotlib-base >=3.9
-  - narwhals >=2
+  - narwhals >=2.26
   - numba >=0.61,<0.69
   - numpy >=2.0
   - pandas >=2.2
