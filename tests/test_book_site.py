@@ -1,8 +1,10 @@
 """The built site, in a real browser. Run ``make html`` first."""
 
+import html
 import os
 import re
 import shutil
+import sys
 from contextlib import contextmanager, suppress
 from functools import cache, partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -10,6 +12,7 @@ from pathlib import Path
 from threading import Thread
 from urllib.parse import unquote, urlsplit
 
+import matplotlib
 import pybtex
 import pytest
 from playwright.sync_api import TimeoutError as PlaywrightTimeout
@@ -27,6 +30,16 @@ PAGES = sorted(
 PAGES += [f"book/results/{name}.html" for name in ("idf-mnist", "blend-classes", "speed-threads")]
 BROWSER = shutil.which("chromium") or shutil.which("google-chrome")
 DESKTOP, PHONE = {"width": 1280, "height": 900}, {"width": 375, "height": 740}
+
+# The site uses the reader's fonts. On Linux those could be any, so the browser sees only
+# Matplotlib's copy of DejaVu, which is among the widest. macOS and Windows always have their own.
+FONTS = Path(matplotlib.get_data_path(), "fonts/ttf")
+FONTCONFIG = """<fontconfig>
+  <dir>{fonts}</dir>
+  <cachedir>{cache}</cachedir>
+  <alias><family>monospace</family><prefer><family>DejaVu Sans Mono</family></prefer></alias>
+  <match><edit name="family" mode="append_last"><string>DejaVu Sans</string></edit></match>
+</fontconfig>"""
 
 FIND_FAULTS = r"""() => {
   const all = selector => [...document.querySelectorAll(selector)];
@@ -69,8 +82,15 @@ class QuietHandler(SimpleHTTPRequestHandler):
         pass
 
 
+def write_fontconfig(folder):
+    path = folder / "fonts.conf"
+    text = FONTCONFIG.format(fonts=html.escape(str(FONTS)), cache=html.escape(str(folder)))
+    path.write_text(text, encoding="utf-8")
+    return path
+
+
 @contextmanager
-def browse(site):
+def browse(site, fontconfig):
     """Serve a folder and yield a browser context that can reach nothing else."""
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(QuietHandler, directory=site)) as server:
         Thread(target=server.serve_forever, daemon=True).start()
@@ -79,7 +99,9 @@ def browse(site):
             with sync_playwright() as playwright:
                 # Scrollbars take room on Windows, and Playwright would hide them.
                 browser = playwright.chromium.launch(
-                    executable_path=BROWSER, ignore_default_args=["--hide-scrollbars"]
+                    executable_path=BROWSER,
+                    ignore_default_args=["--hide-scrollbars"],
+                    env=os.environ | {"FONTCONFIG_FILE": str(fontconfig)},
                 )
                 context = browser.new_context(base_url=address, viewport=DESKTOP)
                 context.route(lambda url: not url.startswith(address), lambda route: route.abort())
@@ -144,13 +166,14 @@ def leads_somewhere(link):
 
 
 @pytest.fixture(scope="module")
-def context():
+def context(tmp_path_factory):
     give_up = pytest.fail if os.environ.get("DFRESEARCH_REQUIRE_BROWSER") else pytest.skip
     if not BROWSER:
         give_up("Neither chromium nor google-chrome is on the PATH.")
     if not (SITE / "index.html").exists():
         give_up("The site is not built: run `make html`.")
-    with browse(SITE) as context:
+    fontconfig = write_fontconfig(tmp_path_factory.mktemp("fonts"))
+    with browse(SITE, fontconfig) as context:
         yield context
 
 
@@ -167,6 +190,26 @@ def test_page_is_whole_self_contained_and_fits_a_phone(page, name):
     assert [link for link in set(links) if not leads_somewhere(link)] == []
 
 
+def test_a_table_too_wide_for_a_desktop_is_a_fault(page):
+    name = "book/notation.html"
+    widened = source_of(SITE / name).replace("</th>", "</th><th>" + "wide" * 30 + "</th>", 1)
+    page.route(f"**/{name}", lambda route: route.fulfill(body=widened, content_type="text/html"))
+    (fault,) = faults(page, name)
+    assert fault.startswith("scrolls on a desktop") and "widewide" in fault
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux finds its fonts by fontconfig.")
+@pytest.mark.parametrize("tag, family", [("p", "DejaVu Sans"), ("pre", "DejaVu Sans Mono")])
+def test_pages_are_measured_in_the_same_fonts_on_every_machine(page, tag, family):
+    page.goto("book/cite.html")
+    devtools = page.context.new_cdp_session(page)
+    root = devtools.send("DOM.getDocument")["root"]["nodeId"]
+    node = devtools.send("DOM.querySelector", {"nodeId": root, "selector": f"article {tag}"})
+    devtools.send("CSS.enable")
+    drawn_in = devtools.send("CSS.getPlatformFontsForNode", node)["fonts"]
+    assert {font["familyName"] for font in drawn_in} == {family}
+
+
 def test_the_cue_to_scroll_holds_still_where_code_almost_fits(page):
     page.goto("book/cite.html")
     block = page.locator("article pre").first
@@ -179,6 +222,19 @@ def test_the_cue_to_scroll_holds_still_where_code_almost_fits(page):
       return cued.slice(4);
     }""")
     assert all(cued)
+
+
+def test_the_cue_to_scroll_follows_a_font_that_arrives_late(page):
+    page.goto("book/cite.html")
+    block = page.locator("article pre").first
+    block.evaluate("""box => Object.assign(box.style, {
+      height: "9em", overflow: "hidden", fontFamily: "late, monospace",
+    })""")
+    expect(block).not_to_contain_class("scrolls")
+    page.route("**/late.ttf", lambda route: route.fulfill(path=FONTS / "DejaVuSansMono.ttf"))
+    font = "@font-face { font-family: late; src: url(late.ttf); size-adjust: 400% }"
+    page.add_style_tag(content=font)
+    expect(block).to_contain_class("scrolls")
 
 
 def test_search_opens_at_the_section_that_defines_a_term(page):

@@ -1,14 +1,14 @@
 // Whatever is wider than its box says so, since a phone shows no scrollbar.
 const BOXES = "div.math, .pst-scrollable-table-container, .dfresearch-table > div, .highlight pre";
-const markIfCut = new ResizeObserver((entries) => {
-  for (const { target: box } of entries) {
-    box.classList.remove("scrolls"); // The cue changes the widths, so measure without it.
-    box.classList.toggle("scrolls", box.scrollWidth > box.clientWidth + 1);
-  }
-});
-for (const box of document.querySelectorAll(`article :is(${BOXES})`)) {
-  markIfCut.observe(box);
+const boxes = document.querySelectorAll(`article :is(${BOXES})`);
+function markIfCut(box) {
+  box.classList.remove("scrolls"); // The cue changes the widths, so measure without it.
+  box.classList.toggle("scrolls", box.scrollWidth > box.clientWidth + 1);
 }
+const resizes = new ResizeObserver((entries) => entries.forEach(({ target }) => markIfCut(target)));
+boxes.forEach((box) => resizes.observe(box));
+// Until its own font arrives, an equation is drawn in another, which can stick out of the box.
+document.fonts.addEventListener("loadingdone", () => boxes.forEach(markIfCut));
 
 // The contents drawer would stay over the section that it has just opened.
 const drawer = document.getElementById("pst-secondary-sidebar-modal");
