@@ -61,7 +61,7 @@ OLD_MODULES = {
     "deep.estimators.": "_deep_forest _discriminative _image_forest _improved _neuroforest "
     "_scanning _siamese _stacking _transfer",
     "deep.weightings.": "_leaves _network _subsets _trees",
-    "experiments.": "_core _core.table _reporting _reporting.table _running _running.definition",
+    "experiments.": "_core _core.table",
     "forest.": "_estimators _recipe",
     "importance.": "_contributions",
     "io.": "_values",
