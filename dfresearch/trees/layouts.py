@@ -12,10 +12,9 @@ If more training rows went to C than to B, and to G than to F, the nodes are sto
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
-from .compile import helper, kernel
-from .storage import LEFT, RIGHT, RIGHT_IS_HEAVIER, Terms, Trees, node_dtype
+from .compile import ONE, WORD, helper, kernel, signed, unsigned
+from .storage import LEFT, RIGHT, RIGHT_IS_HEAVIER, Trees, node_dtype
 
 LAYOUTS = (
     "breadth-first",
@@ -30,26 +29,34 @@ BIN_SIZE = 32  # Trees in a bin.
 TOP_LEVELS = 3  # Levels of a bin that are interleaved.
 
 
-def lay_out(trees: Trees, layout: str) -> Trees:
+def lay_out(trees: Trees, layout: str = "row-blocks") -> Trees:
     """Apply the steps of ``LAYOUTS`` up to and including ``layout``."""
     steps = LAYOUTS[: LAYOUTS.index(layout) + 1]
     order = _order_nodes(trees, steps)
     values = trees.values
-    new_leaf = np.arange(trees.n_leaves)
+    new_leaf = np.arange(trees.n_leaves, dtype=np.int32)
     if "shared-leaves" in steps:
-        new_leaf, first = _distinct_rows(values)
-        values = values.take(first)
+        table = np.full(2 << trees.n_leaves.bit_length(), -1, np.int32)
+        first = np.empty_like(new_leaf)
+        bits = values.value.view(np.uint64)
+        n_distinct = _number_leaves(values.start, values.index, bits, table, first, new_leaf)
+        values = values.take(first[:n_distinct])
+
     # Indexed by a child: nodes count from the front, and ~leaf from the back.
-    renumber = np.concatenate([np.empty(len(order), np.int64), ~new_leaf[::-1]]).astype(np.int32)
-    renumber[order] = np.arange(len(order))
-    nodes = trees.nodes[order].astype(_narrowest_dtype(trees))
-    nodes["child"] = renumber[nodes["child"]]
-    terms = trees.terms.take(order) if len(trees.terms.index) else trees.terms
-    trees = replace(trees, roots=renumber[trees.roots], nodes=nodes, terms=terms, values=values)
-    trees = replace(trees, leaf_weights=None)
-    if "row-blocks" in steps:
-        return trees
-    return replace(trees, row_blocks=False, lanes=BIN_SIZE if "round-robin" in steps else 1)
+    renumber = np.concatenate([np.empty(len(order), np.int32), ~new_leaf[::-1]])
+    nodes = np.empty(len(order), _narrowest_dtype(trees))
+    _copy_in_order(trees.nodes, order, renumber, nodes)
+    row_blocks = "row-blocks" in steps
+    return replace(
+        trees,
+        roots=renumber[trees.roots],
+        nodes=nodes,
+        terms=trees.terms.take(order) if len(trees.terms.index) else trees.terms,
+        values=values,
+        row_blocks=row_blocks,
+        lanes=WORD if row_blocks else BIN_SIZE if "round-robin" in steps else 1,
+        leaf_weights=None,
+    )
 
 
 def _narrowest_dtype(trees: Trees) -> np.dtype:
@@ -60,20 +67,59 @@ def _narrowest_dtype(trees: Trees) -> np.dtype:
     return node_dtype(np.float32 if fits_single else np.float64, feature)
 
 
-def _distinct_rows(values: Terms) -> tuple[np.ndarray, np.ndarray]:
-    """Number equal rows alike; give each row's number and each number's first row."""
-    n_entries = len(values.value)
-    shares = pd.factorize(values.value)[0]
-    entries = pd.factorize(values.index.astype(np.int64) * n_entries + shares)[0]
-    sizes = np.diff(values.start)
-    label = np.zeros(len(sizes), np.int64)
-    rows = np.arange(len(sizes))
-    for k in range(sizes.max()):  # Rows keep a common label while their first k + 1 entries agree.
-        rows = rows[sizes[rows] > k]
-        pairs = label[rows] * n_entries + entries[values.start[rows] + k]
-        label[rows] = label.max() + 1 + pd.factorize(pairs)[0]
-    _, first, label = np.unique(label, return_index=True, return_inverse=True)
-    return label, first
+@kernel
+def _number_leaves(
+    start: np.ndarray,
+    index: np.ndarray,
+    bits: np.ndarray,
+    table: np.ndarray,
+    first: np.ndarray,
+    numbers: np.ndarray,
+) -> int:
+    """Number equal leaves alike by a hash table, list each number's first leaf, and count them."""
+    n_distinct = 0
+    for leaf in range(len(numbers)):
+        code = np.uint64(0)
+        for entry in range(start[leaf], start[leaf + 1]):
+            code = (code + bits[entry] + index[entry]) * np.uint64(0x9E3779B97F4A7C15)
+            code ^= code >> np.uint64(32)
+        slot = signed(code >> np.uint64(1)) & (len(table) - 1)
+        while table[slot] >= 0 and not _are_equal(start, index, bits, leaf, first[table[slot]]):
+            slot = (slot + 1) & (len(table) - 1)
+        if table[slot] < 0:
+            table[slot] = n_distinct
+            first[n_distinct] = leaf
+            n_distinct += 1
+        numbers[leaf] = table[slot]
+    return n_distinct
+
+
+@helper
+def _are_equal(start: np.ndarray, index: np.ndarray, bits: np.ndarray, a: int, b: int) -> bool:
+    size = start[a + 1] - start[a]
+    equal = size == start[b + 1] - start[b]
+    k = unsigned(0)
+    while equal and k < size:
+        i = start[a] + k
+        j = start[b] + k
+        equal = index[i] == index[j] and bits[i] == bits[j]
+        k += ONE
+    return equal
+
+
+@kernel
+def _copy_in_order(
+    nodes: np.ndarray, order: np.ndarray, renumber: np.ndarray, out: np.ndarray
+) -> None:
+    for at in range(len(order)):
+        renumber[order[at]] = at
+    for at in range(len(order)):
+        node = nodes[order[at]]
+        out[at]["threshold"] = node["threshold"]
+        out[at]["feature"] = node["feature"]
+        out[at]["sides"] = node["sides"]
+        out[at]["child"][LEFT] = renumber[node["child"][LEFT]]
+        out[at]["child"][RIGHT] = renumber[node["child"][RIGHT]]
 
 
 def _order_nodes(trees: Trees, steps: tuple[str, ...]) -> np.ndarray:
