@@ -1,26 +1,29 @@
-"""What all estimators share."""
+"""What all estimators share: their base classes, and the checks of arguments and targets."""
 
 import inspect
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial, singledispatch
 from inspect import isclass, ismethod, ismodule, isroutine
 from itertools import takewhile
 from math import prod
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import get_scorer
 from sklearn.utils import check_array, check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from tqdm import tqdm
 
 # The target as numbers, the rows' final weights, and the number of classes (0 in regression).
 Targets = tuple[np.ndarray, np.ndarray, int]
+Names = tuple[str, ...]
 
 
 class ProgressBar(tqdm):
@@ -30,10 +33,16 @@ class ProgressBar(tqdm):
 
 
 class Estimator(BaseEstimator):
-    """The base of everything in the package that is fitted."""
+    """The base of everything in the package that is fitted.
+
+    Most subclasses are dataclasses, so that a parameter and its default are written once. A
+    parameter that is newer than a pickle then falls back on the class's default.
+    """
 
     # What `fit` stores, beyond the names that the parent classes list.
-    _learned: tuple[str, ...] = ("n_features_in_", "feature_names_in_", "shape_", "_schema")
+    _learned: ClassVar[Names] = ("n_features_in_", "feature_names_in_", "shape_", "_schema")
+    _packed_as: str | None = None  # The layout, if `pack` made this model.
+    _left_out = False  # Did packing drop a user's code?
 
     def _stand_ins(self) -> dict[str, Any]:
         """Give the objects for which parameters that are None stand."""
@@ -49,13 +58,17 @@ class Estimator(BaseEstimator):
                 params[owner] = self._stand_ins()[owner]
         return super().set_params(**params)
 
+    def __sklearn_clone__(self) -> Self:
+        twin = super().__sklearn_clone__()
+        if self._packed_as:
+            twin._packed_as, twin._left_out = self._packed_as, self._left_out
+        return twin
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Load a pickle. A parameter that is newer than the pickle gets its default."""
         defaults = {
             name: parameter.default
-            for parent in reversed(type(self).__mro__)
-            if _is_ours(parent) and "__init__" in vars(parent)
-            for name, parameter in inspect.signature(parent).parameters.items()
+            for name, parameter in inspect.signature(own_class(self)).parameters.items()
             if parameter.default is not parameter.empty
         }
         super().__setstate__(defaults | state)
@@ -64,7 +77,7 @@ class Estimator(BaseEstimator):
 
 @singledispatch
 def upgrade(model: Estimator) -> None:
-    """Bring what an unpickled model holds up to date. `_compat.py` registers the cases."""
+    """Bring what an unpickled model holds up to date. `migrations.py` registers the cases."""
 
 
 def store_parameters(model: Any, arguments: dict[str, Any]) -> None:
@@ -72,30 +85,39 @@ def store_parameters(model: Any, arguments: dict[str, Any]) -> None:
     vars(model).update({k: v for k, v in arguments.items() if k not in ("self", "__class__")})
 
 
-def start_fit(model: Estimator) -> None:
-    """Drop what an earlier fit learned, so that a fit that fails leaves an unfitted model.
+def learned_names(model: Estimator) -> list[str]:
+    """Name what ``fit`` has stored. Whatever else a user's subclass keeps is not among these."""
+    names = [name for parent in type(model).__mro__ for name in vars(parent).get("_learned", ())]
+    return [name for name in vars(model) if name in names]
 
-    Whatever else a user's subclass keeps on the model is left alone.
-    """
-    for parent in type(model).__mro__:
-        for name in vars(parent).get("_learned", ()):
-            model.__dict__.pop(name, None)
+
+def start_fit(model: Estimator) -> None:
+    """Drop what an earlier fit learned, so that a fit that fails leaves an unfitted model."""
+    if model._left_out:
+        raise ValueError(
+            "This packed model cannot be fitted again: it left out the original's parameters, "
+            "which named a user's own code, or an earlier release packed it. To use it as it "
+            "is, wrap it in sklearn.frozen.FrozenEstimator."
+        )
+    for name in learned_names(model):
+        delattr(model, name)
+
+
+def own_class(model: Any) -> Any:
+    """Give the model's class or, for a user's subclass, the nearest one from this package."""
+    return next((kind for kind in type(model).__mro__ if package_of(kind) == "dfresearch"), None)
 
 
 def overridden(model: Any, *methods: str) -> list[str]:
     """List those of the methods that a user's subclass has replaced."""
-    theirs = takewhile(lambda parent: not _is_ours(parent), type(model).__mro__)
+    theirs = takewhile(lambda parent: parent is not own_class(model), type(model).__mro__)
     return sorted({name for parent in theirs for name in methods if name in vars(parent)})
-
-
-def _is_ours(kind: type) -> bool:
-    return kind.__module__.startswith("dfresearch.")
 
 
 class Classifier(ClassifierMixin):
     """An estimator of classes, which a subclass completes with ``predict_proba``."""
 
-    _learned: tuple[str, ...] = ("classes_",)
+    _learned: ClassVar[Names] = ("classes_",)
     class_weight: Any
 
     def _read_targets(self, y: Any, weight: np.ndarray) -> Targets:
@@ -126,6 +148,7 @@ class Regressor(RegressorMixin):
 
 # Checks of what callers ask for, with errors that name the parameter.
 
+MANY_CLASSES = 1000
 LARGEST_COUNT = 2**63 - 1  # What NumPy and the kernels can hold.
 
 
@@ -197,11 +220,16 @@ def make_rng(random_state: Any) -> np.random.RandomState:
     return check_random_state(random_state)
 
 
-def check_memory(n_bytes: float, what: str, advice: str) -> None:
+def check_memory(n_bytes: float, what: str, advice: str, n_classes: int = 0) -> None:
     """Refuse work that needs more memory than the machine, or its container, has."""
-    if n_bytes > (limit := _memory()):
+    limit = _memory()
+    if n_classes > MANY_CLASSES:
+        limit = min(limit, 2**31)  # Filling more than this would take hours, on any machine.
+        what = f"With {n_classes:,} classes, {what[0].lower()}{what[1:]}"
+        advice += " If y is a quantity, use a regressor."
+    if n_bytes > limit:
         raise MemoryError(
-            f"{what} would need about {n_bytes / 2**30:.3g} GiB of memory, and there are "
+            f"{what} would need about {n_bytes / 2**30:.3g} GiB of memory, and the limit is "
             f"{limit / 2**30:.3g} GiB. {advice}"
         )
 
@@ -291,6 +319,38 @@ def score_outputs(outputs: np.ndarray, y: np.ndarray, weight: np.ndarray, labels
     error = np.average((outputs[:, 0] - y) ** 2, weights=weight)
     variance = np.average((y - np.average(y, weights=weight)) ** 2, weights=weight)
     return float(1 - error / variance if variance else error == 0)
+
+
+def score_answers(
+    scoring: Any, outputs: np.ndarray, y: np.ndarray, classes: Any, sample_weight: np.ndarray
+) -> float:
+    """Apply a scikit-learn scorer to (rows, classes) probabilities or (rows, 1) predictions.
+
+    ``y`` holds the labels themselves. In regression ``classes`` is None or empty.
+    """
+    has_classes = classes is not None and len(classes) > 0
+    model = _GivenShares(classes) if has_classes else _GivenNumbers()
+    options = {"sample_weight": sample_weight} if np.ptp(sample_weight) else {}
+    return float(get_scorer(scoring)(model, outputs, y, **options))
+
+
+# A scorer wants a model to ask. These two take the answers as their input, and hand them back.
+
+
+@dataclass(repr=False, eq=False)
+class _GivenShares(ClassifierMixin, BaseEstimator):
+    classes_: np.ndarray
+
+    def predict_proba(self, shares: np.ndarray) -> np.ndarray:
+        return shares
+
+    def predict(self, shares: np.ndarray) -> np.ndarray:
+        return self.classes_[shares.argmax(axis=1)]
+
+
+class _GivenNumbers(RegressorMixin, BaseEstimator):
+    def predict(self, outputs: np.ndarray) -> np.ndarray:
+        return outputs[:, 0]
 
 
 # Looking through everything that a model holds.

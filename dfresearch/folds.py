@@ -1,9 +1,9 @@
-"""Which rows teach a fold's model, and which are held out for it to answer."""
+"""Cross-validation: which rows train a fold's model, and which test it."""
 
 import warnings
 from collections.abc import Iterator, Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import blake2b
 from itertools import islice
 from numbers import Integral
@@ -14,12 +14,15 @@ import pandas as pd
 from sklearn.model_selection import check_cv
 
 from .base import check_count, make_rng
+from .forest import Rows
 
 MOST_FOLDS = 10**4
 
 
-def deal(strata: np.ndarray, groups: np.ndarray, k: int, rng: np.random.RandomState) -> np.ndarray:
-    """Deal whole groups to k hands, stratum by stratum; give each row's hand."""
+def assign_folds(
+    strata: np.ndarray, groups: np.ndarray, k: int, rng: np.random.RandomState
+) -> np.ndarray:
+    """Give whole groups to k folds in turn, stratum by stratum; give each row's fold."""
     _, first, group = np.unique(groups, return_index=True, return_inverse=True)
     order = rng.permutation(len(first))
     order = order[np.argsort(strata[first][order], kind="stable")]
@@ -28,58 +31,39 @@ def deal(strata: np.ndarray, groups: np.ndarray, k: int, rng: np.random.RandomSt
 
 @dataclass(frozen=True, eq=False)
 class Folds:
-    """A splitter may hold a row out in several folds, or in none."""
+    """A splitter may test a row in several folds, or in none."""
 
-    taught: np.ndarray  # (folds, rows) bool
-    held: np.ndarray  # (folds, rows) bool
+    train: np.ndarray  # (folds, rows) bool
+    test: np.ndarray  # (folds, rows) bool
 
     def __len__(self) -> int:
-        return len(self.held)
+        return len(self.test)
 
     def __iter__(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        return zip(self.taught, self.held, strict=True)
+        return zip(self.train, self.test, strict=True)
 
     def count_tests(self) -> np.ndarray:
-        """Count the folds that hold each row out; shape (rows,)."""
-        return self.held.sum(axis=0)
+        """Count the folds that test each row; shape (rows,)."""
+        return self.test.sum(axis=0)
 
-    def teaching_all(self) -> "Folds":
+    def training_on_all(self) -> "Folds":
         """Add a fold of all rows if some are in no fold's model, as a time series' last are not."""
-        if self.taught.any(axis=0).all():
+        if self.train.any(axis=0).all():
             return self
-        everything = np.ones_like(self.taught[0])
-        return Folds(np.vstack([self.taught, everything]), np.vstack([self.held, ~everything]))
-
-    def parts(self, groups: np.ndarray) -> bool:
-        """Tell whether a group has rows on both sides of some fold."""
-        return any(np.isin(groups[held], groups[taught]).any() for taught, held in self)
+        everything = np.ones_like(self.train[0])
+        return Folds(np.vstack([self.train, everything]), np.vstack([self.test, ~everything]))
 
 
-@dataclass(frozen=True, eq=False)
-class Folding:
-    """What ``cv`` and ``groups`` say about the rows of positive weight."""
-
-    cv: int | str | Folds | None  # A splitter has been run, and a number is still to be dealt.
-    groups: np.ndarray  # (rows,) rows of one group are never parted
-
-    def take(self, which: np.ndarray) -> "Folding":
-        if isinstance(self.cv, Folds):
-            raise ValueError(
-                "validation_fraction holds out random rows, which would go against the splitter "
-                "given as cv. Leave it out, or give cv as a number."
-            )
-        return Folding(self.cv, self.groups[which])
-
-    def folds(self, strata: np.ndarray, rng: np.random.RandomState) -> Folds:
-        """Give the folds. Without any, there is one that both teaches and holds all rows."""
-        if isinstance(self.cv, Folds):
-            return self.cv
-        hands = np.zeros(len(strata), int)
-        if isinstance(self.cv, int):
-            hands = deal(strata, self.groups, self.cv, rng)
-        n_folds = check_count("cv", hands.max() + 1, 1, MOST_FOLDS)
-        held = hands == np.arange(n_folds)[:, None]
-        return Folds(held if n_folds == 1 else ~held, held)
+def make_folds(cv: Any, rows: Rows, rng: np.random.RandomState) -> Folds:
+    """Give the folds for `read_cv`'s answer. Without any, one both trains on and tests all rows."""
+    if isinstance(cv, Folds):
+        return cv
+    fold = np.zeros(len(rows.y), int)
+    if isinstance(cv, Integral):
+        fold = assign_folds(rows.y, rows.groups, int(cv), rng)
+    n_folds = check_count("cv", fold.max() + 1, 1, MOST_FOLDS)
+    test = fold == np.arange(n_folds)[:, None]
+    return Folds(test if n_folds == 1 else ~test, test)
 
 
 def check_folds(cv: Any, also: Sequence[str | None] = ()) -> None:
@@ -97,37 +81,30 @@ def is_splitter(cv: Any) -> bool:
     return not isinstance(cv, str) and (hasattr(cv, "split") or hasattr(cv, "__iter__"))
 
 
-def plan_folds(
-    cv: Any,
-    given: tuple[Any, Any, Any],
-    numbers: np.ndarray,
-    counted: np.ndarray,
-    random_state: Any,
-    copies: np.ndarray | None = None,
-) -> Folding:
-    """Settle the folds of the ``counted`` rows.
+def read_cv(
+    cv: Any, given: tuple[Any, Any, Any], rows: Rows, random_state: Any, copies: Any = None
+) -> tuple[Any, Rows]:
+    """Give ``cv``, with a splitter run, and the rows of positive weight, with their groups.
 
     ``given`` is ``(X, y, groups)`` as the user passed them, for a splitter to read. Unless there
-    are groups, the ``copies`` stay together: by default, the rows that are equal in ``numbers``.
+    are groups, the (rows,) ``copies`` stay together: by default, the rows that are equal.
     """
+    counted = rows.weight > 0
+    rows = rows.take(counted)
     has_groups = given[2] is not None
     if has_groups:
         groups = _read_groups(given[2], counted)
-    elif copies is None:
-        groups = find_copies(numbers if counted.all() else numbers[counted])
     else:
-        groups = copies
-
+        groups = find_copies(rows.X) if copies is None else copies[counted]
     if is_splitter(cv):
         cv = _run_splitter(cv, given, counted, random_state)
-        parted = cv.parts(groups)
+        parted = any(np.isin(groups[test], groups[train]).any() for train, test in cv)
     else:
-        cv = int(cv) if isinstance(cv, Integral) else cv
         parted = cv == "oob" and len(np.unique(groups)) < len(groups)
     if parted and has_groups:
         raise ValueError(
-            "cv lets a model answer for rows of a group that it was taught. With groups, give a "
-            "number of folds or a splitter such as GroupKFold."
+            "cv lets a model answer for rows of a group that it was trained on. With groups, give "
+            "a number of folds or a splitter such as GroupKFold."
         )
     if parted:
         warnings.warn(
@@ -135,7 +112,7 @@ def plan_folds(
             "That leaks their labels. Give cv as a number, which keeps copies together.",
             stacklevel=4,
         )
-    return Folding(cv, groups)
+    return cv, replace(rows, groups=groups)
 
 
 def _read_groups(groups: Any, counted: np.ndarray) -> np.ndarray:
@@ -157,15 +134,13 @@ def _run_splitter(
     if getattr(cv, "random_state", 0) is None:
         cv = copy(cv)
         cv.random_state = make_rng(random_state)
-    taught, held = [], []
-    for train, test in islice(check_cv(cv).split(*given), MOST_FOLDS + 1):
-        taught.append(_mask(train, len(counted))[counted])
-        held.append(_mask(test, len(counted))[counted])
-    check_count("The number of folds that cv gives", len(held), 1, MOST_FOLDS)
-    folds = Folds(np.array(taught), np.array(held))
-    if (folds.taught & folds.held).any():
+    splits = islice(check_cv(cv).split(*given), MOST_FOLDS + 1)
+    masks = np.array([[_mask(rows, len(counted))[counted] for rows in split] for split in splits])
+    check_count("The number of folds that cv gives", len(masks), 1, MOST_FOLDS)
+    folds = Folds(masks[:, 0], masks[:, 1])
+    if (folds.train & folds.test).any():
         raise ValueError("cv gives a fold that tests some of its own training rows.")
-    if not (folds.taught.any(axis=1).all() and folds.held.any()):
+    if not (folds.train.any(axis=1).all() and folds.test.any()):
         raise ValueError("cv leaves no training rows, or no test rows, of positive weight.")
     return folds
 

@@ -1,11 +1,14 @@
-"""How to grow a forest's trees. Forests, cascades and the scanner all grow theirs through this."""
+"""Decision trees and random forests.
+
+`Recipe` grows the trees of every model in the package, on `Rows`. The estimators follow it.
+"""
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import cached_property, partial
 from numbers import Integral, Real
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -13,10 +16,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from .base import (
     Classifier,
-    Estimator,
+    Names,
     ProgressBar,
     Regressor,
-    Targets,
     check_choice,
     check_count,
     check_flag,
@@ -24,8 +26,8 @@ from .base import (
     make_rng,
     score_outputs,
     start_fit,
-    store_parameters,
 )
+from .packing import Packable
 from .splits import Axis, Splits, Training, for_splits, make_samplers, takes_nan
 from .table import Schema
 from .threads import map_rows, map_table
@@ -41,13 +43,63 @@ MOST_DRAWS = 10**7  # For one tree, or ten for each row if that is more.
 MOST_CANDIDATES = 10**4  # At one node, or a hundred for each feature if that is more.
 
 
-class Sample(NamedTuple):
-    """The rows to learn from."""
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """The rows that trees learn from."""
 
-    columns: Columns
-    y: np.ndarray  # (rows,) class numbers or targets
-    weight: np.ndarray  # (rows,) rows of weight zero are left out
-    n_classes: int  # 0 for regression
+    X: np.ndarray  # (rows, features) as a schema encodes them
+    y: np.ndarray  # (rows,) positions among the classes, or targets
+    weight: np.ndarray  # (rows,) trees leave out those of weight zero
+    n_classes: int  # 0 in regression
+    n_categories: Any = None  # (features,) 0 for a numeric column; None if all are
+    # Only models with folds use the rest.
+    groups: Any = None  # (rows,) no fold parts the rows of one group
+    sample_weight: Any = None  # (rows,) `weight` before that of the classes
+    classes: Any = None  # The labels.
+    X_target: Any = None  # Rows that pass through a cascade's levels without labels.
+    n_appended: int = 0  # The last columns are the class vectors of the level before.
+
+    @cached_property
+    def columns(self) -> Columns:
+        numeric = np.zeros(self.X.shape[1], np.int64)
+        return to_columns(self.X, numeric if self.n_categories is None else self.n_categories)
+
+    def relabel(self, **changes: Any) -> "Rows":
+        """Replace the targets or weights, and share the columns, which are slow to make."""
+        rows = replace(self, **changes)
+        vars(rows)["columns"] = self.columns
+        return rows
+
+    def take(self, mask: np.ndarray) -> "Rows":
+        """Select the labelled rows of a (rows,) mask."""
+        if mask.all():
+            return self
+        fields = {
+            name: vars(self)[name] for name in ("X", "y", "weight", "groups", "sample_weight")
+        }
+        taken: Any = {name: field[mask] for name, field in fields.items() if field is not None}
+        return replace(self, **taken)
+
+    def goals(self) -> np.ndarray:
+        """Give the perfect (rows, outputs) predictions: one-hot classes, or the targets."""
+        if self.n_classes:
+            return (self.y[:, None] == np.arange(self.n_classes)).astype(np.float64)
+        return self.y[:, None]
+
+    def mean_goal(self) -> np.ndarray:
+        """Give the class shares or the mean target; shape (outputs,)."""
+        if not self.n_classes:
+            return np.array([np.average(self.y, weights=self.weight)])
+        totals = np.bincount(self.y, self.weight, self.n_classes)
+        return totals / totals.sum()
+
+
+def read_rows(model: Any, X: np.ndarray, y: Any, sample_weight: Any, n_categories: Any) -> Rows:
+    """Check a user's targets and weights for the encoded ``X``. A classifier gets ``classes_``."""
+    sample_weight = check_weights(sample_weight, len(X))
+    y, weight, n_classes = model._read_targets(y, sample_weight)
+    classes = model.classes_ if n_classes else None
+    return Rows(X, y, weight, n_classes, n_categories, None, sample_weight, classes)
 
 
 class Grown(NamedTuple):
@@ -72,50 +124,50 @@ class Recipe:
 
     def grow(
         self,
-        sample: Sample,
+        rows: Rows,
         rng: np.random.RandomState,
         progress: Callable[[int], object] = lambda n_trees: None,
     ) -> Grown:
         """Check the parameters, and grow the trees."""
         check_choice("voting", self.voting, ["soft", "hard"])
         count_candidates = partial(_count_candidates, self.max_features)
-        count_candidates(sample.columns.n_features)  # Some splits never ask, but it is checked.
+        count_candidates(rows.columns.n_features)  # Some splits never ask, but it is checked.
         splits = Axis() if self.splits is None else self.splits
-        samplers = make_samplers(splits, Training(sample.columns, sample.y, count_candidates))
+        samplers = make_samplers(splits, Training(rows.columns, rows.y, count_candidates))
         seeds = rng.randint(2**64, size=check_n_trees(self.n_estimators), dtype=np.uint64)
-        bags = self._bags(seeds, sample)
+        bags = self._bags(seeds, rows)
         if bags.chances is not None:  # The weights have done their work in the draws.
-            sample = sample._replace(weight=np.sign(sample.weight))
-        task = self._task(sample)
-        trees, gains = grow_trees(sample.columns, samplers, task, bags, self.n_jobs, progress)
+            rows = rows.relabel(weight=np.sign(rows.weight))
+        task = self._task(rows)
+        trees, gains = grow_trees(rows.columns, samplers, task, bags, self.n_jobs, progress)
         if self.voting == "hard":
             trees = replace(trees, values=_winners(trees.values))
         return Grown(trees, bags, gains)
 
-    def _task(self, sample: Sample) -> Task:
+    def _task(self, rows: Rows) -> Task:
         unlimited = self.max_depth is None
-        max_depth = len(sample.y) if unlimited else check_count("max_depth", self.max_depth)
-        min_leaf = min(check_count("min_samples_leaf", self.min_samples_leaf), len(sample.y))
+        max_depth = len(rows.y) if unlimited else check_count("max_depth", self.max_depth)
+        min_leaf = min(check_count("min_samples_leaf", self.min_samples_leaf), len(rows.y))
         # A power of two rescales exactly, and keeps squared weights in range.
-        weight = np.ldexp(sample.weight, -np.frexp(sample.weight.max())[1])
-        counted = sample.weight > 0
+        weight = np.ldexp(rows.weight, -np.frexp(rows.weight.max())[1])
+        counted = rows.weight > 0
         weight[counted] = np.maximum(weight[counted], 1e-100)
-        return Task(sample.y.astype(np.float64), weight, sample.n_classes, max_depth, min_leaf)
+        return Task(rows.y.astype(np.float64), weight, rows.n_classes, max_depth, min_leaf)
 
-    def _bags(self, seeds: np.ndarray, sample: Sample) -> Bags:
+    def _bags(self, seeds: np.ndarray, rows: Rows) -> Bags:
         """Draw rows by their weights. Weighing them afterwards would cancel in a pure leaf."""
-        eligible = np.flatnonzero(sample.weight)
-        if isinstance(self.bootstrap, str) and self.bootstrap == "balanced" and sample.n_classes:
-            labels = sample.y[eligible]
+        eligible = np.flatnonzero(rows.weight)
+        if isinstance(self.bootstrap, str) and self.bootstrap == "balanced" and rows.n_classes:
+            labels = rows.y[eligible]
             strata = [eligible[labels == label] for label in np.unique(labels)]
         else:
-            name = 'bootstrap, unless "balanced",' if sample.n_classes else "bootstrap"
-            if not check_flag(name, self.bootstrap) or np.ptp(sample.weight[eligible]) == 0:
-                return Bags(seeds, eligible, len(sample.y), self._count_draws(len(eligible)))
+            name = 'bootstrap, unless "balanced",' if rows.n_classes else "bootstrap"
+            if not check_flag(name, self.bootstrap) or np.ptp(rows.weight[eligible]) == 0:
+                return Bags(seeds, eligible, len(rows.y), self._count_draws(len(eligible)))
             strata = [eligible]
-        chances = [k + _running_share(sample.weight[rows]) for k, rows in enumerate(strata)]
+        chances = [k + _running_share(rows.weight[own]) for k, own in enumerate(strata)]
         n_draws = self._count_draws(len(strata) * min(map(len, strata)))
-        return Bags(seeds, np.concatenate(strata), len(sample.y), n_draws, np.concatenate(chances))
+        return Bags(seeds, np.concatenate(strata), len(rows.y), n_draws, np.concatenate(chances))
 
     def _count_draws(self, n_rows: int) -> int:
         if self.max_samples is None:
@@ -161,26 +213,25 @@ def _winners(values: Terms) -> Terms:
     return Terms(np.arange(n_leaves + 1, dtype=np.uint32), values.index[best], np.ones(n_leaves))
 
 
-# What a tree and a forest share, and what the rest of the package may know of either.
+# The estimators.
 
 
-class TreeModel(Estimator):
+@dataclass(repr=False, eq=False, kw_only=True)
+class TreeModel(Packable):
     """An estimator that is a set of trees."""
 
-    _learned: tuple[str, ...] = ("feature_importances_", "_trees", "_bags", "_row_weight")
-    _is_one_tree = False
-    _read_targets: Callable[[Any, np.ndarray], Targets]
-    splits: Any
-    max_features: int | float | str | None
-    min_samples_leaf: int
-    max_depth: int | None
-    random_state: Any
+    _learned: ClassVar[Names] = ("feature_importances_", "_trees", "_bags", "_row_weight")
+    # Where these are parameters, the subclass says where in its signature they stand.
+    splits = cast(Any, None)
+    n_jobs = cast(Any, None)
+
+    max_features: int | float | str | None = "sqrt"
+    min_samples_leaf: int = 1
+    max_depth: int | None = None
+    random_state: Any = None
 
     def _recipe(self) -> Recipe:
         return Recipe(1, self.splits, self.max_features, self.min_samples_leaf, self.max_depth)
-
-    def _n_threads(self) -> int | None:
-        return None
 
     def _stand_ins(self) -> dict[str, Any]:
         return {"splits": Axis()}
@@ -211,40 +262,34 @@ class TreeModel(Estimator):
         -------
         self
         """
-        self._fit(X, y, sample_weight)
+        start_fit(self)
+        self._grow(X, y, sample_weight)
+        self._finish_fit()
         return self
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:
-        self._grow(X, y, sample_weight, verbose=0)
-
-    def _grow(
-        self, X: Any, y: Any, sample_weight: Any, verbose: int
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Fit, and give the rows, targets and weights as the trees saw them."""
-        start_fit(self)
+    def _grow(self, X: Any, y: Any, sample_weight: Any, verbose: int = 0) -> Rows:
         recipe = self._recipe()
         schema, X = Schema.learn(self, X, sample_weight)
-        self._schema = for_splits(schema, [self.splits])
-        y, weight, n_classes = self._read_targets(y, check_weights(sample_weight, len(X)))
-        kept = np.flatnonzero(weight)
-        rows = slice(None) if len(kept) == len(X) else kept
-        columns = to_columns(X[rows], self._schema.n_categories())
-        sample = Sample(columns, y[rows], weight[rows], n_classes)
+        self._schema = for_splits(schema, [recipe.splits])
+        rows = read_rows(self, X, y, sample_weight, schema.n_categories())
+        counted = rows.weight > 0
         with ProgressBar(total=recipe.n_estimators, unit="tree", disable=not verbose) as bar:
-            trees, bags, gains = recipe.grow(sample, make_rng(self.random_state), bar.update)
-        self._bags = replace(bags, eligible=kept[bags.eligible], n_rows=len(X))
-        self._row_weight = None if (weight == 1).all() else weight
-        self.feature_importances_ = gains / (gains.sum() or 1.0)
-        self._trees = trees
-        return X, y, weight
+            grown = recipe.grow(rows.take(counted), make_rng(self.random_state), bar.update)
+        eligible = np.flatnonzero(counted)[grown.bags.eligible]
+        self._bags = replace(grown.bags, eligible=eligible, n_rows=len(X))
+        self._row_weight = None if (rows.weight == 1).all() else rows.weight
+        self.feature_importances_ = grown.gains / (grown.gains.sum() or 1.0)
+        self._trees = grown.trees
+        return rows
 
     def _encode(self, X: Any) -> np.ndarray:
-        check_is_fitted(self)
+        if not self.__sklearn_is_fitted__():  # The full check would slow one row down.
+            check_is_fitted(self)
         return self._schema.encode(X)
 
     def _mean_vote(self, X: Any) -> np.ndarray:
         X = self._encode(X)
-        return map_table(lambda part: collect_votes(self._trees, part).mean(), X, self._n_threads())
+        return map_table(lambda part: collect_votes(self._trees, part).mean(), X, self.n_jobs)
 
     def apply(self, X: Any) -> np.ndarray:
         """Find the leaf that each row reaches in each tree.
@@ -260,7 +305,7 @@ class TreeModel(Estimator):
         """
         leaves = fitted(self).reach(X)
         leaves -= self._trees.first_leaves()
-        return leaves[:, 0] if self._is_one_tree else leaves
+        return leaves[:, 0] if isinstance(self, TreeClassifier) else leaves
 
     def predict_votes(self, X: Any) -> np.ndarray:
         """Give each tree's class probabilities, or its prediction in regression.
@@ -285,8 +330,7 @@ class TreeModel(Estimator):
         ndarray of shape (training rows, trees)
             Zero where the row is out of bag.
         """
-        check_is_fitted(self)
-        return self._bags.counts().T
+        return fitted(self).bags.counts().T
 
     def describe(self, tree: int = 0) -> pd.DataFrame:
         """List one tree's nodes, depth first.
@@ -304,8 +348,7 @@ class TreeModel(Estimator):
             asked about, as column numbers, with their ``weights`` and the ``threshold``; and
             for a leaf its number ``leaf``, as in :meth:`apply`, and its ``value``.
         """
-        check_is_fitted(self)
-        return describe(self._trees, tree, self._schema.names, self._schema.categories)
+        return describe(fitted(self).trees, tree, self._schema.names, self._schema.categories)
 
 
 @dataclass(frozen=True, eq=False)
@@ -345,11 +388,9 @@ def fitted(model: Any) -> Fitted:
     if not isinstance(model, TreeModel):
         raise TypeError(f"This needs a dfresearch tree or forest; got {type(model).__name__}.")
     check_is_fitted(model)
-    return Fitted(model._schema, model._trees, model._bags, model._row_weight, model._n_threads())
-
-
-def recipe_of(model: TreeModel) -> Recipe:
-    return model._recipe()
+    if model._packed_as:
+        raise TypeError("A packed model does not tell its leaves apart. This needs the original.")
+    return Fitted(model._schema, model._trees, model._bags, model._row_weight, model.n_jobs)
 
 
 def out_of_bag(counts: np.ndarray, otherwise: str) -> np.ndarray:
@@ -367,21 +408,23 @@ def out_of_bag(counts: np.ndarray, otherwise: str) -> np.ndarray:
     return unseen
 
 
-# The tree and forest estimators.
-
 Metric = Callable[[np.ndarray, np.ndarray], float]
 
 
+@dataclass(repr=False, eq=False)
 class Forest(TreeModel):
     """Many trees, each on its own sample of the rows."""
 
-    _learned: tuple[str, ...] = ("oob_score_", "oob_decision_function_", "oob_prediction_")
-    n_estimators: int
-    bootstrap: bool | str
-    max_samples: int | float | None
-    oob_score: bool | Metric
-    n_jobs: int | None
-    verbose: int
+    _learned: ClassVar[Names] = ("oob_score_", "oob_decision_function_", "oob_prediction_")
+
+    n_estimators: int = 100
+    splits: Splits | None = None
+    _: KW_ONLY
+    bootstrap: bool | str = True
+    max_samples: int | float | None = None
+    oob_score: bool | Metric = False
+    n_jobs: int | None = None
+    verbose: int = 0
 
     def _recipe(self) -> Recipe:
         return replace(
@@ -392,18 +435,15 @@ class Forest(TreeModel):
             n_jobs=self.n_jobs,
         )
 
-    def _n_threads(self) -> int | None:
-        return self.n_jobs
-
-    def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:
-        start_fit(self)
+    def _grow(self, X: Any, y: Any, sample_weight: Any, verbose: int = 0) -> Rows:
         if not callable(self.oob_score):
             check_flag("oob_score, unless a function of (y_true, y_pred),", self.oob_score)
         if self.oob_score and not self.bootstrap:
             raise ValueError("oob_score needs bootstrap=True: otherwise no row is out of bag.")
-        X, y, weight = self._grow(X, y, sample_weight, self.verbose)
+        rows = super()._grow(X, y, sample_weight, self.verbose)
         if self.oob_score:
-            self._score_out_of_bag(X, y, weight)
+            self._score_out_of_bag(rows.X, rows.y, rows.weight)
+        return rows
 
     def _score_out_of_bag(self, X: np.ndarray, y: np.ndarray, weight: np.ndarray) -> None:
         seen = self._bags.seen()
@@ -449,6 +489,7 @@ class VotingClassifier(Classifier, TreeModel):
         return self._mean_vote(X)
 
 
+@dataclass(repr=False, eq=False)
 class TreeClassifier(VotingClassifier):
     """One decision tree, grown on all rows by Gini gain and not pruned.
 
@@ -472,21 +513,13 @@ class TreeClassifier(VotingClassifier):
     'x0 ≤ 3'
     """
 
-    _is_one_tree = True
-
-    def __init__(
-        self,
-        splits: Splits | None = None,
-        *,
-        max_features: int | float | str | None = None,
-        min_samples_leaf: int = 1,
-        max_depth: int | None = None,
-        class_weight: Any = None,
-        random_state: Any = None,
-    ) -> None:
-        store_parameters(self, locals())
+    splits: Splits | None = None
+    _: KW_ONLY
+    max_features: int | float | str | None = None
+    class_weight: Any = None
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
 class ForestClassifier(VotingClassifier, Forest):
     """A forest of classification trees with any kind of split.
 
@@ -545,31 +578,14 @@ class ForestClassifier(VotingClassifier, Forest):
     True
     """
 
-    voting: str
-
-    def __init__(
-        self,
-        n_estimators: int = 100,
-        splits: Splits | None = None,
-        *,
-        max_features: int | float | str | None = "sqrt",
-        min_samples_leaf: int = 1,
-        max_depth: int | None = None,
-        bootstrap: bool | str = True,
-        max_samples: int | float | None = None,
-        oob_score: bool | Metric = False,
-        voting: str = "soft",
-        class_weight: Any = None,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: int = 0,
-    ) -> None:
-        store_parameters(self, locals())
+    voting: str = "soft"
+    class_weight: Any = None
 
     def _recipe(self) -> Recipe:
         return replace(super()._recipe(), voting=self.voting)
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
 class ForestRegressor(Regressor, Forest):
     """A forest of regression trees, which split to lower the squared error.
 
@@ -599,22 +615,7 @@ class ForestRegressor(Regressor, Forest):
     array([1., 5.])
     """
 
-    def __init__(
-        self,
-        n_estimators: int = 100,
-        splits: Splits | None = None,
-        *,
-        max_features: int | float | str | None = 1.0,
-        min_samples_leaf: int = 1,
-        max_depth: int | None = None,
-        bootstrap: bool = True,
-        max_samples: int | float | None = None,
-        oob_score: bool | Metric = False,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: int = 0,
-    ) -> None:
-        store_parameters(self, locals())
+    max_features: int | float | str | None = 1.0
 
     def predict(self, X: Any) -> np.ndarray:
         """Average the trees' predictions.

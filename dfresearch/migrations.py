@@ -18,12 +18,14 @@ from typing import Any
 import numpy as np
 from sklearn.utils import get_tags
 
-from .base import upgrade
-from .deep.gcforest import Cascade
+from .base import contents, upgrade
+from .deep.cascade import Member
+from .deep.gcforest import Cascade, DeepForestClassifier, DeepForestRegressor
 from .deep.image_forest import ImageForestClassifier, TreeSorter
 from .deep.scanning import MultiGrainedScanner
+from .deep.siamese import SiameseDeepForest
 from .deep.stacking import StackedClassifier
-from .forest import TreeModel
+from .forest import ForestClassifier, ForestRegressor, TreeModel
 from .preprocessing.image_codes import WindowCoder, plan_moves
 from .table import Schema
 from .trees.bagging import Bags
@@ -31,11 +33,15 @@ from .trees.storage import Terms, Trees
 
 # Models are made of the classes here. `io.load` trusts them all, so none may open a file or pass
 # its own arrays to a kernel. The three from `trees` do, and `io/validation.py` checks them.
-PARTS = "packing table splits forest blend deep weights preprocessing proximity"
+PARTS = "migrations table splits forest blend deep weights preprocessing proximity"
 
 # From a name in stored data, alone or after its old module, to today's.
 RENAMED = {
     "blend._model.Member": "BlendMember",
+    "PackedCascadeClassifier": "PackedCascade",
+    "PackedCascadeRegressor": "PackedCascade",
+    "PackedClassifier": "Packed",
+    "PackedRegressor": "Packed",
     "deep._pairs.PairSchema": "PairColumns",
 }
 
@@ -44,7 +50,6 @@ ELSEWHERE = {
     "Claim": "experiments",
     "Contributions": "importance",
     "Experiment": "experiments",
-    "LeafCoder": "migrations",
     "Spelled": "io.files",
     "Table": "experiments",
     "draw_pairs": "preprocessing.pairs",
@@ -72,6 +77,42 @@ OLD_MODULES = {
     "trees.": "_arrays _bag _nodes _trees grow._bags",
     "weights.": "_door _frank_wolfe _sets",
 }
+
+
+class LeafCoder:
+    """Holds what an image forest's coder held before format 3, until the forest is upgraded."""
+
+
+class LeftOut:
+    """Stands where format 3 packed a scanner or an image forest with a user's kind of split."""
+
+
+class Packed:
+    """Before format 4, a packed forest or cascade had a class of its own, and a list of levels."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        schema, levels, original = state["_schema"], state["_levels"], state.get("estimator")
+        first, *others = [part for part in contents(levels) if isinstance(part, Member)]
+        is_plain = type(first) is Member and first.combine is None and not others
+        model: Any = original
+        if not isinstance(schema, Schema):
+            model = model or SiameseDeepForest()
+            state.setdefault("n_features_in_", schema.reader.schema.n_features)
+        elif is_plain and type(self) is Packed:  # Before format 3, a cascade had this class too.
+            model = model or (ForestClassifier() if "classes_" in state else ForestRegressor())
+            state["_trees"] = state.pop("_levels")[0].forests[0][0].trees
+        elif model is None:
+            model = DeepForestClassifier() if "classes_" in state else DeepForestRegressor()
+        if "n_features_in_" not in state:
+            schema.noted_on(self)
+        state["_packed_as"] = state.pop("layout", "row-blocks")
+        state["_left_out"] = state.pop("estimator", None) is None
+        vars(self).update(vars(model) | state)
+        self.__class__ = type(model)
+
+
+class PackedCascade(Packed):
+    pass
 
 
 def _classes_in(name: str) -> list[type]:
@@ -118,10 +159,6 @@ for _folder, _names in OLD_MODULES.items():
         _stand_in = ModuleType(f"dfresearch.{_folder}{_name}")
         vars(_stand_in)["__getattr__"] = partial(_find, _folder + _name)
         sys.modules[_stand_in.__name__] = _stand_in
-
-
-class LeafCoder:
-    """Holds what an image forest's coder held before format 3, until the forest is upgraded."""
 
 
 @upgrade.register

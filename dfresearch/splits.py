@@ -121,6 +121,7 @@ def takes_nan(splits: Any) -> bool:
 # Splits on one column.
 
 
+@dataclass(repr=False, eq=False)
 class Axis(Splits):
     """Split on one feature, as random forests and extra trees do.
 
@@ -136,8 +137,7 @@ class Axis(Splits):
     >>> extra_trees = ForestClassifier(splits=Axis(threshold="random"), bootstrap=False)
     """
 
-    def __init__(self, threshold: str = "best") -> None:
-        self.threshold = threshold
+    threshold: str = "best"
 
     def _samplers(self, training: Training) -> Samplers:
         wanted, there = training.n_candidates, training.columns.n_features
@@ -175,6 +175,7 @@ class Directions(Splits):
         return self._sampler(kind, training, max_terms=len(numeric), combined=numeric, scale=units)
 
 
+@dataclass(repr=False, eq=False)
 class Oblique(Directions):
     """Split along a random direction that involves every numeric feature.
 
@@ -193,9 +194,8 @@ class Oblique(Directions):
 
     _takes_nan = False
 
-    def __init__(self, scale: bool = True, threshold: str = "best") -> None:
-        self.scale = scale
-        self.threshold = threshold
+    scale: bool = True
+    threshold: str = "best"
 
     def _samplers(self, training: Training) -> Samplers:
         columns = training.columns
@@ -204,6 +204,7 @@ class Oblique(Directions):
         return Samplers(self._numeric_sampler(DENSE, training))
 
 
+@dataclass(repr=False, eq=False)
 class SparseOblique(Directions):
     """Split on a few features, added or subtracted (SPORF).
 
@@ -223,10 +224,9 @@ class SparseOblique(Directions):
     >>> forest = ForestClassifier(splits=SparseOblique(density=3), max_features=1.0)
     """
 
-    def __init__(self, density: float = 2.0, scale: bool = True, threshold: str = "best") -> None:
-        self.density = density
-        self.scale = scale
-        self.threshold = threshold
+    density: float = 2.0
+    scale: bool = True
+    threshold: str = "best"
 
     def _samplers(self, training: Training) -> Samplers:
         check_number("density", self.density, zero=False)
@@ -240,6 +240,7 @@ class SparseOblique(Directions):
 # Splits on sums of neighbouring columns: in an image, a series or a graph.
 
 
+@dataclass(repr=False, eq=False)
 class Patch(Splits):
     """Split on the sum over a random box of neighbouring features (MORF).
 
@@ -266,21 +267,12 @@ class Patch(Splits):
     >>> three_signals = Patch(shape=(3, 100), max_size=(2, 20), ordered=(False, True))
     """
 
-    def __init__(
-        self,
-        shape: Sequence[int],
-        min_size: int | Sequence[int] = 1,
-        max_size: int | Sequence[int] | None = None,
-        wrap: bool | Sequence[bool] = False,
-        ordered: bool | Sequence[bool] = True,
-        threshold: str = "best",
-    ) -> None:
-        self.shape = shape
-        self.min_size = min_size
-        self.max_size = max_size
-        self.wrap = wrap
-        self.ordered = ordered
-        self.threshold = threshold
+    shape: Sequence[int]
+    min_size: int | Sequence[int] = 1
+    max_size: int | Sequence[int] | None = None
+    wrap: bool | Sequence[bool] = False
+    ordered: bool | Sequence[bool] = True
+    threshold: str = "best"
 
     def _row_shape(self) -> tuple[int, ...] | None:
         is_shape = isinstance(self.shape, list | tuple) and len(self.shape) > 1
@@ -308,6 +300,7 @@ class Patch(Splits):
         )
 
 
+@dataclass(repr=False, eq=False)
 class Graph(Splits):
     """Split on the total weight of some edges, in rows that are flattened adjacency matrices.
 
@@ -330,19 +323,11 @@ class Graph(Splits):
     >>> triangles = Graph(n_nodes=30, min_size=3, max_size=3, kind="subgraph")
     """
 
-    def __init__(
-        self,
-        n_nodes: int,
-        min_size: int = 2,
-        max_size: int | None = None,
-        kind: str = "both",
-        threshold: str = "best",
-    ) -> None:
-        self.n_nodes = n_nodes
-        self.min_size = min_size
-        self.max_size = max_size
-        self.kind = kind
-        self.threshold = threshold
+    n_nodes: int
+    min_size: int = 2
+    max_size: int | None = None
+    kind: str = "both"
+    threshold: str = "best"
 
     def _row_shape(self) -> tuple[int, ...]:
         return (self.n_nodes, self.n_nodes)
@@ -381,6 +366,7 @@ def _first_columns(columns: Columns, n: int, name: str) -> np.ndarray:
 LARGEST_SUM = 1e307  # The difference of two such values still fits in float64.
 
 
+@dataclass(repr=False, eq=False)
 class Projections(Splits):
     """Split on projections of your own, which are drawn once for each tree.
 
@@ -420,9 +406,8 @@ class Projections(Splits):
     4
     """
 
-    def __init__(self, draw: Any, threshold: str = "best") -> None:
-        self.draw = draw
-        self.threshold = threshold
+    draw: Any
+    threshold: str = "best"
 
     def _samplers(self, training: Training) -> Samplers:
         columns = training.columns

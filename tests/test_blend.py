@@ -12,10 +12,9 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.model_selection import TimeSeriesSplit
 
 from dfresearch import BlendedForestClassifier, BlendedForestRegressor, ForestRegressor, pack
-from dfresearch.blend import members as _levels
 from dfresearch.blend.estimators import weigh
-from dfresearch.blend.members import MEMBERS, BlendRows, Standard, whitened_view
-from dfresearch.forest import Recipe
+from dfresearch.blend.members import MEMBERS, Boosting, Standard, whitened_view
+from dfresearch.forest import Recipe, Rows
 from dfresearch.importance import contributions
 from dfresearch.trees.predict import collect_votes
 
@@ -30,7 +29,7 @@ def rng():
 
 
 def rows_of(X, y, n_classes):
-    return BlendRows(X, np.zeros(X.shape[1], np.int64), y, np.ones(len(y)), n_classes)
+    return Rows(X, y, np.ones(len(y)), n_classes, np.zeros(X.shape[1], np.int64))
 
 
 def outputs(model, X):
@@ -50,7 +49,7 @@ def test_the_weights_solve_their_programme(lam):
 
 def test_a_level_takes_a_damped_newton_step_in_each_leaf():
     rows = rows_of(X, Y, 3)
-    cascade = _levels.Levels(rows, MEMBERS["shallow-levels"].recipe(rows, 30, None), rng())
+    cascade = Boosting(rows, MEMBERS["shallow-levels"].recipe(rows, 30, None), rng())
     cascade.add_level()
     before = cascade.scores
     cascade.add_level()
@@ -181,9 +180,9 @@ def test_a_bad_argument_is_named(name, value):
 def test_levels_with_and_without_category_splits_join_into_one_forest():
     random = np.random.default_rng(0)
     X = np.column_stack([random.normal(size=200), random.integers(4, size=200)])
-    rows = BlendRows(X, np.array([0, 4]), 9.0 * (X[:, 0] > 0) + (X[:, 1] % 2), np.ones(200), 0)
+    rows = Rows(X, 9.0 * (X[:, 0] > 0) + (X[:, 1] % 2), np.ones(200), 0, np.array([0, 4]))
     recipe = Recipe(1, None, None, 1, 1, False)
-    cascade = _levels.Levels(rows, recipe, rng())
+    cascade = Boosting(rows, recipe, rng())
     for _ in range(8):
         cascade.add_level()
     assert {len(trees.terms.index) > 0 for trees, _ in cascade.steps} == {False, True}

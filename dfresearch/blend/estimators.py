@@ -1,11 +1,10 @@
-"""The blended forest as a scikit-learn classifier and regressor."""
+"""The blended forest: try unlike members in folds, weigh them, and refit those that count."""
 
 from collections.abc import Callable, Sequence
-from copy import copy
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cache
 from math import ceil
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -14,7 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from ..base import (
     Classifier,
-    Estimator,
+    Names,
     ProgressBar,
     Regressor,
     Targets,
@@ -22,39 +21,65 @@ from ..base import (
     check_count,
     check_memory,
     check_number,
-    check_weights,
     make_rng,
     start_fit,
-    store_parameters,
     to_numbers,
 )
-from ..folds import Folding, Folds, check_folds, plan_folds
-from ..forest import Grown, Recipe, Sample, check_n_trees
+from ..folds import Folds, check_folds, make_folds, read_cv
+from ..forest import Rows, check_n_trees, read_rows
+from ..packing import Packable
 from ..table import Schema
 from ..threads import map_table
-from ..trees.columns import to_columns
 from ..trees.predict import collect_votes
 from ..trees.storage import Trees
 from ..weights import frank_wolfe
 from ..weights.losses import SquaredError
-from .members import MEMBERS, Blend, BlendMember, BlendRows, Kind, Levels, Standard, View
+from .members import MEMBERS, Blend, BlendMember, Boosting, Kind, Standard, View
 
 ENOUGH_HELD_OUT = 1500  # Rows. More would hardly change the weights.
 
 
-class BlendedForest(Estimator):
+TRIAL_SHARE = 0.3  # Of a member's trees, in each fold. That is enough to judge it by.
+PATIENCE = 4  # Boosting.
+MARGIN = 2e-3  # A level that lowers the error by less than this share is no gain.
+PERFECT = 1e-3  # A Brier score that is not worth lowering.
+LEAST_WEIGHT = 0.01  # A member with less is not worth refitting.
+
+
+class Trial(NamedTuple):
+    errors: np.ndarray  # (held-out rows, outputs) as `HeldOut` gives them
+    n_levels: int
+
+
+class HeldOut:
+    """The rows that the folds test, fold after fold."""
+
+    def __init__(self, rows: Rows, folds: Folds) -> None:
+        self.tests = [np.flatnonzero(test) for test in folds.test]
+        tested = np.concatenate(self.tests)
+        self.goals = rows.goals()[tested]
+        self.root_weight = np.sqrt(rows.weight[tested] / rows.weight[tested].sum())[:, None]
+
+    def errors(self, answers: list[np.ndarray]) -> np.ndarray:
+        """Scale the errors so that their squares add up to the Brier score, or the mean square."""
+        return self.root_weight * (np.vstack(answers) - self.goals)
+
+
+@dataclass(repr=False, eq=False)
+class BlendedForest(Packable):
     """What the classifier and the regressor share."""
 
-    _learned: tuple[str, ...] = ("feature_importances_", "_report", "_blend")
-    _read_targets: Callable[[Any, np.ndarray], Targets]
-    n_estimators: int
-    members: Sequence[str] | None
-    max_levels: int
-    lam: float
-    cv: Any
-    n_jobs: int | None
-    random_state: Any
-    verbose: int
+    _learned: ClassVar[Names] = ("feature_importances_", "_report", "_blend")
+
+    n_estimators: int = 100
+    _: KW_ONLY
+    members: Sequence[str] | None = None
+    max_levels: int = 100
+    lam: float = 10.0
+    cv: Any = 5
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: int = 0
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_blend")
@@ -84,40 +109,112 @@ class BlendedForest(Estimator):
         """
         start_fit(self)
         names = self._names()
-        plan = Plan(
-            [MEMBERS[name] for name in names],
-            check_n_trees(self.n_estimators),
-            check_count("max_levels", self.max_levels),
-            check_number("lam", self.lam),
-            self.n_jobs,
-        )
+        check_n_trees(self.n_estimators)
+        check_count("max_levels", self.max_levels)
+        check_number("lam", self.lam)
         check_folds(self.cv)
         self._schema, numbers = Schema.learn(self, X, sample_weight)
-        targets, weight, n_classes = self._read_targets(
-            y, check_weights(sample_weight, len(numbers))
-        )
-        counted = weight > 0
-        folding = plan_folds(self.cv, (X, y, groups), numbers, counted, self.random_state)
+        rows = read_rows(self, numbers, y, sample_weight, self._schema.n_categories())
+        cv, rows = read_cv(self.cv, (X, y, groups), rows, self.random_state)
 
-        targets, weight = targets[counted], weight[counted] / weight.max()
         is_learned = np.ones(1, bool)
-        if n_classes:
-            is_learned = np.bincount(targets, minlength=n_classes) > 0
-            learned, targets = np.unique(targets, return_inverse=True)
-            n_classes = len(learned)
-        weight = np.maximum(weight / weight.mean(), 1e-100)
-        rows = BlendRows(numbers[counted], self._schema.n_categories(), targets, weight, n_classes)
+        if rows.n_classes:
+            is_learned = np.bincount(rows.y, minlength=rows.n_classes) > 0
+            learned, labels = np.unique(rows.y, return_inverse=True)
+            rows = replace(rows, y=labels, n_classes=len(learned))
+        weight = rows.weight / rows.weight.max()
+        rows = replace(rows, weight=np.maximum(weight / weight.mean(), 1e-100))
         rng = make_rng(self.random_state)
-        folds = _enough_folds(folding, targets, rng)
+        folds = _enough_folds(cv, rows, rng)
         _check_size(rows, len(folds))
 
         bar = ProgressBar(total=2 * len(names), unit="fit", disable=not self.verbose)
         with bar, threadpool_limits(1, "blas"):  # Threads would change the views' last digits.
-            fit = fit_blend(plan, rows, folds, rng, bar.update)
-        self.feature_importances_ = fit.importances
-        self._report = names, {"weight": fit.weights, "loss": fit.losses, "levels": fit.n_levels}
-        self._blend = Blend(fit.members, is_learned)
+            members = self._fit_members(names, rows, folds, rng, bar.update)
+        self._blend = Blend(members, is_learned)
+        self._finish_fit()
         return self
+
+    def _fit_members(
+        self,
+        names: list[str],
+        rows: Rows,
+        folds: Folds,
+        rng: np.random.RandomState,
+        progress: Callable[[], object],
+    ) -> list[BlendMember]:
+        standard = Standard.learn(rows)
+
+        @cache  # Members share views.
+        def views_in_folds(learn: Callable[[Rows, Standard], View]) -> list[Rows]:
+            by_fold = [replace(rows, weight=rows.weight * train) for train in folds.train]
+            return [learn(own, standard).show(own) for own in by_fold]
+
+        kinds = [MEMBERS[name] for name in names]
+        trials = []
+        for kind in kinds:
+            trials.append(self._try(kind, views_in_folds(kind.view), HeldOut(rows, folds), rng))
+            progress()
+        views_in_folds.cache_clear()
+        errors = np.stack([trial.errors for trial in trials], axis=2)
+        weights = weigh(errors, self.lam)
+
+        members = []
+        importances = np.zeros(rows.X.shape[1])
+        for kind, trial, weight in zip(kinds, trials, weights, strict=True):
+            if weight:
+                view = kind.view(rows, standard)
+                trees, gains = self._refit(kind, view.show(rows), trial.n_levels, rng)
+                votes_logits = kind.depth is not None and rows.n_classes > 0
+                members.append(BlendMember(weight, view, trees, votes_logits))
+                shares = gains / (gains.sum() or 1.0)
+                importances += weight * view.pass_back(shares, len(importances))
+            progress()
+        self.feature_importances_ = importances / (importances.sum() or 1.0)
+        losses = (errors**2).sum(axis=(0, 1))
+        n_levels = np.array([trial.n_levels for trial in trials])
+        self._report = names, {"weight": weights, "loss": losses, "levels": n_levels}
+        return members
+
+    def _try(
+        self, kind: Kind, by_fold: list[Rows], held: HeldOut, rng: np.random.RandomState
+    ) -> Trial:
+        """Grow a small version of a member in each fold."""
+        recipe = kind.recipe(by_fold[0], ceil(TRIAL_SHARE * self.n_estimators), self.n_jobs)
+        if kind.depth is None:
+            answers = [
+                collect_votes(recipe.grow(rows, rng).trees, rows.X[test]).mean()
+                for rows, test in zip(by_fold, held.tests, strict=True)
+            ]
+            return Trial(held.errors(answers), n_levels=1)
+
+        # The folds' levels grow in step, so that all held-out rows choose the depth together.
+        models = [Boosting(rows, recipe, rng) for rows in by_fold]
+        least = np.inf
+        for n_levels in range(1, self.max_levels + 1):
+            for model in models:
+                model.add_level()
+            answers = [own.outputs[test] for own, test in zip(models, held.tests, strict=True)]
+            errors = held.errors(answers)
+            loss = np.sum(errors**2)
+            if loss < (1 - MARGIN) * least:
+                best, least = Trial(errors, n_levels), loss
+            if n_levels - best.n_levels == PATIENCE or (by_fold[0].n_classes and loss < PERFECT):
+                break
+        return best
+
+    def _refit(
+        self, kind: Kind, rows: Rows, n_levels: int, rng: np.random.RandomState
+    ) -> tuple[Trees, np.ndarray]:
+        """Grow a member on all rows; give its trees and the gains of its view's columns."""
+        recipe = kind.recipe(rows, self.n_estimators, self.n_jobs)
+        if kind.depth is None:
+            trees, _, gains = recipe.grow(rows, rng)
+            return trees, gains
+        model = Boosting(rows, recipe, rng)
+        for _ in range(n_levels):
+            model.add_level()
+        return model.as_one_forest(), model.gains
 
     def _names(self) -> list[str]:
         if self.members is None:
@@ -144,6 +241,7 @@ class BlendedForest(Estimator):
         return map_table(self._blend.outputs, self._schema.encode(X), self.n_jobs)
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
 class BlendedForestClassifier(Classifier, BlendedForest):
     """A weighted mean of unlike forests and cascades, for predictions on tables.
 
@@ -202,23 +300,8 @@ class BlendedForestClassifier(Classifier, BlendedForest):
     ['weight', 'loss', 'levels']
     """
 
-    costs: Any
-
-    def __init__(
-        self,
-        n_estimators: int = 100,
-        *,
-        members: Sequence[str] | None = None,
-        max_levels: int = 100,
-        lam: float = 10.0,
-        cv: Any = 5,
-        class_weight: Any = None,
-        costs: Any = None,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: int = 0,
-    ) -> None:
-        store_parameters(self, locals())
+    class_weight: Any = None
+    costs: Any = None
 
     def _read_targets(self, y: Any, weight: np.ndarray) -> Targets:
         targets = super()._read_targets(y, weight)
@@ -278,20 +361,6 @@ class BlendedForestRegressor(Regressor, BlendedForest):
     True
     """
 
-    def __init__(
-        self,
-        n_estimators: int = 100,
-        *,
-        members: Sequence[str] | None = None,
-        max_levels: int = 100,
-        lam: float = 10.0,
-        cv: Any = 5,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: int = 0,
-    ) -> None:
-        store_parameters(self, locals())
-
     def predict(self, X: Any) -> np.ndarray:
         """Give the weighted mean of the members' predictions.
 
@@ -306,29 +375,15 @@ class BlendedForestRegressor(Regressor, BlendedForest):
         return self._outputs(X)[:, 0]
 
 
-def blend_of(model: BlendedForest) -> tuple[Schema, Blend]:
-    """Give a fitted model's columns and members."""
-    check_is_fitted(model)
-    return model._schema, model._blend
+def _enough_folds(cv: Any, rows: Rows, rng: np.random.RandomState) -> Folds:
+    if isinstance(cv, Folds):
+        return cv
+    folds = make_folds(cv, rows, rng)
+    n_run = 1 + np.searchsorted(np.cumsum(folds.test.sum(axis=1)), ENOUGH_HELD_OUT)
+    return Folds(folds.train[:n_run], folds.test[:n_run])
 
 
-def with_trees(model: BlendedForest, change: Callable[[Trees], Trees]) -> BlendedForest:
-    """Copy a fitted model, with ``change`` applied to each member's trees."""
-    check_is_fitted(model)
-    changed = copy(model)
-    changed._blend = model._blend.with_trees(change)
-    return changed
-
-
-def _enough_folds(folding: Folding, y: np.ndarray, rng: np.random.RandomState) -> Folds:
-    folds = folding.folds(y, rng)
-    if isinstance(folding.cv, Folds):
-        return folds
-    n_run = 1 + np.searchsorted(np.cumsum(folds.held.sum(axis=1)), ENOUGH_HELD_OUT)
-    return Folds(folds.taught[:n_run], folds.held[:n_run])
-
-
-def _check_size(rows: BlendRows, n_folds: int) -> None:
+def _check_size(rows: Rows, n_folds: int) -> None:
     n_rows, n_features = rows.X.shape
     check_memory(
         8 * n_rows * (rows.n_classes * (5 * n_folds + 10) + n_features * (3 * n_folds + 3)),
@@ -349,79 +404,6 @@ def _read_costs(costs: Any, classes: np.ndarray) -> np.ndarray:
     return matrix
 
 
-# Try each member in folds, weigh them by their held-out errors, and refit those that count.
-
-TRIAL_SHARE = 0.3  # Of a member's trees, in each fold. That is enough to judge it by.
-PATIENCE = 4  # Levels.
-MARGIN = 2e-3  # A level that lowers the error by less than this share is no gain.
-PERFECT = 1e-3  # A Brier score that is not worth lowering.
-LEAST_WEIGHT = 0.01  # A member with less is not worth refitting.
-
-
-@dataclass(frozen=True)
-class Plan:
-    """`BlendedForestClassifier` describes the fields."""
-
-    kinds: list[Kind]
-    n_estimators: int
-    max_levels: int
-    lam: float
-    n_jobs: int | None
-
-    def trial_recipe(self, kind: Kind, rows: BlendRows) -> Recipe:
-        return kind.recipe(rows, ceil(TRIAL_SHARE * self.n_estimators), self.n_jobs)
-
-
-class Trial(NamedTuple):
-    errors: np.ndarray  # (held-out rows, outputs) fold after fold, times the root of their weights
-    n_levels: int
-
-
-class Fit(NamedTuple):
-    members: list[BlendMember]
-    weights: np.ndarray  # (kinds,)
-    losses: np.ndarray  # (kinds,)
-    n_levels: np.ndarray  # (kinds,)
-    importances: np.ndarray  # (features,)
-
-
-def fit_blend(
-    plan: Plan,
-    rows: BlendRows,
-    folds: Folds,
-    rng: np.random.RandomState,
-    progress: Callable[[], object],
-) -> Fit:
-    standard = Standard.learn(rows)
-
-    @cache  # Members share views.
-    def views_in_folds(learn: Callable[[BlendRows, Standard], View]) -> list[BlendRows]:
-        taught = [rows.teaching(mask) for mask in folds.taught]
-        return [learn(own, standard).show(own) for own in taught]
-
-    trials = []
-    for kind in plan.kinds:
-        try_out = _try_forest if kind.depth is None else _try_levels
-        trials.append(try_out(plan, kind, views_in_folds(kind.view), Exam(rows, folds), rng))
-        progress()
-    views_in_folds.cache_clear()
-    errors = np.stack([trial.errors for trial in trials], axis=2)
-    weights = weigh(errors, plan.lam)
-
-    members = []
-    importances = np.zeros(rows.X.shape[1])
-    for kind, trial, weight in zip(plan.kinds, trials, weights, strict=True):
-        if weight:
-            view = kind.view(rows, standard)
-            member, gains = _refit(plan, kind, view, rows, trial.n_levels, weight, rng)
-            members.append(member)
-            importances += weight * view.pass_back(gains / (gains.sum() or 1.0), len(importances))
-        progress()
-    losses = (errors**2).sum(axis=(0, 1))
-    n_levels = np.array([trial.n_levels for trial in trials])
-    return Fit(members, weights, losses, n_levels, importances / (importances.sum() or 1.0))
-
-
 def weigh(errors: np.ndarray, lam: float) -> np.ndarray:
     """Find the weights on the simplex whose mean of (rows, outputs, members) errors is least."""
     n_rows, n_outputs, n_members = errors.shape
@@ -432,73 +414,3 @@ def weigh(errors: np.ndarray, lam: float) -> np.ndarray:
     weights = frank_wolfe(loss, n_members, step="pairwise", check=False).weights
     weights = np.where(weights < LEAST_WEIGHT, 0, weights)
     return weights / weights.sum()
-
-
-class Exam:
-    """Marks the folds' answers for their held-out rows."""
-
-    def __init__(self, rows: BlendRows, folds: Folds) -> None:
-        self.held = [np.flatnonzero(mask) for mask in folds.held]
-        asked = np.concatenate(self.held)
-        self.goals = rows.goals[asked]
-        self.root_weight = np.sqrt(rows.weight[asked] / rows.weight[asked].sum())[:, None]
-
-    def errors(self, answers: list[np.ndarray]) -> np.ndarray:
-        """Scale the errors so that their squares add up to the Brier score, or the mean square."""
-        return self.root_weight * (np.vstack(answers) - self.goals)
-
-
-def _try_forest(
-    plan: Plan, kind: Kind, by_fold: list[BlendRows], exam: Exam, rng: np.random.RandomState
-) -> Trial:
-    answers = []
-    for rows, held in zip(by_fold, exam.held, strict=True):
-        recipe = plan.trial_recipe(kind, rows)
-        trees = _grow_forest(recipe, rows, rng).trees
-        answers.append(collect_votes(trees, rows.X[held]).mean())
-    return Trial(exam.errors(answers), n_levels=1)
-
-
-def _try_levels(
-    plan: Plan, kind: Kind, by_fold: list[BlendRows], exam: Exam, rng: np.random.RandomState
-) -> Trial:
-    """Grow the folds' cascades in step, so that all held-out rows choose the depth together."""
-    cascades = [Levels(rows, plan.trial_recipe(kind, rows), rng) for rows in by_fold]
-    least = np.inf
-    for n_levels in range(1, plan.max_levels + 1):
-        for cascade in cascades:
-            cascade.add_level()
-        answers = [own.outputs[held] for own, held in zip(cascades, exam.held, strict=True)]
-        errors = exam.errors(answers)
-        loss = np.sum(errors**2)
-        if loss < (1 - MARGIN) * least:
-            best, least = Trial(errors, n_levels), loss
-        if n_levels - best.n_levels == PATIENCE or (by_fold[0].n_classes and loss < PERFECT):
-            break
-    return best
-
-
-def _refit(
-    plan: Plan,
-    kind: Kind,
-    view: View,
-    rows: BlendRows,
-    n_levels: int,
-    weight: float,
-    rng: np.random.RandomState,
-) -> tuple[BlendMember, np.ndarray]:
-    """Grow a member on all rows; give it and the gains of its view's columns."""
-    rows = view.show(rows)
-    recipe = kind.recipe(rows, plan.n_estimators, plan.n_jobs)
-    if kind.depth is None:
-        trees, _, gains = _grow_forest(recipe, rows, rng)
-        return BlendMember(weight, view, trees, votes_logits=False), gains
-    cascade = Levels(rows, recipe, rng)
-    for _ in range(n_levels):
-        cascade.add_level()
-    return BlendMember(weight, view, cascade.as_one_forest(), rows.n_classes > 0), cascade.gains
-
-
-def _grow_forest(recipe: Recipe, rows: BlendRows, rng: np.random.RandomState) -> Grown:
-    columns = to_columns(rows.X, rows.n_categories)
-    return recipe.grow(Sample(columns, rows.y, rows.weight, rows.n_classes), rng)

@@ -1,4 +1,7 @@
-"""The rows that a member learns from."""
+"""The members of a blend: the columns that each reads, how it is grown, and what it predicts.
+
+A member is one forest, or boosted forests, on a `View` of the table. `MEMBERS` lists them.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -10,32 +13,10 @@ from scipy.sparse import csc_array
 from scipy.special import softmax
 from sklearn.linear_model import RidgeCV
 
-from ..forest import Grown, Recipe, Sample
+from ..forest import Grown, Recipe, Rows
 from ..splits import Axis, SparseOblique
-from ..trees.columns import to_columns
 from ..trees.predict import collect_votes
 from ..trees.storage import Terms, Trees, join
-
-
-@dataclass(frozen=True, eq=False)
-class BlendRows:
-    X: np.ndarray  # (rows, features) as the schema encodes them
-    n_categories: np.ndarray  # (features,)
-    y: np.ndarray  # (rows,) class numbers or quantities
-    weight: np.ndarray  # (rows,) about 1 on average; a row of weight zero is held out
-    n_classes: int  # 0 in regression
-
-    @property
-    def goals(self) -> np.ndarray:
-        """Give the perfect (rows, outputs) predictions: one-hot classes, or the quantity."""
-        if self.n_classes:
-            return (self.y[:, None] == np.arange(self.n_classes)).astype(np.float64)
-        return self.y[:, None]
-
-    def teaching(self, taught: np.ndarray) -> "BlendRows":
-        """Hold out all but the rows of this (rows,) mask."""
-        return replace(self, weight=self.weight * taught)
-
 
 # The columns that a member reads: the table's own, sums of them that were learned, or both.
 
@@ -59,7 +40,7 @@ class Standard:
     unit: np.ndarray  # (terms,)
 
     @classmethod
-    def learn(cls, rows: BlendRows) -> "Standard":
+    def learn(cls, rows: Rows) -> "Standard":
         terms = []
         for j, values in enumerate(rows.X.T):
             known = ~np.isnan(values)
@@ -109,7 +90,7 @@ class View:
         sums = sums.round(DECIMALS).astype(np.float32)
         return np.hstack([X, sums]) if self.n_kept else sums
 
-    def show(self, rows: BlendRows) -> BlendRows:
+    def show(self, rows: Rows) -> Rows:
         """Give the same rows with this view's columns."""
         numeric = np.zeros(self.coefficients.shape[1], np.int64)
         n_categories = np.append(rows.n_categories[: self.n_kept], numeric)
@@ -125,32 +106,32 @@ class View:
         return credit
 
 
-def table_view(rows: BlendRows, standard: Standard) -> View:
+def table_view(rows: Rows, standard: Standard) -> View:
     """Show the table as it is."""
     return View(rows.X.shape[1], standard.take(np.arange(0)), np.empty((0, 0)))
 
 
-def ridge_view(rows: BlendRows, standard: Standard) -> View:
+def ridge_view(rows: Rows, standard: Standard) -> View:
     """Show the table, and a ridge regression's prediction of each output."""
-    standard, terms, taught = _strongest_terms(rows, standard)
-    goals = taught.goals[:, :1] if rows.n_classes == 2 else taught.goals
+    standard, terms, train = _strongest_terms(rows, standard)
+    goals = train.goals()[:, :1] if rows.n_classes == 2 else train.goals()
     goals = goals - goals.mean(axis=0)
     goals /= abs(goals).max() or 1.0
     coefficients = np.zeros((terms.shape[1], goals.shape[1]))
     if len(terms) > 1:  # The penalty is chosen by leaving one row out.
-        ridge = RidgeCV(len(terms) * PENALTIES).fit(terms, goals, taught.weight)
+        ridge = RidgeCV(len(terms) * PENALTIES).fit(terms, goals, train.weight)
         coefficients[:] = ridge.coef_.reshape(goals.shape[1], -1).T
     return View(rows.X.shape[1], standard, coefficients)
 
 
-def whitened_view(rows: BlendRows, standard: Standard) -> View:
+def whitened_view(rows: Rows, standard: Standard) -> View:
     """Show columns in which each class is a round cloud, and Fisher's discriminants."""
-    standard, terms, taught = _strongest_terms(rows, standard)
-    labels = taught.y
+    standard, terms, train = _strongest_terms(rows, standard)
+    labels = train.y
     if not rows.n_classes:
         labels = np.searchsorted(np.quantile(labels, np.arange(1, N_SLICES) / N_SLICES), labels)
     classes, labels = np.unique(labels, return_inverse=True)
-    weight = taught.weight / taught.weight.sum()
+    weight = train.weight / train.weight.sum()
     class_weight = np.bincount(labels, weight)
     means = np.zeros((len(classes), terms.shape[1]))
     np.add.at(means, labels, weight[:, None] * terms)
@@ -171,17 +152,16 @@ def _principal_axes(points: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray,
     return np.maximum(variances[::-1], 0), axes[:, ::-1]
 
 
-def _strongest_terms(rows: BlendRows, standard: Standard) -> tuple[Standard, np.ndarray, BlendRows]:
-    """Keep the terms that vary most with the goals; give them, their values and the taught rows."""
-    is_taught = rows.weight > 0
-    taught = replace(rows, X=rows.X[is_taught], y=rows.y[is_taught], weight=rows.weight[is_taught])
-    terms = standard.read(taught.X)
+def _strongest_terms(rows: Rows, standard: Standard) -> tuple[Standard, np.ndarray, Rows]:
+    """Keep the terms that vary most with the goals; give them, their values and the train rows."""
+    train = rows.take(rows.weight > 0)
+    terms = standard.read(train.X)
     if terms.shape[1] <= MOST_TERMS:
-        return standard, terms, taught
-    goals = taught.goals - np.average(taught.goals, axis=0, weights=taught.weight)
-    strength = np.linalg.norm(terms.T @ (taught.weight[:, None] * goals), axis=1)
+        return standard, terms, train
+    goals = train.goals() - np.average(train.goals(), axis=0, weights=train.weight)
+    strength = np.linalg.norm(terms.T @ (train.weight[:, None] * goals), axis=1)
     strongest = np.sort(np.argsort(-strength, kind="stable")[:MOST_TERMS])
-    return standard.take(strongest), terms[:, strongest], taught
+    return standard.take(strongest), terms[:, strongest], train
 
 
 # A cascade in which each level, a small forest, fits the gradient of the loss so far.
@@ -191,18 +171,17 @@ DAMPING = 1.0  # Added to a leaf's curvature, so that a leaf of few rows moves l
 BITS = 24  # Of the largest residual, when the trees are grown.
 
 
-class Levels:
+class Boosting:
     """A cascade that is being grown. It follows the scores of all rows, held-out ones too.
 
     The scores are the prediction in regression, and otherwise logits.
     """
 
-    def __init__(self, rows: BlendRows, recipe: Recipe, rng: np.random.RandomState) -> None:
+    def __init__(self, rows: Rows, recipe: Recipe, rng: np.random.RandomState) -> None:
         self.rows = rows
         self.recipe = recipe
         self.rng = rng
-        self.columns = to_columns(rows.X, rows.n_categories)
-        self.goals = rows.goals
+        self.goals = rows.goals()
         totals = rows.weight @ self.goals
         # Half a row is added to each class, since a fold may lack one.
         self.start = np.log(totals + 0.5) if rows.n_classes else totals / rows.weight.sum()
@@ -219,22 +198,21 @@ class Levels:
         trees, _, gains = self._grow(residuals)
         reached = _membership(trees, self.rows.X)
         weight = self.rows.weight[:, None]
-        pull = reached @ (weight * residuals)
-        resistance = reached @ (weight * self._curvature()) + DAMPING
-        values = RATE * pull / resistance
+        gradient = reached @ (weight * residuals)
+        hessian = reached @ (weight * self._curvature()) + DAMPING
+        values = RATE * gradient / hessian
         self.scores = self.scores + reached.T @ values / len(trees.roots)
         self.outputs = self._link()
         self.steps.append((trees, values))
         # A level counts by how far it lowers the loss, so that late ones do not credit noise.
-        self.gains += gains * np.sum(pull * values)
+        self.gains += gains * np.sum(gradient * values)
 
     def _grow(self, residuals: np.ndarray) -> Grown:
         """Grow regression trees on one direction of the residuals. Their leaves will fit all."""
         target = residuals[:, 0]
         if self.rows.n_classes > 2:
             target = residuals @ self.rng.normal(size=self.rows.n_classes)
-        sample = Sample(self.columns, _rounded(target), self.rows.weight, 0)
-        return self.recipe.grow(sample, self.rng)
+        return self.recipe.grow(self.rows.relabel(y=_rounded(target), n_classes=0), self.rng)
 
     def _curvature(self) -> np.ndarray | float:
         n_classes = self.rows.n_classes
@@ -274,12 +252,12 @@ LEVEL_SHARE = 0.1
 class Kind:
     """How to make one member."""
 
-    view: Callable[[BlendRows, Standard], View]
+    view: Callable[[Rows, Standard], View]
     splits: Any
     breadth: int  # A node tries this many times the square root of the columns, or all of them.
     depth: int | None = None  # Of a level's trees. None is one forest of full trees.
 
-    def recipe(self, rows: BlendRows, n_estimators: int, n_jobs: int | None) -> Recipe:
+    def recipe(self, rows: Rows, n_estimators: int, n_jobs: int | None) -> Recipe:
         n_rows, n_columns = rows.X.shape
         breadth = self.breadth if rows.n_classes else 2 * self.breadth  # As is usual in regression.
         candidates = min(n_columns, isqrt(breadth**2 * n_columns))
@@ -329,7 +307,3 @@ class Blend:
         for member in self.members:
             total[:, self.is_learned] += member.weight * member.outputs(X)
         return total
-
-    def with_trees(self, change: Callable[[Trees], Trees]) -> "Blend":
-        members = [replace(member, trees=change(member.trees)) for member in self.members]
-        return replace(self, members=members)

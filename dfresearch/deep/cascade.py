@@ -1,4 +1,8 @@
-"""The one cascade loop: fit a level, append its class vectors, repeat."""
+"""The one cascade: fit a level of forests, append its class vectors, repeat.
+
+A fitted cascade is a list of `Level`. `fit_level` makes one, fold by fold, so that no row's vector
+comes from its own label. `grow_cascade`, at the end, is the loop over the levels.
+"""
 
 from collections.abc import Callable, Sequence
 from copy import deepcopy
@@ -8,71 +12,37 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer
 
-from ..base import ProgressBar, check_count, overridden, score_outputs, weigh_classes
-from ..folds import Folding, Folds, deal
-from ..forest import Sample, check_n_trees, fitted, recipe_of
+from ..base import (
+    ProgressBar,
+    check_count,
+    check_memory,
+    overridden,
+    score_answers,
+    score_outputs,
+    weigh_classes,
+)
+from ..folds import Folds, assign_folds, make_folds
+from ..forest import Rows, check_n_trees, fitted
 from ..splits import before_vectors
 from ..table import Schema
-from ..trees.columns import Columns, to_columns
+from ..trees.layouts import lay_out
 from ..trees.predict import Votes, collect_votes
 from ..trees.storage import Trees
-from ..weights.sets import check_weight_vector
-from ..weights.solvers import Solution
-from .weighting import (
-    NEGLIGIBLE_GAP,
-    Lesson,
-    NewLeaves,
-    OwnRule,
-    WeightedMean,
-    Weighting,
-    is_compact,
-    is_regression,
-    without_abstentions,
-)
+from .weighting import Weighting, learn_rule
 
-# The rows on which a level is fitted.
+Progress = Callable[[int], object]
 
-
-@dataclass(frozen=True, eq=False)
-class Rows:
-    X: np.ndarray  # (rows, features + n_appended)
-    y: np.ndarray  # (rows,) positions in `classes`, or targets
-    weight: np.ndarray  # (rows,) all positive
-    sample_weight: np.ndarray  # (rows,) the same before the classes' weights
-    groups: np.ndarray  # (rows,) rows of one group are never parted
-    classes: np.ndarray  # The labels; none in regression.
-    n_categories: np.ndarray  # (features + n_appended,) 0 for a numeric column
-    X_target: np.ndarray  # Rows that pass through the levels without labels.
-    n_appended: int = 0  # The last columns are the class vectors of the level before.
-
-    @property
-    def n_classes(self) -> int:
-        return len(self.classes)
-
-    def take(self, which: np.ndarray) -> "Rows":
-        """Select some of the labelled rows."""
-        fields = ("X", "y", "weight", "sample_weight", "groups")
-        return replace(self, **{name: getattr(self, name)[which] for name in fields})
-
-    def mean_target(self) -> np.ndarray:
-        """Give the class shares or the mean; shape (outputs,)."""
-        if not self.n_classes:
-            return np.array([np.average(self.y, weights=self.weight)])
-        totals = np.bincount(self.y, self.weight, self.n_classes)
-        return totals / totals.sum()
-
-
-# A fitted level of a cascade, and what it gives for new rows.
+# A solver that stops with its gap below this share of the loss is as good as converged.
+NEGLIGIBLE_GAP = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
 class Member:
     """One fold's forest, with the rule that turns its votes into a class vector.
 
-    The rule must depend on the leaves' values alone, because packing renumbers leaves.
+    The rule must depend on the leaves' values alone, because equal leaves are stored once.
     """
 
     trees: Trees
@@ -93,8 +63,8 @@ class Member:
     def votes(self, X: np.ndarray, abstain: np.ndarray | None = None) -> Votes:
         return collect_votes(self.trees, X, abstain)
 
-    def vectors(self, X: np.ndarray) -> np.ndarray:
-        return self.read(self.votes(X))
+    def vectors(self, X: np.ndarray, abstain: np.ndarray | None = None) -> np.ndarray:
+        return self.read(self.votes(X, abstain))
 
     def read(self, votes: Votes) -> np.ndarray:
         """Give (rows, outputs) vectors, with this member's own values in the leaves reached."""
@@ -121,6 +91,10 @@ class Level:
             out[:, f] /= len(members)
         return out
 
+    def of_fold(self, fold: int) -> "Level":
+        """Keep only one fold's members."""
+        return replace(self, forests=[[members[fold]] for members in self.forests])
+
     def append(self, X: np.ndarray, vectors: np.ndarray) -> np.ndarray:
         """Put this level's (rows, forests, outputs) vectors after the original features."""
         # Probabilities do not need float64, and images would take twice the room in it.
@@ -137,57 +111,7 @@ def run_levels(levels: Sequence[Level], X: np.ndarray) -> np.ndarray:
     return vectors
 
 
-# The score by which a cascade chooses its depth.
-
-
-def check_scoring(scoring: Any) -> None:
-    if not (scoring is None or isinstance(scoring, str) or callable(scoring)):
-        raise ValueError(f"scoring must be a name or a scorer of scikit-learn; got {scoring!r}.")
-    get_scorer(scoring)
-
-
-def score_level(scoring: Any, vectors: np.ndarray, rows: Rows) -> float:
-    """Score the mean of (rows, forests, outputs) vectors. Higher is better."""
-    outputs = vectors.mean(axis=1)
-    if scoring is None:
-        return score_outputs(outputs, rows.y, rows.weight, rows.n_classes > 0)
-    scorer = get_scorer(scoring)
-    options = {"sample_weight": rows.sample_weight} if np.ptp(rows.sample_weight) else {}
-    if rows.n_classes:
-        in_play = outputs.any(axis=0) | (np.bincount(rows.y, minlength=rows.n_classes) > 0)
-        shares = outputs[:, in_play] / outputs.sum(axis=1, keepdims=True)
-        score = scorer(_Shares(rows.classes[in_play]), shares, rows.classes[rows.y], **options)
-    else:
-        score = scorer(_Numbers(), outputs, rows.y, **options)
-    if np.isnan(score):
-        raise ValueError(f"scoring={scoring!r} gives NaN on these rows, so no depth is best.")
-    return float(score)
-
-
-# A scorer wants a model to ask. These two take the answers as their input, and hand them back.
-class _Shares(ClassifierMixin, BaseEstimator):
-    def __init__(self, classes_: np.ndarray) -> None:
-        self.classes_ = classes_
-
-    def predict_proba(self, shares: np.ndarray) -> np.ndarray:
-        return shares
-
-    def predict(self, shares: np.ndarray) -> np.ndarray:
-        return self.classes_[shares.argmax(axis=1)]
-
-
-class _Numbers(RegressorMixin, BaseEstimator):
-    def predict(self, outputs: np.ndarray) -> np.ndarray:
-        return outputs[:, 0]
-
-
 # A user's subclass of a forest inside a cascade, which must go through the subclass's methods.
-
-PREDICTING = ("predict", "predict_proba", "predict_votes")
-
-
-def has_own_methods(forest: Any) -> bool:
-    return bool(overridden(forest, "fit", *PREDICTING))
 
 
 def predicts_its_own_way(forest: Any) -> bool:
@@ -211,9 +135,9 @@ class SubclassMember(Member):
             X = self.schema.encode(_as_table(X, self.categorical))
         return collect_votes(self.trees, X, abstain)
 
-    def vectors(self, X: np.ndarray) -> np.ndarray:
+    def vectors(self, X: np.ndarray, abstain: np.ndarray | None = None) -> np.ndarray:
         if self.forest is None:
-            return super().vectors(X)
+            return super().vectors(X, abstain)
         vectors = np.zeros((len(X), self.trees.n_outputs))
         if len(X):
             predict = getattr(self.forest, "predict_proba", self.forest.predict)
@@ -222,7 +146,7 @@ class SubclassMember(Member):
 
 
 def fit_subclass(
-    unfitted: Any, rows: Rows, rng: np.random.RandomState, progress: Callable[[int], object]
+    unfitted: Any, rows: Rows, rng: np.random.RandomState, progress: Progress
 ) -> tuple[SubclassMember, Any]:
     """Call the forest's own ``fit`` on all of ``rows``; give it as a member, and as it is."""
     forest = deepcopy(unfitted)
@@ -269,9 +193,7 @@ def _as_table(X: np.ndarray, categorical: np.ndarray) -> Any:
     return pd.DataFrame(X).astype(dict.fromkeys(categorical.tolist(), "category"))
 
 
-# Fitting one level, fold by fold, so that no row's vector comes from its own label.
-
-Progress = Callable[[int], object]
+# Fitting one level.
 
 
 class Streams(NamedTuple):
@@ -281,36 +203,11 @@ class Streams(NamedTuple):
     weights: np.random.RandomState
 
 
-@dataclass(frozen=True, eq=False)
-class Classroom:
-    """What the forests of one fold grow on."""
-
-    rows: Rows
-    columns: Columns  # Those of all `rows`, so that folds can share them.
-    taught: np.ndarray  # (rows,) bool
-    streams: list[Streams]  # One for each forest.
-
-    @classmethod
-    def of_all(cls, rows: Rows, n_forests: int, rng: np.random.RandomState) -> "Classroom":
-        streams = [
-            Streams(np.random.RandomState([seed, 0]), np.random.RandomState([seed, 1]))
-            for seed in rng.randint(2**31 - 1, size=n_forests)
-        ]
-        columns = to_columns(rows.X, rows.n_categories)
-        return cls(rows, columns, np.ones(len(rows.y), bool), streams)
-
-
-# Given a level's rows and its number of forests, a teacher gives a function from the (rows,) mask
-# of what a fold may see to that fold's classroom.
-Teacher = Callable[[Rows, int, np.random.RandomState], Callable[[np.ndarray], Classroom]]
-
-
-def plain_teacher(
-    rows: Rows, n_forests: int, rng: np.random.RandomState
-) -> Callable[[np.ndarray], Classroom]:
-    """Teach each fold the rows that it may see, as they are."""
-    whole = Classroom.of_all(rows, n_forests, rng)
-    return lambda may_see: replace(whole, taught=may_see)
+def draw_streams(n_forests: int, rng: np.random.RandomState) -> list[Streams]:
+    return [
+        Streams(np.random.RandomState([seed, 0]), np.random.RandomState([seed, 1]))
+        for seed in rng.randint(2**31 - 1, size=n_forests)
+    ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -318,83 +215,69 @@ class LevelPlan:
     forests: list[Any]  # unfitted
     out_of_bag: bool
     weighting: Weighting | None
-    teacher: Teacher
-
-
-class FittedLevel(NamedTuple):
-    level: Level
-    vectors: np.ndarray  # (rows, forests, outputs)
-    gains: np.ndarray  # (forests, columns) each forest's shares
+    # From a level's rows to a function that gives, for a fold's (rows,) training mask, other rows
+    # to grow on. Without it, a fold grows on its training rows.
+    augment: Callable[[Rows, np.random.RandomState], Callable[[np.ndarray], Rows]] | None = None
 
 
 def fit_level(
     plan: LevelPlan, rows: Rows, folds: Folds, rng: np.random.RandomState, progress: Progress
-) -> FittedLevel:
+) -> tuple[Level, np.ndarray, np.ndarray]:
+    """Give a level, its (rows, forests, outputs) vectors, and (forests, columns) gain shares."""
     n_forests = len(plan.forests)
     members: list[list[Member]] = [[] for _ in plan.forests]
     vectors = np.zeros((len(rows.y), n_forests, max(rows.n_classes, 1)))
     gains = np.zeros((n_forests, rows.X.shape[1]))
-    classroom_for = plan.teacher(rows, n_forests, rng)
+    augmented = plan.augment(rows, rng) if plan.augment else None
+    streams = [] if augmented else draw_streams(n_forests, rng)
     n_tests = folds.count_tests()
     if not n_tests.all():  # As with the first rows of a time series: nothing is known of them.
-        vectors[n_tests == 0] = rows.take(folds.taught[0]).mean_target()
-    for taught, held in folds:
-        classroom = classroom_for(taught)
-        X_held = rows.X if held.all() else rows.X[held]
+        vectors[n_tests == 0] = rows.take(folds.train[0]).mean_goal()
+
+    for train, test in folds:
+        source, held = rows, rows.take(test)
+        if augmented:
+            source = augmented(train)
+            train = np.ones(len(source.y), bool)
+            streams = draw_streams(n_forests, rng)
         for f, forest in enumerate(plan.forests):
-            streams = classroom.streams[f]
-            member, abstain, own_gains = _grow(forest, classroom, plan, streams.trees, progress)
-            own = _with_class_weights(forest, rows)
-            exam = Exam(X_held, own.y[held], own.weight[held], own.groups[held], abstain)
-            if plan.weighting is None:
-                answers = exam.answers(member)
-            elif plan.weighting.rows == "held-out":
-                member, answers = _cross_fit(plan.weighting, member, exam, streams.weights)
+            member, seen, own_gains = _grow(forest, source, train, plan, streams[f].trees, progress)
+            weighed = _with_class_weights(forest, rows)
+            if plan.weighting and plan.weighting.rows == "held-out":
+                own = replace(held, weight=weighed.weight[test])
+                member, answers = _cross_fit(plan.weighting, member, own, seen, streams[f].weights)
             else:
-                member = _learn_apart(plan.weighting, member, forest, classroom, streams.weights)
-                answers = exam.answers(member)
+                if plan.weighting:
+                    own = _with_class_weights(forest, source).take(train)
+                    member = _learn_apart(plan.weighting, member, own, streams[f].weights)
+                answers = member.vectors(held.X, seen)
             # A row that every tree saw gets the mean target, which says nothing of its own.
-            answers[np.isnan(answers[:, 0])] = own.mean_target()
-            members[f].append(member)
-            vectors[held, f] += answers / n_tests[held, None]
+            answers[np.isnan(answers[:, 0])] = weighed.mean_goal()
+            members[f].append(replace(member, trees=lay_out(member.trees)))
+            vectors[test, f] += answers / n_tests[test, None]
             gains[f] += own_gains
     shares = np.array([own / (own.sum() or 1.0) for own in gains])
-    return FittedLevel(Level(members), vectors, shares)
-
-
-class Exam(NamedTuple):
-    """The rows that get their class vectors from one fold's forest."""
-
-    X: np.ndarray
-    y: np.ndarray
-    weight: np.ndarray
-    groups: np.ndarray
-    abstain: np.ndarray | None  # Out of bag: which trees saw which rows.
-
-    def answers(self, member: Member) -> np.ndarray:
-        if self.abstain is None:
-            return member.vectors(self.X)
-        return member.read(member.votes(self.X, self.abstain))
+    return Level(members), vectors, shares
 
 
 def _grow(
     forest: Any,
-    classroom: Classroom,
+    rows: Rows,
+    train: np.ndarray,
     plan: LevelPlan,
     rng: np.random.RandomState,
     progress: Progress,
 ) -> tuple[Member, np.ndarray | None, np.ndarray]:
-    """Give a fold's forest, which rows its trees saw if that is needed, and its gains."""
-    rows = classroom.rows
-    if has_own_methods(forest):
-        guest, forest = fit_subclass(forest, rows.take(classroom.taught), rng, progress)
+    """Give a fold's forest, out of bag which (trees, rows) it saw, and its gains."""
+    if overridden(forest, "fit", "predict", "predict_proba", "predict_votes"):
+        member, forest = fit_subclass(forest, rows.take(train), rng, progress)
         gains = forest.feature_importances_
         gains = gains if len(gains) == rows.X.shape[1] else np.zeros(rows.X.shape[1])
-        return guest, rows_seen(forest, rows) if plan.out_of_bag else None, gains
-    recipe = recipe_of(forest)
+        return member, rows_seen(forest, rows) if plan.out_of_bag else None, gains
+    recipe = forest._recipe()
     recipe = replace(recipe, splits=before_vectors(recipe.splits, rows.n_appended))
-    weight = _with_class_weights(forest, rows).weight * classroom.taught
-    grown = recipe.grow(Sample(classroom.columns, rows.y, weight, rows.n_classes), rng, progress)
+    weight = _with_class_weights(forest, rows).weight * train
+    grown = recipe.grow(rows.relabel(weight=weight), rng, progress)
     return Member(grown.trees), grown.bags.seen() if plan.out_of_bag else None, grown.gains
 
 
@@ -405,72 +288,60 @@ def _with_class_weights(forest: Any, rows: Rows) -> Rows:
     return replace(rows, weight=np.maximum(weight, 1e-12 * weight.max()))
 
 
-def teach(weighting: Weighting, member: Member, lesson: Lesson) -> Member:
-    """Give the member with the rule that the weighting learns from the lesson."""
-    votes = lesson.votes if is_compact(weighting.learn) else without_abstentions(lesson.votes)
-    answer = weighting.learn(votes, lesson.y, lesson.weight / lesson.weight.mean(), lesson.rng)
-    name = f"{type(weighting).__name__}.learn"
-    solution = answer.solution if isinstance(answer, NewLeaves) else answer
-    if isinstance(solution, Solution):
-        negligible = solution.gap <= NEGLIGIBLE_GAP * max(1, abs(solution.value))
-        member = replace(member, gap=solution.gap, converged=solution.converged or negligible)
-
-    if isinstance(answer, NewLeaves):
-        trees = replace(member.trees, values=answer.values)
-        return replace(member, trees=trees, combine=answer.combine)
-    if callable(answer):
-        is_ours = is_compact(answer.__call__)
-        theirs = OwnRule(answer, name, is_regression(lesson.votes, lesson.y))
-        return replace(member, combine=answer if is_ours else theirs)
-    weights = check_weight_vector(answer, lesson.votes.n_trees, name)
-    if not weights.any():
-        raise ValueError(f"{name} returned weights that are all zero.")
-    if abs(weights.sum() - 1) > 1e-9:
-        weights /= weights.max()  # So that the sum cannot overflow.
-        weights /= weights.sum()
-    return replace(member, combine=WeightedMean(weights) if np.ptp(weights) else None)
+def apply_weighting(
+    weighting: Weighting,
+    member: Member,
+    votes: Votes,
+    y: np.ndarray | None,
+    weight: np.ndarray,
+    rng: np.random.RandomState,
+) -> Member:
+    """Give the member with the rule that the weighting learns from these votes."""
+    rule = learn_rule(weighting, votes, y, weight, rng)
+    member = replace(member, trees=replace(member.trees, values=rule.values), combine=rule.combine)
+    if rule.solution is None:
+        return member
+    negligible = rule.solution.gap <= NEGLIGIBLE_GAP * max(1, abs(rule.solution.value))
+    return replace(member, gap=rule.solution.gap, converged=rule.solution.converged or negligible)
 
 
 def _learn_apart(
-    weighting: Weighting,
-    member: Member,
-    forest: Any,
-    classroom: Classroom,
-    rng: np.random.RandomState,
+    weighting: Weighting, member: Member, rows: Rows, rng: np.random.RandomState
 ) -> Member:
-    """Learn from rows other than the held-out ones: the target's, or those that grew the trees."""
+    """Learn from rows other than the held-out ones: those that grew the trees, or the target's."""
     if weighting.rows == "training":
-        rows = _with_class_weights(forest, classroom.rows).take(classroom.taught)
-        return teach(weighting, member, Lesson(member.votes(rows.X), rows.y, rows.weight, rng))
-    X = classroom.rows.X_target
+        return apply_weighting(weighting, member, member.votes(rows.X), rows.y, rows.weight, rng)
+    X = rows.X_target
     if len(X) == 0:
         return member
-    return teach(weighting, member, Lesson(member.votes(X), None, np.ones(len(X)), rng))
+    return apply_weighting(weighting, member, member.votes(X), None, np.ones(len(X)), rng)
 
 
 def _cross_fit(
-    weighting: Weighting, member: Member, exam: Exam, rng: np.random.RandomState
+    weighting: Weighting,
+    member: Member,
+    held: Rows,
+    seen: np.ndarray | None,
+    rng: np.random.RandomState,
 ) -> tuple[Member, np.ndarray]:
-    """Learn from all held-out rows, but give each half of them what the other half taught."""
-    votes: Votes = member.votes(exam.X, exam.abstain)
+    """Learn from all held-out rows, but give each half the vectors of the other half's rule."""
+    votes = member.votes(held.X, seen)
     voted = np.asarray((votes.leaves >= 0).any(axis=0))
 
-    def learn(which: np.ndarray) -> Member:
-        which = which & voted
-        if not which.any():
+    def learn(own: np.ndarray) -> Member:
+        if not own.any():
             return member
-        lesson = Lesson(votes[which], exam.y[which], exam.weight[which], rng)
-        return teach(weighting, member, lesson)
+        return apply_weighting(weighting, member, votes[own], held.y[own], held.weight[own], rng)
 
-    first: np.ndarray = deal(exam.y, exam.groups, 2, rng) == 0
-    vectors = np.full((len(exam.y), votes.n_outputs), np.nan)
+    first: np.ndarray = assign_folds(held.y, held.groups, 2, rng) == 0
+    vectors = np.full((len(held.y), votes.n_outputs), np.nan)
     for half in (first, ~first):
         if (half & voted).any():
-            vectors[half & voted] = learn(~half).read(votes[half & voted])
+            vectors[half & voted] = learn(~half & voted).read(votes[half & voted])
     return learn(voted), vectors
 
 
-MAX_CELLS = 2**27  # In one copy of a level's class vectors.
+# The loop over the levels.
 
 
 @dataclass(frozen=True)
@@ -483,7 +354,9 @@ class Depth:
     scoring: Any = None
 
     def __post_init__(self) -> None:
-        check_scoring(self.scoring)
+        if not (self.scoring is None or isinstance(self.scoring, str) or callable(self.scoring)):
+            raise ValueError(f"scoring must be a name or a scorer; got {self.scoring!r}.")
+        get_scorer(self.scoring)
         check_count("max_levels", self.max_levels)
         if self.patience is not None:
             check_count("patience", self.patience)
@@ -500,24 +373,24 @@ class GrownCascade(NamedTuple):
 
 
 def grow_cascade(
-    plan: LevelPlan,
-    depth: Depth,
-    rows: Rows,
-    folding: Folding,
-    rng: np.random.RandomState,
-    verbose: int,
+    plan: LevelPlan, depth: Depth, rows: Rows, cv: Any, rng: np.random.RandomState, verbose: int
 ) -> GrownCascade:
     """Grow levels on all the rows, after choosing their number on some of them if asked to."""
     fraction = depth.validation_fraction
     if fraction is None:
-        return _grow_levels(plan, depth, rows, folding, None, rng, verbose)
-    place = deal(rows.y, rows.groups, len(rows.y), rng)
+        return _grow_levels(plan, depth, rows, cv, None, rng, verbose)
+    if isinstance(cv, Folds):
+        raise ValueError(
+            "validation_fraction holds out random rows, which would go against the splitter "
+            "given as cv. Leave it out, or give cv as a number."
+        )
+    place = assign_folds(rows.y, rows.groups, len(rows.y), rng)
     held = np.floor((place + 1) * fraction) > np.floor(place * fraction)
     if not held.any():
         raise ValueError(f"validation_fraction={fraction} of {len(held)} rows leaves none.")
     rest, validation = rows.take(~held), rows.take(held)
-    trial = _grow_levels(plan, depth, rest, folding.take(~held), validation, rng, verbose)
-    final = _grow_levels(plan, Depth(len(trial.levels)), rows, folding, None, rng, verbose)
+    trial = _grow_levels(plan, depth, rest, cv, validation, rng, verbose)
+    final = _grow_levels(plan, Depth(len(trial.levels)), rows, cv, None, rng, verbose)
     return final._replace(scores=trial.scores)
 
 
@@ -525,15 +398,17 @@ def _grow_levels(
     plan: LevelPlan,
     depth: Depth,
     rows: Rows,
-    folding: Folding,
+    cv: Any,
     validation: Rows | None,
     rng: np.random.RandomState,
     verbose: int,
 ) -> GrownCascade:
-    folds = folding.folds(rows.y, rng).teaching_all()
+    folds = make_folds(cv, rows, rng).training_on_all()
     tested = folds.count_tests() > 0
-    scored = validation or (rows if tested.all() else rows.take(tested))
-    _check_size(rows, len(plan.forests))
+    scored = validation or rows.take(tested)
+    n_bytes = 32 * len(rows.y) * len(plan.forests) * rows.n_classes  # A level holds four copies.
+    what = f"The class vectors of {len(rows.y):,} rows and {len(plan.forests)} forests"
+    check_memory(n_bytes, what, "Use a plain forest, or fewer rows or classes.", rows.n_classes)
     n_trees = sum(check_n_trees(forest.n_estimators) for forest in plan.forests)
     present = np.unique(rows.y) if rows.n_classes else np.zeros(1, int)
     levels: list[Level] = []
@@ -549,7 +424,7 @@ def _grow_levels(
                 level = replace(level, carried=present)
             levels.append(level)
             answers = run_levels(levels, validation.X) if validation else vectors[tested]
-            scores.append(score_level(depth.scoring, answers, scored))
+            scores.append(_score_level(depth.scoring, answers, scored))
             bar.set_postfix(score=f"{scores[-1]:.4f}")
         credit = _pass_back(gains, credit, len(present))
 
@@ -580,11 +455,17 @@ def _pass_back(gains: np.ndarray, credit: np.ndarray, n_outputs: int) -> np.ndar
     return gains[:, :n_features] + by_forest @ credit
 
 
-def _check_size(rows: Rows, n_forests: int) -> None:
-    cells = len(rows.y) * n_forests * rows.n_classes
-    if cells > MAX_CELLS:
-        raise MemoryError(
-            f"The class vectors of {len(rows.y)} rows, {n_forests} forests and "
-            f"{rows.n_classes} classes take {cells / 2**27:.1f} GiB a copy, and a level needs "
-            "several copies. Use a plain forest, or fewer rows or classes."
-        )
+def _score_level(scoring: Any, vectors: np.ndarray, rows: Rows) -> float:
+    """Score the mean of (rows, forests, outputs) vectors. Higher is better."""
+    outputs = vectors.mean(axis=1)
+    if scoring is None:
+        return score_outputs(outputs, rows.y, rows.weight, rows.n_classes > 0)
+    y, classes = rows.y, None
+    if rows.n_classes:
+        in_play = outputs.any(axis=0) | (np.bincount(rows.y, minlength=rows.n_classes) > 0)
+        outputs = outputs[:, in_play] / outputs.sum(axis=1, keepdims=True)
+        y, classes = rows.classes[rows.y], rows.classes[in_play]
+    score = score_answers(scoring, outputs, y, classes, rows.sample_weight)
+    if np.isnan(score):
+        raise ValueError(f"scoring={scoring!r} gives NaN on these rows, so no depth is best.")
+    return score

@@ -1,15 +1,12 @@
 """Tree weights that are learned from pairs: those of the Siamese and discriminative forests."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..base import check_choice, check_count, check_number, store_parameters
-from ..forest import ForestClassifier
-from ..splits import Splits
+from ..base import check_choice, check_count, check_number
 from ..weights.losses import Contrastive, SiameseHinge, VectorContrastive
 from ..weights.solvers import Solution, frank_wolfe
-from .gcforest import FromTheSlides
+from .gcforest import EarlyStopping, FromTheSlides
 from .improved import linear_votes, penalty
 from .weighting import Weighting, as_compact, compact
 
@@ -60,7 +57,8 @@ class ContrastiveWeights(Weighting):
 # The discriminative deep forest (DisDF): weights that keep classes tight and apart.
 
 
-class DiscriminativeDeepForest(FromTheSlides):
+@dataclass(repr=False, eq=False, kw_only=True)
+class DiscriminativeDeepForest(EarlyStopping, FromTheSlides):
     """Utkin's discriminative deep forest (DisDF), whose :meth:`transform` is a learned metric.
 
     Tree weights draw the class vectors of one class together and push those of different
@@ -109,37 +107,9 @@ class DiscriminativeDeepForest(FromTheSlides):
     True
     """
 
-    tau: float
-    distance: str
-    max_pairs: int
-    lam: float | str
-    within: Any
-
-    def __init__(
-        self,
-        n_estimators: int = 100,
-        splits: Splits | None = None,
-        *,
-        tau: float = 2.0,
-        distance: str = "vectors",
-        max_pairs: int = 2000,
-        lam: float | str = "auto",
-        within: Any = None,
-        as_printed: bool = False,
-        forests: Sequence[ForestClassifier] | None = None,
-        cv: Any = 3,
-        validation_fraction: float | None = None,
-        max_levels: int = 20,
-        patience: int | None = 1,
-        max_features: int | float | str | None = "sqrt",
-        min_samples_leaf: int = 1,
-        class_weight: Any = None,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: int = 0,
-        scoring: Any = None,
-    ) -> None:
-        store_parameters(self, locals())
+    tau: float = 2.0
+    distance: str = "vectors"
+    max_pairs: int = 2000
 
     def _weighting(self) -> ContrastiveWeights:
         check_choice("distance", self.distance, ["vectors", "trees"])

@@ -1,9 +1,10 @@
-"""What the cascade estimators share: from their parameters to the loop in `cascade/`."""
+"""The deep forest (gcForest) for classes and for numbers, and what its variants inherit."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from copy import copy
-from typing import Any, Self
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import TransformerMixin, clone
@@ -12,63 +13,42 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..base import (
     Classifier,
-    Estimator,
+    Names,
     Regressor,
-    Targets,
     check_choice,
     check_flag,
-    check_labels,
-    check_weights,
     make_rng,
-    score_outputs,
     start_fit,
-    store_parameters,
-    weigh_classes,
 )
-from ..folds import check_folds, if_given, plan_folds
-from ..forest import ForestClassifier, ForestRegressor, fitted
+from ..folds import check_folds, if_given, read_cv
+from ..forest import ForestClassifier, ForestRegressor, Rows, read_rows
+from ..packing import Packable
 from ..splits import Axis, CompletelyRandom, Splits, for_splits, takes_nan
 from ..table import Schema
 from ..threads import map_table
-from ..trees.predict import collect_votes
-from .cascade import (
-    Depth,
-    GrownCascade,
-    Level,
-    LevelPlan,
-    Member,
-    Rows,
-    Teacher,
-    grow_cascade,
-    plain_teacher,
-    predicts_its_own_way,
-    run_levels,
-    teach,
-)
-from .weighting import Lesson, Weighting
+from .cascade import Depth, GrownCascade, LevelPlan, grow_cascade, predicts_its_own_way, run_levels
+from .weighting import Weighting
 
 
-class Cascade(TransformerMixin, Estimator):
+@dataclass(repr=False, eq=False)
+class Cascade(TransformerMixin, Packable):
     """The base of every deep forest. A variant overrides `_weighting`, and seldom more."""
 
-    _learned: tuple[str, ...] = ("n_levels_", "level_scores_", "feature_importances_", "_levels")
-    _forest_class: Any
-    _schema: Any  # Its `encode` turns what the user passes into the matrix that the levels read.
-    _read_targets: Callable[[Any, np.ndarray], Targets]
-    _rows_on_offer: tuple[str, ...] = ("held-out", "training")  # To a weighting.
-    n_estimators: int
-    splits: Any
-    forests: Sequence[Any] | None
-    cv: Any
-    scoring: Any
-    validation_fraction: float | None
-    max_levels: int
-    patience: int | None
-    max_features: int | float | str | None
-    min_samples_leaf: int
-    n_jobs: int | None
-    random_state: Any
-    verbose: int
+    _learned: ClassVar[Names] = ("n_levels_", "level_scores_", "feature_importances_", "_levels")
+    _forest_class: ClassVar[Any]
+    _rows_on_offer: ClassVar[Names] = ("held-out", "training")  # To a weighting.
+
+    n_estimators: int = 100
+    splits: Splits | None = None
+    _: KW_ONLY
+    forests: Sequence[Any] | None = None
+    cv: Any = 3
+    max_levels: int = 20
+    max_features: int | float | str | None = "sqrt"
+    min_samples_leaf: int = 1
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: int = 0
 
     def _weighting(self) -> Weighting | None:
         return None
@@ -80,10 +60,10 @@ class Cascade(TransformerMixin, Estimator):
         return isinstance(self._cv(), str)
 
     def _depth(self) -> Depth:
-        return Depth(self.max_levels, self.patience, self.validation_fraction, self.scoring)
+        return Depth(self.max_levels)
 
-    def _teacher(self, rows: Rows) -> Teacher:
-        return plain_teacher
+    def _augmentation(self, rows: Rows) -> Any:
+        return None
 
     def _expects_convergence(self) -> bool:
         return True
@@ -148,7 +128,8 @@ class Cascade(TransformerMixin, Estimator):
 
     def _read_columns(self, X: Any, sample_weight: Any) -> np.ndarray:
         schema, numbers = Schema.learn(self, X, sample_weight)
-        self._schema = for_splits(schema, self._all_splits())
+        # Its `encode` turns what the user passes into the matrix that the levels read.
+        self._schema: Any = for_splits(schema, self._all_splits())
         return numbers
 
     def _fit_encoded(
@@ -160,31 +141,21 @@ class Cascade(TransformerMixin, Estimator):
         copies: np.ndarray | None = None,
         X_target: np.ndarray | None = None,
     ) -> np.ndarray:
-        """Fit on a matrix from ``self._schema``. `plan_folds` and `Rows` explain the rest."""
-        sample_weight = check_weights(sample_weight, len(X))
-        y, weight, n_classes = self._read_targets(given[1], sample_weight)
+        """Fit on a matrix from ``self._schema``. `read_cv` and `Rows` explain the rest."""
+        rows = read_rows(self, X, given[1], sample_weight, n_categories)
+        rows = replace(rows, X_target=X[:0] if X_target is None else X_target)
+        counted = rows.weight > 0
         self._check_parameters()
-        counted = weight > 0
-        copies = None if copies is None else copies[counted]
-        folding = plan_folds(self._cv(), given, X, counted, self.random_state, copies)
-        rows = Rows(
-            X=X if counted.all() else X[counted],
-            y=y[counted],
-            weight=weight[counted],
-            sample_weight=sample_weight[counted],
-            groups=folding.groups,
-            classes=self.classes_ if n_classes else np.empty(0),
-            n_categories=n_categories,
-            X_target=X[:0] if X_target is None else X_target,
-        )
+        cv, rows = read_cv(self._cv(), given, rows, self.random_state, copies)
         # A copy, so that nothing which a weighting notes on itself outlives the fit.
         weighting = copy(self._weighting())
-        plan = LevelPlan(
-            self._make_forests(), self._is_out_of_bag(), weighting, self._teacher(rows)
-        )
+        forests = self._make_forests()
+        plan = LevelPlan(forests, self._is_out_of_bag(), weighting, self._augmentation(rows))
         rng = make_rng(self.random_state)
-        grown = grow_cascade(plan, self._depth(), rows, folding, rng, self.verbose)
+        grown = grow_cascade(plan, self._depth(), rows, cv, rng, self.verbose)
         self._keep(grown)
+        self._finish_fit()
+
         vectors = np.empty((len(X), *grown.vectors.shape[1:]))
         vectors[counted] = grown.vectors
         if not counted.all():
@@ -300,19 +271,26 @@ class Cascade(TransformerMixin, Estimator):
         return np.array([f"forest{f}{label}" for f in range(n_forests) for label in labels], object)
 
 
-def levels_of(model: Cascade) -> tuple[Any, list[Level]]:
-    """Give a fitted cascade's schema and levels."""
-    check_is_fitted(model)
-    return model._schema, model._levels
+@dataclass(repr=False, eq=False, kw_only=True)
+class EarlyStopping:
+    """The parameters of a cascade that chooses its own depth."""
+
+    max_levels: int = 20
+    patience: int | None = 1
+    validation_fraction: float | None = None
+    scoring: Any = None
+
+    def _depth(self) -> Depth:
+        return Depth(self.max_levels, self.patience, self.validation_fraction, self.scoring)
 
 
-# The plain deep forest (gcForest), for classes and for numbers.
-
-
+@dataclass(repr=False, eq=False, kw_only=True)
 class CascadeClassifier(Classifier, Cascade):
     """The base of every cascade that predicts classes."""
 
     _forest_class = ForestClassifier
+
+    class_weight: Any = None
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Average the last level's class vectors.
@@ -329,10 +307,13 @@ class CascadeClassifier(Classifier, Cascade):
         return self._vectors(X).mean(axis=1)
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
 class FromTheSlides(CascadeClassifier):
     """A variant whose ``as_printed`` follows the slides, which have no folds."""
 
-    as_printed: bool
+    lam: float | str = "auto"
+    within: Any = None
+    as_printed: bool = False
 
     def _cv(self) -> Any:
         return None if check_flag("as_printed", self.as_printed) else self.cv
@@ -347,7 +328,8 @@ class FromTheSlides(CascadeClassifier):
         return not self.as_printed  # The slides' solver is slow to finish, and that is the method.
 
 
-class DeepForestClassifier(CascadeClassifier):
+@dataclass(repr=False, eq=False, kw_only=True)
+class DeepForestClassifier(EarlyStopping, CascadeClassifier):
     """A cascade of forests (gcForest).
 
     Each level reads the original features and the class vectors of the level before it.
@@ -411,34 +393,14 @@ class DeepForestClassifier(CascadeClassifier):
     (150, 12)
     """
 
-    weighting: Weighting | None
-
-    def __init__(
-        self,
-        n_estimators: int = 100,
-        splits: Splits | None = None,
-        *,
-        forests: Sequence[ForestClassifier] | None = None,
-        weighting: Weighting | None = None,
-        cv: Any = 3,
-        validation_fraction: float | None = None,
-        max_levels: int = 20,
-        patience: int | None = 1,
-        max_features: int | float | str | None = "sqrt",
-        min_samples_leaf: int = 1,
-        class_weight: Any = None,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: int = 0,
-        scoring: Any = None,
-    ) -> None:
-        store_parameters(self, locals())
+    weighting: Weighting | None = None
 
     def _weighting(self) -> Weighting | None:
         return self.weighting
 
 
-class DeepForestRegressor(Regressor, Cascade):
+@dataclass(repr=False, eq=False, kw_only=True)
+class DeepForestRegressor(EarlyStopping, Regressor, Cascade):
     """A cascade of regression forests, each of which appends its prediction.
 
     Parameters
@@ -469,27 +431,9 @@ class DeepForestRegressor(Regressor, Cascade):
     """
 
     _forest_class = ForestRegressor
-    weighting: Weighting | None
 
-    def __init__(
-        self,
-        n_estimators: int = 100,
-        splits: Splits | None = None,
-        *,
-        forests: Sequence[ForestRegressor] | None = None,
-        cv: Any = 3,
-        validation_fraction: float | None = None,
-        max_levels: int = 20,
-        patience: int | None = 1,
-        max_features: int | float | str | None = 1.0,
-        min_samples_leaf: int = 1,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: int = 0,
-        scoring: Any = None,
-        weighting: Weighting | None = None,
-    ) -> None:
-        store_parameters(self, locals())
+    max_features: int | float | str | None = 1.0
+    weighting: Weighting | None = None
 
     def _weighting(self) -> Weighting | None:
         return self.weighting
@@ -506,40 +450,3 @@ class DeepForestRegressor(Regressor, Cascade):
         ndarray of shape (rows,)
         """
         return self._vectors(X).mean(axis=1)[:, 0]
-
-
-def cascade_around(
-    forest: ForestClassifier, weighting: Weighting, X: Any, y: Any, sample_weight: Any
-) -> DeepForestClassifier:
-    """Give a cascade whose one level is a fitted forest, with what the weighting learns for it."""
-    if predicts_its_own_way(forest):
-        raise ValueError(f"{type(forest).__name__} makes its predictions in its own way.")
-    inside = fitted(forest)
-    X = inside.schema.encode(X)
-    labels, y = check_labels(y, len(X))
-    if unknown := [label for label in labels.tolist() if label not in forest.classes_.tolist()]:
-        raise ValueError(f"y has labels {unknown[:10]} that the forest does not know.")
-    y = np.searchsorted(forest.classes_, labels)[y]
-    weight = check_weights(sample_weight, len(y))
-    weight = weigh_classes(forest.class_weight, forest.classes_, y, weight)
-    counted = weight > 0
-    lesson = Lesson(
-        collect_votes(inside.trees, X[counted]), y[counted], weight[counted], make_rng(0)
-    )
-    member = teach(weighting, Member(inside.trees), lesson)
-    vectors = member.read(lesson.votes)
-    score = score_outputs(vectors, y[counted], weight[counted], labels=True)
-
-    model = DeepForestClassifier(
-        forests=[clone(forest)],
-        weighting=weighting,
-        cv=None,
-        max_levels=1,
-        n_jobs=forest.n_jobs,
-        random_state=forest.random_state,
-    )
-    model._schema = inside.schema.noted_on(model)
-    model.classes_ = forest.classes_
-    importances = forest.feature_importances_
-    model._keep(GrownCascade([Level([[member]])], vectors[:, None], importances, [score]))
-    return model

@@ -1,7 +1,7 @@
 """Our best recipe for small images: scanning, oblique splits and learned leaves."""
 
-from collections.abc import Callable, Sequence
-from copy import copy, deepcopy
+from collections.abc import Sequence
+from copy import copy
 from math import prod
 from typing import Any, Self
 
@@ -12,11 +12,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..base import (
     Classifier,
-    Estimator,
     ProgressBar,
     check_choice,
     check_count,
     check_labels,
+    check_memory,
     check_number,
     check_weights,
     make_rng,
@@ -24,11 +24,11 @@ from ..base import (
     store_parameters,
     weigh_classes,
 )
-from ..forest import Recipe, Sample, check_n_trees
+from ..forest import Recipe, Rows, check_n_trees
+from ..packing import Packable
 from ..preprocessing.image_codes import (
     N_SAMPLED,
     ImageCodes,
-    fitted_sorter,
     plan_layout,
     plan_moves,
     plan_windows,
@@ -37,11 +37,8 @@ from ..preprocessing.images import Layout, check_pixels, with_shape
 from ..splits import Graph, Oblique, Patch, Splits
 from ..table import Schema
 from ..threads import map_rows
-from ..trees.columns import to_columns
 from ..trees.predict import collect_votes
-from ..trees.storage import Trees
 from ..weights.sets import project_to_simplex
-from .scanning import check_room_for_classes
 
 N_CANDIDATES = 2  # Few, so that the trees differ: they are there to sort, not to predict.
 LEAST_LEAF = 20  # Windows. A leaf with fewer would seldom be visited.
@@ -56,8 +53,7 @@ class TreeSorter(BaseEstimator):
         self.random_state = random_state
 
     def fit(self, patterns: np.ndarray, shapes: np.ndarray) -> Self:
-        columns = to_columns(patterns, np.zeros(patterns.shape[1], np.int64))
-        sample = Sample(columns, shapes, np.ones(len(shapes)), int(shapes.max()) + 1)
+        sample = Rows(patterns, shapes, np.ones(len(shapes)), int(shapes.max()) + 1)
         self.trees_ = self.recipe.grow(sample, self.random_state).trees
         return self
 
@@ -67,7 +63,7 @@ class TreeSorter(BaseEstimator):
         return leaves.T
 
 
-class ImageForestClassifier(Classifier, Estimator):
+class ImageForestClassifier(Classifier, Packable):
     """A classifier for small images and for series, strongest where they are few.
 
     Small oblique trees sort the windows of an image by their shape. The image's *code* counts the
@@ -209,6 +205,7 @@ class ImageForestClassifier(Classifier, Estimator):
         self._forms = fit_forms(Z.reshape(len(targets), -1), targets, penalty, self.degree, rng)
         self.shape_ = codes.shape_
         self.classes_ = classes
+        self._finish_fit()
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -248,7 +245,8 @@ class ImageForestClassifier(Classifier, Estimator):
         width = 1 + min(self.n_components, n_copies, N_SAMPLED)
         # For each class the ridge holds three copies of its form, and three numbers for each row.
         n_bytes = n_classes * (20 * width**self.degree + 24 * n_copies)
-        check_room_for_classes(n_classes, n_rows, n_bytes, "Lower n_components, degree or shift.")
+        what = f"The regression on {n_rows:,} rows"
+        check_memory(n_bytes, what, "Lower n_components, degree or shift.", n_classes)
 
     def _make_codes(self, layout: Layout) -> ImageCodes:
         windows = plan_windows(layout, self.window)
@@ -274,17 +272,6 @@ class ImageForestClassifier(Classifier, Estimator):
             shift=self.shift,
             n_jobs=self.n_jobs,
         )
-
-
-def with_trees(
-    model: ImageForestClassifier, change: Callable[[Trees], Trees]
-) -> ImageForestClassifier:
-    """Give a copy of a fitted model with other trees, whose leaves must keep their numbers."""
-    check_is_fitted(model)
-    changed = deepcopy(model)
-    sorter = fitted_sorter(changed._codes)
-    sorter.trees_ = change(sorter.trees_)
-    return changed
 
 
 # Ridge regression on features and their pairwise products, which are never formed.

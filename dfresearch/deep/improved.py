@@ -1,17 +1,16 @@
 """Learned weights for the trees of a forest."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, cast
 
 import numpy as np
 
-from ..base import check_number, store_parameters
-from ..forest import ForestClassifier
-from ..splits import Splits
+from ..base import check_number
 from ..trees.predict import Votes
 from ..weights.losses import Quadratic, SquaredError, UserLoss, check_gradient
 from ..weights.solvers import Solution, check_problem, frank_wolfe, starting_point
-from .gcforest import FromTheSlides
+from .gcforest import EarlyStopping, FromTheSlides
 from .weighting import Weighting, as_compact, compact, is_regression, without_abstentions
 
 
@@ -34,6 +33,7 @@ def penalty(lam: Any, n_rows: int, n_weights: int) -> float:
     return check_number('lam, unless "auto",', lam)
 
 
+@dataclass(repr=False, eq=False)
 class TreeWeights(Weighting):
     """Weigh each forest's trees so as to lower a loss: a value for ``weighting=``.
 
@@ -71,24 +71,15 @@ class TreeWeights(Weighting):
     (10,)
     """
 
-    _checked_loss: Any = None
+    _checked_loss = cast(Any, None)
 
-    def __init__(
-        self,
-        loss: Callable[..., tuple[float, np.ndarray]] | None = None,
-        *,
-        lam: float | str = "auto",
-        within: Any = None,
-        rows: str = "held-out",
-        step: str = "projected",
-        max_iter: int = 2000,
-    ) -> None:
-        self.loss = loss
-        self.lam = lam
-        self.within = within
-        self.rows = rows
-        self.step = step
-        self.max_iter = max_iter
+    loss: Callable[..., tuple[float, np.ndarray]] | None = None
+    _: KW_ONLY
+    lam: float | str = "auto"
+    within: Any = None
+    rows: str = "held-out"
+    step: str = "projected"
+    max_iter: int = 2000
 
     @compact
     def learn(self, votes: Any, y: Any, sample_weight: Any, rng: Any) -> Solution:
@@ -144,7 +135,8 @@ def _squared_error(votes: Votes, y: np.ndarray, lam: float, weight: np.ndarray) 
 # The improved deep forest (IDF): a cascade whose forests weigh their trees.
 
 
-class ImprovedDeepForest(FromTheSlides):
+@dataclass(repr=False, eq=False, kw_only=True)
+class ImprovedDeepForest(EarlyStopping, FromTheSlides):
     """Utkin's improved deep forest (IDF): tree weights bring class vectors closer to the labels.
 
     By default this is ``DeepForestClassifier(weighting=TreeWeights())``. Expect a gain when some
@@ -182,32 +174,6 @@ class ImprovedDeepForest(FromTheSlides):
     >>> np.shape(idf.weights_)  # levels, forests, folds, trees
     (1, 4, 3, 10)
     """
-
-    lam: float | str
-    within: Any
-
-    def __init__(
-        self,
-        n_estimators: int = 100,
-        splits: Splits | None = None,
-        *,
-        lam: float | str = "auto",
-        within: Any = None,
-        as_printed: bool = False,
-        forests: Sequence[ForestClassifier] | None = None,
-        cv: Any = 3,
-        validation_fraction: float | None = None,
-        max_levels: int = 20,
-        patience: int | None = 1,
-        max_features: int | float | str | None = "sqrt",
-        min_samples_leaf: int = 1,
-        class_weight: Any = None,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: int = 0,
-        scoring: Any = None,
-    ) -> None:
-        store_parameters(self, locals())
 
     def _weighting(self) -> TreeWeights:
         return TreeWeights(lam=self.lam, within=self.within, rows=self._rows(), step=self._step())

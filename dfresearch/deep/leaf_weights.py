@@ -6,16 +6,24 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.linalg import LinearOperator, cg
+from sklearn.base import clone
 
-from ..base import check_number
-from ..forest import ForestClassifier
-from ..trees.predict import Votes
+from ..base import (
+    check_labels,
+    check_memory,
+    check_number,
+    check_weights,
+    make_rng,
+    score_outputs,
+    weigh_classes,
+)
+from ..forest import ForestClassifier, fitted
+from ..trees.predict import Votes, collect_votes
 from ..trees.storage import Terms
 from ..weights.sets import project_to_simplex
-from .gcforest import DeepForestClassifier, cascade_around
-from .weighting import NewLeaves, Weighting, compact, is_regression
-
-MAX_VALUES = 2**27  # In one forest; each takes 12 bytes.
+from .cascade import GrownCascade, Level, Member, apply_weighting, predicts_its_own_way
+from .gcforest import DeepForestClassifier
+from .weighting import VoteRule, Weighting, compact, is_regression
 
 
 @dataclass(frozen=True)
@@ -79,7 +87,36 @@ class LeafWeights(Weighting):
         """
         if not isinstance(forest, ForestClassifier):
             raise ValueError(f"refine takes a dfresearch.ForestClassifier; got {forest!r}.")
-        return cascade_around(forest, self, X, y, sample_weight)
+        if predicts_its_own_way(forest):
+            raise ValueError(f"{type(forest).__name__} makes its predictions in its own way.")
+        inside = fitted(forest)
+        X = inside.schema.encode(X)
+        labels, y = check_labels(y, len(X))
+        if unknown := [label for label in labels.tolist() if label not in forest.classes_.tolist()]:
+            raise ValueError(f"y has labels {unknown[:10]} that the forest does not know.")
+        y = np.searchsorted(forest.classes_, labels)[y]
+        weight = check_weights(sample_weight, len(y))
+        weight = weigh_classes(forest.class_weight, forest.classes_, y, weight)
+        counted = weight > 0
+        y, weight = y[counted], weight[counted]
+        votes = collect_votes(inside.trees, X[counted])
+        member = apply_weighting(self, Member(inside.trees), votes, y, weight, make_rng(0))
+        vectors = member.read(votes)
+        score = score_outputs(vectors, y, weight, labels=True)
+
+        model = DeepForestClassifier(
+            forests=[clone(forest)],
+            weighting=self,
+            cv=None,
+            max_levels=1,
+            n_jobs=forest.n_jobs,
+            random_state=forest.random_state,
+        )
+        model._schema = inside.schema.noted_on(model)
+        model.classes_ = forest.classes_
+        importances = forest.feature_importances_
+        model._keep(GrownCascade([Level([[member]])], vectors[:, None], importances, [score]))
+        return model
 
     @compact
     def learn(self, votes: Any, y: Any, sample_weight: Any, rng: Any) -> Any:
@@ -90,11 +127,9 @@ class LeafWeights(Weighting):
         leaves = votes.leaves
         n_trees, n = leaves.shape
         n_leaves, n_classes = len(votes.values.start) - 1, votes.n_outputs
-        if n_leaves * n_classes > MAX_VALUES:
-            raise MemoryError(
-                f"{n_leaves} leaves times {n_classes} classes are too many values to learn. "
-                "Use fewer trees or a larger min_samples_leaf."
-            )
+        what = f"The values of {n_leaves:,} leaves times {n_classes} classes"
+        advice = "Use fewer trees or a larger min_samples_leaf."
+        check_memory(48 * n_leaves * n_classes, what, advice, n_classes)  # With their copies.
         root = np.sqrt(sample_weight)
         codes = csr_array(
             (np.repeat(root, n_trees), leaves.T.ravel(), np.arange(n + 1) * n_trees), (n, n_leaves)
@@ -115,4 +150,4 @@ class LeafWeights(Weighting):
         system = LinearOperator((targets.size, targets.size), multiply, dtype=np.float64)
         dual = cg(system, targets.ravel(), rtol=1e-4, maxiter=1000)[0]
         values = prior + codes.T @ dual.reshape(n, -1)
-        return NewLeaves(Terms.from_dense(values), None if regression else ProjectedMean())
+        return VoteRule(Terms.from_dense(values), None if regression else ProjectedMean())

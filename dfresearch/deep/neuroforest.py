@@ -1,6 +1,5 @@
 """The deep NeuroForest: a small network, shared by the classes, combines the trees' votes."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,11 +7,9 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import softmax
 
-from ..base import check_count, check_number, store_parameters
-from ..forest import ForestClassifier
-from ..splits import Splits
+from ..base import check_count, check_number
 from ..trees.predict import Votes
-from .gcforest import CascadeClassifier
+from .gcforest import CascadeClassifier, EarlyStopping
 from .weighting import Weighting, compact
 
 # A small network, shared by the classes, that combines the trees' votes.
@@ -98,7 +95,8 @@ class NetworkWeighting(Weighting):
 MOST_HIDDEN = 10**4  # Each unit takes a number for every row and class.
 
 
-class DeepNeuroForest(CascadeClassifier):
+@dataclass(repr=False, eq=False, kw_only=True)
+class DeepNeuroForest(EarlyStopping, CascadeClassifier):
     """A cascade in which a small neural network combines each forest's votes.
 
     The network maps the trees' probabilities of one class to that class's score, and all classes
@@ -142,32 +140,9 @@ class DeepNeuroForest(CascadeClassifier):
     (4, 10)
     """
 
-    n_hidden: int
-    lam: float | str
-    max_steps: int
-
-    def __init__(
-        self,
-        n_estimators: int = 100,
-        splits: Splits | None = None,
-        *,
-        n_hidden: int = 4,
-        lam: float | str = "auto",
-        max_steps: int = 50,
-        forests: Sequence[ForestClassifier] | None = None,
-        cv: Any = 3,
-        validation_fraction: float | None = None,
-        max_levels: int = 20,
-        patience: int | None = 1,
-        max_features: int | float | str | None = "sqrt",
-        min_samples_leaf: int = 1,
-        class_weight: Any = None,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: int = 0,
-        scoring: Any = None,
-    ) -> None:
-        store_parameters(self, locals())
+    n_hidden: int = 4
+    lam: float | str = "auto"
+    max_steps: int = 50
 
     def _weighting(self) -> NetworkWeighting:
         return NetworkWeighting(

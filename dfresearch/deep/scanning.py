@@ -1,8 +1,7 @@
 """Multi-grained scanning: forests that slide over a sequence or an image."""
 
-from collections.abc import Callable, Sequence
-from copy import copy
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from math import prod
 from typing import Any, Self
@@ -13,7 +12,6 @@ from sklearn.utils.random import sample_without_replacement
 from sklearn.utils.validation import check_is_fitted
 
 from ..base import (
-    Estimator,
     ProgressBar,
     as_tuple,
     check_count,
@@ -22,17 +20,16 @@ from ..base import (
     check_weights,
     make_rng,
     start_fit,
-    store_parameters,
 )
-from ..folds import Folds, check_folds, plan_folds
-from ..forest import Recipe, Sample, check_n_trees
+from ..folds import Folds, check_folds, make_folds, read_cv
+from ..forest import Recipe, Rows, check_n_trees
+from ..packing import Packable
 from ..preprocessing.images import Layout, read_layout, slide, with_shape
 from ..splits import Axis, CompletelyRandom, Patch, Splits, takes_nan
 from ..table import Schema
 from ..threads import run_in_threads
-from ..trees.columns import to_columns
-from ..trees.storage import Trees
-from .cascade import Level, Member
+from ..trees.layouts import lay_out
+from .cascade import Level, Member, Progress
 
 ALL_FOLDS = -1
 
@@ -65,7 +62,7 @@ class Grain:
 
     def scan(self, X: np.ndarray, fold: int) -> np.ndarray:
         """Give pooled vectors of shape (rows, features), from one fold's forests or all."""
-        level = self.level if fold == ALL_FOLDS else Level([[f[fold]] for f in self.level.forests])
+        level = self.level if fold == ALL_FOLDS else self.level.of_fold(fold)
         windows = np.ascontiguousarray(self.windows(X)).reshape(len(X) * prod(self.positions), -1)
         maps = level.vectors(windows).reshape(len(X), *self.positions, -1)
         for axis, (n, pool) in enumerate(zip(self.positions, self.pool, strict=True), 1):
@@ -75,7 +72,8 @@ class Grain:
         return maps.reshape(len(X), -1)
 
 
-class MultiGrainedScanner(TransformerMixin, Estimator):
+@dataclass(repr=False, eq=False)
+class MultiGrainedScanner(TransformerMixin, Packable):
     """Describe a sequence or an image by the class vectors of its windows, as gcForest does.
 
     Every window inherits the label of its row. For each window size, a completely random forest
@@ -138,26 +136,21 @@ class MultiGrainedScanner(TransformerMixin, Estimator):
     """
 
     _learned = ("classes_", "map_shapes_", "_grains")
-    _schema: Schema
 
-    def __init__(
-        self,
-        shape: Sequence[int] | None = None,
-        windows: Sequence[int | Sequence[int]] | None = None,
-        *,
-        stride: int | Sequence[int] | None = None,
-        pool: int | Sequence[int] = 2,
-        channel_axis: int | str | None = "auto",
-        n_estimators: int = 20,
-        splits: Splits | None = None,
-        min_samples_leaf: int = 5,
-        max_windows: int | None = 50_000,
-        cv: Any = 3,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: int = 0,
-    ) -> None:
-        store_parameters(self, locals())
+    shape: Sequence[int] | None = None
+    windows: Sequence[int | Sequence[int]] | None = None
+    _: KW_ONLY
+    stride: int | Sequence[int] | None = None
+    pool: int | Sequence[int] = 2
+    channel_axis: int | str | None = "auto"
+    n_estimators: int = 20
+    splits: Splits | None = None
+    min_samples_leaf: int = 5
+    max_windows: int | None = 50_000
+    cv: Any = 3
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: int = 0
 
     def _stand_ins(self) -> dict[str, Any]:
         return {"splits": Axis()}
@@ -211,14 +204,14 @@ class MultiGrainedScanner(TransformerMixin, Estimator):
         -------
         ndarray of shape (rows, new features)
         """
-        X, y, weight, folds = self._fit(X, y, sample_weight, groups)
-        kept = np.flatnonzero(weight)
-        readers = {fold: kept[held] for fold, held in enumerate(folds.held)}
-        features = self._scan(X, readers | {ALL_FOLDS: np.flatnonzero(weight == 0)})
-        first = kept[folds.taught[0]]
-        totals = np.bincount(y[first], weight[first], len(self.classes_))
-        untested = kept[folds.count_tests() == 0]
-        features[untested] = np.resize(totals / totals.sum(), features.shape[1])
+        rows, folds = self._fit(X, y, sample_weight, groups)
+        counted = rows.weight > 0
+        kept = np.flatnonzero(counted)
+        readers = {fold: kept[test] for fold, test in enumerate(folds.test)}
+        features = self._scan(rows.X, readers | {ALL_FOLDS: np.flatnonzero(~counted)})
+        if len(untested := kept[folds.count_tests() == 0]):
+            shares = rows.take(counted).take(folds.train[0]).mean_goal()
+            features[untested] = np.resize(shares, features.shape[1])
         return features
 
     def transform(self, X: Any) -> np.ndarray:
@@ -253,15 +246,10 @@ class MultiGrainedScanner(TransformerMixin, Estimator):
             raise ValueError("Windows slide over numbers, but X has text or categorical columns.")
         layout = read_layout(self.shape, self.channel_axis, self._schema, X.shape[1:])
         schema = with_shape(self._schema, layout.shape)
-        self._schema = replace(schema, takes_nan=takes_nan(self.splits))
+        self._schema: Schema = replace(schema, takes_nan=takes_nan(self.splits))
         self._schema.encode(X)  # The sample of windows might miss a gap that the splits refuse.
         self.shape_ = layout.shape
         return layout
-
-    def _check_room(self, plan: list[Grain], n_rows: int) -> None:
-        n_classes = len(self.classes_)
-        n_bytes = 4 * n_rows * 2 * n_classes * sum(prod(grain.cells) for grain in plan)
-        check_room_for_classes(n_classes, n_rows, n_bytes, "Raise stride or pool.")
 
     def _plan(self, layout: Layout) -> list[Grain]:
         sides, windows, stride = layout.sides, self.windows, self.stride
@@ -274,67 +262,70 @@ class MultiGrainedScanner(TransformerMixin, Estimator):
         steps = layout.counts("stride", stride), layout.counts("pool", self.pool)
         return [Grain(layout, layout.window(w), *steps, Level([])) for w in as_tuple(windows)]
 
-    def _fit(
-        self, X: Any, y: Any, sample_weight: Any, groups: Any
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, Folds]:
-        """Give the encoded rows, labels and weights, and the folds of those of positive weight."""
+    def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> tuple[Rows, Folds]:
+        """Give all the rows, and the folds of those of positive weight."""
         start_fit(self)
         check_folds(self.cv)
-        given = (X, y, groups)
-        self._schema, X = Schema.learn(self, X, sample_weight)
-        self.classes_, y = check_labels(y, len(X))
-        weight, rng = check_weights(sample_weight, len(X)), make_rng(self.random_state)
-        kept, plan = np.flatnonzero(weight), self._plan(self._read_layout(X))
-        self._check_room(plan, len(X))
-        folding = plan_folds(self.cv, given, X, weight > 0, self.random_state)
-        folds = folding.folds(y[kept], rng).teaching_all()
-        teachers = [kept[taught] for taught in folds.taught]
-        total = 2 * check_n_trees(self.n_estimators) * len(teachers) * len(plan)
+        self._schema, numbers = Schema.learn(self, X, sample_weight)
+        self.classes_, labels = check_labels(y, len(numbers))
+        n_classes = len(self.classes_)
+        everything = Rows(numbers, labels, check_weights(sample_weight, len(numbers)), n_classes)
+        plan = self._plan(self._read_layout(numbers))
+        map_shapes = [(*grain.cells, 2, n_classes) for grain in plan]
+        self._check_room(map_shapes, len(numbers), "Raise stride or pool.")
+        cv, rows = read_cv(self.cv, (X, y, groups), everything, self.random_state)
+        rng = make_rng(self.random_state)
+        folds = make_folds(cv, rows, rng).training_on_all()
+
+        total = 2 * check_n_trees(self.n_estimators) * len(folds) * len(plan)
         self._grains = []
         with ProgressBar(total=total, unit="tree", disable=not self.verbose) as bar:
             for grain in plan:
-                pairs = [self._grow(grain, X, y, weight, t, rng, bar.update) for t in teachers]
+                pairs = [self._grow(grain, rows, train, rng, bar.update) for train in folds.train]
                 level = Level([list(members) for members in zip(*pairs, strict=True)])
                 self._grains.append(replace(grain, level=level))
-        self.map_shapes_ = [(*grain.cells, 2, len(self.classes_)) for grain in plan]
-        return X, y, weight, folds
+        self.map_shapes_ = map_shapes
+        self._finish_fit()
+        return everything, folds
+
+    def _check_room(self, map_shapes: list[tuple[int, ...]], n_rows: int, advice: str) -> None:
+        width = sum(map(prod, map_shapes))
+        what = f"{width:,} features for each of {n_rows:,} rows"
+        check_memory(4 * n_rows * width, what, advice, len(self.classes_))
 
     def _grow(
         self,
         grain: Grain,
-        X: np.ndarray,
-        y: np.ndarray,
-        weight: np.ndarray,
-        rows: np.ndarray,
+        rows: Rows,
+        train: np.ndarray,
         rng: np.random.RandomState,
-        progress: Callable[[int], object],
+        progress: Progress,
     ) -> list[Member]:
-        """Grow the two forests on a sample of the windows of ``rows``."""
-        n = len(rows) * prod(grain.positions)
+        """Grow the two forests on a sample of the windows of a fold's (rows,) training mask."""
+        shape = int(train.sum()), *grain.positions
+        n = prod(shape)
         most = n if self.max_windows is None else check_count("max_windows", self.max_windows)
         drawn = np.sort(sample_without_replacement(n, min(n, most), random_state=rng))
-        row, *position = np.unravel_index(drawn, (len(rows), *grain.positions))
-        windows = grain.windows(X)[(rows[row], *position)]
+        row, *position = np.unravel_index(drawn, shape)
+        row = np.flatnonzero(train)[row]
+        windows = grain.windows(rows.X)[(row, *position)]
         splits = self.splits
         if isinstance(splits, Patch):
             splits = clone(splits).set_params(shape=windows.shape[1:])
-        windows = windows.reshape(len(drawn), -1)
-        columns = to_columns(windows, np.zeros(windows.shape[1], np.int64))
-        sample = Sample(columns, y[rows[row]], weight[rows[row]], len(self.classes_))
+        sample = Rows(windows.reshape(len(row), -1), rows.y[row], rows.weight[row], rows.n_classes)
         shared = Recipe(
             self.n_estimators, min_samples_leaf=self.min_samples_leaf, n_jobs=self.n_jobs
         )
         random = replace(shared, splits=CompletelyRandom())
         greedy = replace(shared, splits=splits, bootstrap=True)
-        return [Member(recipe.grow(sample, rng, progress).trees) for recipe in (random, greedy)]
+        grown = [recipe.grow(sample, rng, progress) for recipe in (random, greedy)]
+        return [Member(lay_out(forest.trees)) for forest in grown]
 
     def _scan(self, X: np.ndarray, readers: dict[int, np.ndarray]) -> np.ndarray:
         """Have each fold scan its rows, and average where a row has several."""
-        width = sum(map(prod, self.map_shapes_))
-        what = f"{width:,} features for each of {len(X):,} rows"
-        check_memory(4 * len(X) * width, what, "Transform fewer rows at a time.")
+        self._check_room(self.map_shapes_, len(X), "Transform fewer rows at a time.")
         n_scans = np.bincount(np.concatenate(list(readers.values())), minlength=len(X))
-        out = np.zeros((len(X), width), np.float32)
+        out = np.zeros((len(X), sum(map(prod, self.map_shapes_))), np.float32)
         # A batch's windows, leaves and vectors take some tens of megabytes.
         per_window = self.n_estimators + 4 * len(self.classes_)
         cost = max(prod(g.positions) * (prod(g.size) + per_window) for g in self._grains)
@@ -351,33 +342,3 @@ class MultiGrainedScanner(TransformerMixin, Estimator):
                 for n_rows in run_in_threads(partial(scan, fold), batches, self.n_jobs):
                     bar.update(n_rows)
         return out
-
-
-def with_trees(
-    scanner: MultiGrainedScanner, change: Callable[[Trees], Trees]
-) -> MultiGrainedScanner:
-    """Give a copy of a fitted scanner, all of whose trees went through ``change``."""
-    check_is_fitted(scanner)
-    changed = copy(scanner)
-    changed._grains = []
-    for grain in scanner._grains:
-        forests = [[Member(change(member.trees)) for member in own] for own in grain.level.forests]
-        changed._grains.append(replace(grain, level=Level(forests)))
-    return changed
-
-
-# Refusing, before any work, a fit whose arrays grow too large with the number of classes.
-
-MANY_CLASSES = 1000
-MOST_BYTES = 2**31  # With many classes, filling more than this takes hours, on any machine.
-
-
-def check_room_for_classes(n_classes: int, n_rows: int, n_bytes: float, advice: str) -> None:
-    what = f"{n_classes:,} classes on {n_rows:,} rows"
-    advice = f"{advice} If y is a quantity, use a regressor."
-    if n_classes > MANY_CLASSES and n_bytes > MOST_BYTES:
-        raise MemoryError(
-            f"{what} would need about {n_bytes / 2**30:.3g} GiB of memory. With over "
-            f"{MANY_CLASSES:,} classes, the limit is {MOST_BYTES / 2**30:g} GiB. {advice}"
-        )
-    check_memory(n_bytes, what, advice)

@@ -6,11 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from ..forest import Recipe, Sample
+from ..forest import Recipe, Rows
 from ..preprocessing.domains import choose_view, link_neighbours
-from ..trees.columns import to_columns
 from ..trees.predict import collect_votes
-from .cascade import Classroom, Rows
 
 N_SPREADS = 30  # How many links a vote may cross, which is enough to span a cluster.
 N_RESCALINGS = 50  # The classes' factors have settled long before.
@@ -24,7 +22,7 @@ Vote = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
 @dataclass(frozen=True, eq=False)
 class SelfTraining:
-    """A `Teacher` that adds the target's rows, with guessed labels, to each fold's source rows.
+    """Adds the target's rows, with guessed labels, to each fold's source rows.
 
     `TransferDeepForest` describes the settings.
     """
@@ -35,9 +33,7 @@ class SelfTraining:
     balance: float
     n_rounds: int
 
-    def __call__(
-        self, rows: Rows, n_forests: int, rng: np.random.RandomState
-    ) -> Callable[[np.ndarray], Classroom]:
+    def __call__(self, rows: Rows, rng: np.random.RandomState) -> Callable[[np.ndarray], Rows]:
         n_own = rows.X.shape[1] - rows.n_appended
         numeric = np.flatnonzero(rows.n_categories[:n_own] == 0)
         view, trust = choose_view(rows.X[:, numeric], rows.y, self.image_shape, rng)
@@ -52,12 +48,12 @@ class SelfTraining:
                 n_categories=np.zeros(target.shape[1], np.int64),
             )
 
-        def classroom_for(may_see: np.ndarray) -> Classroom:
+        def with_guesses(train: np.ndarray) -> Rows:
             # Guessed labels carry the source's labels, so each fold must make its own guesses.
-            guesses = self._guess(seen.take(may_see), links, trust if self.smooth else 0.0, rng)
-            return Classroom.of_all(_join(rows.take(may_see), guesses), n_forests, rng)
+            guesses = self._guess(seen.take(train), links, trust if self.smooth else 0.0, rng)
+            return _join(rows.take(train), guesses)
 
-        return classroom_for
+        return with_guesses
 
     def _guess(
         self, rows: Rows, links: sparse.csr_array, trust: float, rng: np.random.RandomState
@@ -65,14 +61,13 @@ class SelfTraining:
         """Guess the labels of ``rows.X_target``; shape (target rows,)."""
         n_source, n_target = len(rows.y), len(rows.X_target)
         both = _join(rows, np.zeros(n_target, int))
-        columns = to_columns(both.X, both.n_categories)
         shares = np.bincount(rows.y, rows.weight, rows.n_classes) / rows.weight.sum()
 
-        def vote(guesses: np.ndarray, taught: np.ndarray, asked: np.ndarray) -> np.ndarray:
+        def vote(guesses: np.ndarray, train: np.ndarray, test: np.ndarray) -> np.ndarray:
             both.y[n_source:] = guesses
-            weight = both.weight * np.concatenate([np.ones(n_source), taught])
-            grown = self.guesser.grow(Sample(columns, both.y, weight, rows.n_classes), rng)
-            return collect_votes(grown.trees, rows.X_target[asked]).mean()
+            weight = both.weight * np.concatenate([np.ones(n_source), train])
+            grown = self.guesser.grow(both.relabel(weight=weight), rng)
+            return collect_votes(grown.trees, rows.X_target[test]).mean()
 
         return self_train(vote, links, trust, shares, self.balance, self.n_rounds, rng)
 
@@ -94,7 +89,7 @@ def self_train(
         guesses = belief.argmax(axis=1)
         if done < n_rounds:
             sure = _surest(belief, (done + 1) / n_rounds)
-            # A tree repeats any label that it was taught, so each half judges the other.
+            # A tree repeats any label that it was trained on, so each half judges the other.
             first = rng.permutation(n_target) % 2 == 0
             for half in (first, ~first):
                 votes[half] = (votes[half] + vote(guesses, sure & ~half, half)) / 2

@@ -35,7 +35,7 @@ from ..table import NO_NAN, as_pandas
 from ..threads import map_rows
 from .cascade import Level, run_levels
 from .discriminative import SiameseWeights
-from .gcforest import FromTheSlides
+from .gcforest import EarlyStopping, FromTheSlides
 from .weighting import Weighting
 
 # Comparing each of some objects with each object of a gallery, a tile of pairs at a time.
@@ -127,7 +127,7 @@ class PairSchema:
         return np.ascontiguousarray(rows)
 
 
-class SiameseDeepForest(FromTheSlides):
+class SiameseDeepForest(EarlyStopping, FromTheSlides):
     """Utkin's Siamese deep forest (SDF), which learns whether two objects are alike.
 
     Wherever other cascades take ``X``, this one takes pairs of shape (pairs, 2, features), such

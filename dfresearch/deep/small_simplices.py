@@ -1,6 +1,6 @@
 """Weights for the cells of the simplex of class probabilities, in place of weights for trees."""
 
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from ..trees.storage import Terms
 from ..weights import frank_wolfe
 from ..weights.losses import CellError, PrintedCellError
 from .improved import penalty
-from .weighting import NewLeaves, Weighting, as_compact, compact, is_regression
+from .weighting import VoteRule, Weighting, as_compact, compact, is_regression
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,6 +90,7 @@ def sum_by_cell(votes: Votes, cell: np.ndarray, n_cells: int) -> sparse.csr_arra
     return sparse.vstack(parts, format="csr")
 
 
+@dataclass(repr=False, eq=False)
 class SubsetWeights(Weighting):
     """Weigh a vote by what it says and not by which tree cast it: a value for ``weighting=``.
 
@@ -125,20 +126,12 @@ class SubsetWeights(Weighting):
     [(0, 0, 0), (0, 0, 1), (0, 1, 0), (1, 0, 0)]
     """
 
-    def __init__(
-        self,
-        n_intervals: int = 4,
-        *,
-        lam: float | str = "auto",
-        within: Any = None,
-        as_printed: bool = False,
-        rows: str = "held-out",
-    ) -> None:
-        self.n_intervals = n_intervals
-        self.lam = lam
-        self.within = within
-        self.as_printed = as_printed
-        self.rows = rows
+    n_intervals: int = 4
+    _: KW_ONLY
+    lam: float | str = "auto"
+    within: Any = None
+    as_printed: bool = False
+    rows: str = "held-out"
 
     @compact
     def learn(self, votes: Any, y: Any, sample_weight: Any, rng: Any) -> Any:
@@ -161,4 +154,4 @@ class SubsetWeights(Weighting):
             return ByCell(mean, self.n_intervals)
         # With the weights in the leaves, predicting costs no more than without them.
         factors = (solution.weights / solution.weights.max())[cell]
-        return NewLeaves(scale_leaves(votes.values, factors), mean, solution)
+        return VoteRule(scale_leaves(votes.values, factors), mean, solution)

@@ -1,6 +1,7 @@
 """Stacking: a second learner reads the answers of the first ones."""
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -20,13 +21,14 @@ from ..base import (
     check_weights,
     make_rng,
     start_fit,
-    store_parameters,
 )
-from ..folds import check_folds, if_given, plan_folds
+from ..folds import check_folds, if_given, make_folds, read_cv
+from ..forest import Rows
 from ..table import Schema, as_pandas
 from ..threads import run_in_threads
 
 
+@dataclass(repr=False, eq=False)
 class StackedClassifier(Classifier, TransformerMixin, Estimator):
     """Wolpert's stacking, with out-of-fold or in-sample features.
 
@@ -69,26 +71,15 @@ class StackedClassifier(Classifier, TransformerMixin, Estimator):
     """
 
     _learned = ("estimators_", "final_estimator_", "_passes_frame")
-    estimators: Sequence[Any]
-    final_estimator: Any
-    passthrough: bool
-    cv: Any
-    features: str
-    n_jobs: int | None
-    random_state: Any
 
-    def __init__(
-        self,
-        estimators: Sequence[Any],
-        final_estimator: Any = None,
-        passthrough: bool = False,
-        *,
-        cv: Any = 5,
-        features: str = "proba",
-        n_jobs: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        store_parameters(self, locals())
+    estimators: Sequence[Any]
+    final_estimator: Any = None
+    passthrough: bool = False
+    _: KW_ONLY
+    cv: Any = 5
+    features: str = "proba"
+    n_jobs: int | None = None
+    random_state: Any = None
 
     def _entries(self) -> list[tuple[str | None, Any]]:
         listed = self.estimators if isinstance(self.estimators, list | tuple) else []
@@ -175,20 +166,20 @@ class StackedClassifier(Classifier, TransformerMixin, Estimator):
         def fit_level(rows: np.ndarray) -> list[Any]:
             return list(run_in_threads(lambda each: fit_one(each, X, rows), learners, self.n_jobs))
 
-        folding = plan_folds(self.cv, (X, y, groups), _as_numbers(X), weight > 0, self.random_state)
-        folds = folding.folds(codes[kept], rng)
+        rows = Rows(_as_numbers(X), codes, weight, len(self.classes_))
+        cv, rows = read_cv(self.cv, (X, y, groups), rows, self.random_state)
+        folds = make_folds(cv, rows, rng)
         n_tests = folds.count_tests()
         self.estimators_ = fit_level(kept)
         features = self._answers(self.estimators_, X)
         if self.cv is not None:
             features[kept] = 0
-            for taught, held in folds:
-                if held.any():
-                    answers = self._answers(fit_level(kept[taught]), _safe_indexing(X, kept[held]))
-                    features[kept[held]] += answers / n_tests[held, None]
-            first = kept[folds.taught[0]]
-            totals = np.bincount(codes[first], weight[first], len(self.classes_))
-            features[kept[n_tests == 0]] = np.tile(totals / totals.sum(), len(learners))
+            for train, test in folds:
+                if test.any():
+                    answers = self._answers(fit_level(kept[train]), _safe_indexing(X, kept[test]))
+                    features[kept[test]] += answers / n_tests[test, None]
+            shares = rows.take(folds.train[0]).mean_goal()
+            features[kept[n_tests == 0]] = np.tile(shares, len(learners))
         second = self._second_input(X, features)
         self.final_estimator_ = fit_one(final, second, kept[n_tests > 0])
         return features

@@ -19,14 +19,14 @@ from ..base import (
     store_parameters,
 )
 from ..folds import check_folds, if_given
-from ..forest import ForestClassifier, Recipe, check_n_trees
+from ..forest import ForestClassifier, Recipe, Rows, check_n_trees
 from ..preprocessing.domains import DomainAligner, has_drifted, read_shape, read_target
 from ..preprocessing.images import with_shape
 from ..splits import Axis, Patch, Splits
 from ..weights.losses import Evaluation, check_votes, evaluate
 from ..weights.sets import project_to_simplex
 from ..weights.solvers import Iterates, Solution, centre, choose_rule, duality_gap, frank_wolfe
-from .cascade import Depth, Rows, Teacher, plain_teacher
+from .cascade import Depth
 from .gcforest import FromTheSlides
 from .improved import penalty
 from .self_training import SelfTraining
@@ -409,12 +409,12 @@ class TransferDeepForest(FromTheSlides):
             forests[-1].splits = Patch(self.shape_, max_size=sides, threshold="random")
         return forests
 
-    def _teacher(self, rows: Rows) -> Teacher:
+    def _augmentation(self, rows: Rows) -> SelfTraining | None:
         if self.as_printed or self.n_rounds is None or len(rows.X_target) < LEAST_TARGET:
-            return plain_teacher
+            return None
         held_back = self.drifted_ is False
         if held_back and not self._image_shape:  # A table's classes seldom form clean clusters.
-            return plain_teacher
+            return None
         balance = 0.0 if held_back else self.balance  # A selection changes the class shares.
         n_trees = max(LEAST_GUESSERS, self.n_estimators // 2)
         extra_trees = Recipe(n_trees, Axis("random"), n_jobs=self.n_jobs)

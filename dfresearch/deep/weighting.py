@@ -1,4 +1,4 @@
-"""The door for a way to combine a forest's votes, and the checks on what comes in through it."""
+"""Ways to combine a forest's votes: their base class, and the checks on what one returns."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,12 +10,10 @@ from sklearn.base import BaseEstimator
 from ..base import to_numbers
 from ..trees.predict import Votes
 from ..trees.storage import Terms
+from ..weights.sets import check_weight_vector
 from ..weights.solvers import Solution
 
 Method = TypeVar("Method", bound=Callable[..., Any])
-
-# A solver that stops with its gap below this share of the loss is as good as converged.
-NEGLIGIBLE_GAP = 1e-4
 
 
 class Weighting(BaseEstimator):
@@ -97,21 +95,36 @@ def is_regression(votes: Votes, y: Any) -> bool:
     return votes.n_outputs == 1 and np.asarray(y).dtype.kind == "f"
 
 
-class Lesson(NamedTuple):
-    """The arguments of `Weighting.learn`."""
+class VoteRule(NamedTuple):
+    """What a weighting has learned. `learn` may return one itself if it was given `Votes`."""
 
-    votes: Votes  # Out of bag, a tree abstains on the rows that it saw.
-    y: np.ndarray | None
-    weight: np.ndarray
-    rng: np.random.RandomState
-
-
-class NewLeaves(NamedTuple):
-    """What `learn` may return if it was given `Votes`: other values for the same leaves."""
-
-    values: Terms
-    combine: Callable[[Votes], np.ndarray] | None
+    values: Terms  # For the same leaves as before.
+    combine: Callable[[Votes], np.ndarray] | None  # None is the plain mean.
     solution: Solution | None = None
+
+
+def learn_rule(
+    weighting: Weighting, votes: Votes, y: Any, weight: np.ndarray, rng: np.random.RandomState
+) -> VoteRule:
+    """Call the weighting, and check its answer. Out of bag, trees abstain on rows that they saw."""
+    shown = votes if _is_compact(weighting.learn) else without_abstentions(votes)
+    answer = weighting.learn(shown, y, weight / weight.mean(), rng)
+    name = f"{type(weighting).__name__}.learn"
+    if isinstance(answer, VoteRule):
+        return answer
+    if callable(answer):
+        is_ours = _is_compact(answer.__call__)
+        theirs = OwnRule(answer, name, is_regression(votes, y))
+        return VoteRule(votes.values, answer if is_ours else theirs)
+
+    weights = check_weight_vector(answer, votes.n_trees, name)
+    if not weights.any():
+        raise ValueError(f"{name} returned weights that are all zero.")
+    if abs(weights.sum() - 1) > 1e-9:
+        weights /= weights.max()  # So that the sum cannot overflow.
+        weights /= weights.sum()
+    combine = WeightedMean(weights) if np.ptp(weights) else None
+    return VoteRule(votes.values, combine, answer if isinstance(answer, Solution) else None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,7 +176,7 @@ class OwnRule:
         return scores
 
 
-def is_compact(method: Any) -> bool:
+def _is_compact(method: Any) -> bool:
     return getattr(method, "takes_compact_votes", False)
 
 

@@ -8,11 +8,11 @@ import pandas as pd
 from scipy.sparse import coo_array, csr_array
 from scipy.sparse.linalg import lsqr
 from scipy.special import softmax
+from sklearn.utils.validation import check_is_fitted
 
 from ..base import check_choice, check_count, check_memory, overridden
-from ..blend.estimators import BlendedForest, blend_of
-from ..blend.members import Blend, View
-from ..deep.cascade import Member
+from ..blend.estimators import BlendedForest
+from ..blend.members import Blend, BlendMember, View
 from ..forest import Fitted, TreeModel, fitted
 from ..table import Schema
 from ..threads import map_rows
@@ -252,7 +252,7 @@ def of_a_blend(blend: Blend, X: np.ndarray, n_jobs: int | None) -> tuple[np.ndar
 
 
 def _of_a_member(
-    member: Member, X: np.ndarray, n_jobs: int | None
+    member: BlendMember, X: np.ndarray, n_jobs: int | None
 ) -> tuple[np.ndarray, np.ndarray]:
     trees = member.trees
     if trees.leaf_weights is None:
@@ -484,7 +484,8 @@ class Explained(NamedTuple):
 def _explain_blend(model: BlendedForest, X: Any, method: str) -> Explained:
     if method == "shapley":
         raise ValueError('A blend has no Shapley values: it reads sums of columns. Use "path".')
-    schema, blend = blend_of(model)
+    check_is_fitted(model)
+    schema, blend = model._schema, model._blend
     encoded = schema.encode(X)
     for member in blend.members:
         _check_size(member.trees, len(encoded))

@@ -114,6 +114,7 @@ def permutation_importance(
     plain = not callable(scoring) or type(scoring).__module__.startswith("sklearn.")
     # The trees of a subclass with predictions of its own do not speak for it.
     is_forest = isinstance(model, TreeModel) and not overridden(model, "predict", "predict_proba")
+    is_forest = is_forest and not model._packed_as
     if oob:
         if not plain:
             raise ValueError("With oob=True, scoring must be a name or come from make_scorer.")

@@ -7,11 +7,11 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from .. import __version__
 from ..base import overridden
-from ..forest import TreeModel, fitted
-from ..packing import packed_forest
+from ..forest import TreeModel
 from ..table import Schema
 from ..trees.layouts import lay_out
 from ..trees.predict import Votes
@@ -61,7 +61,7 @@ def to_onnx(forest: Any) -> Any:
     >>> label.tolist(), probabilities.tolist()
     (['yes'], [[0.0, 1.0]])
     """
-    graph = Graph(import_extra("onnx", "onnx"))
+    graph = OnnxGraph(import_extra("onnx", "onnx"))
     schema, trees = _axis_trees(forest)
     codes = _read_columns(graph, schema)
     mean = _mean_vote(graph, codes, trees)
@@ -75,7 +75,7 @@ def to_onnx(forest: Any) -> Any:
     return graph.to_model(type(forest).__name__)
 
 
-class Graph:
+class OnnxGraph:
     """A graph under construction. Its values are known by their names."""
 
     def __init__(self, onnx: Any) -> None:
@@ -134,27 +134,23 @@ class Graph:
 def _axis_trees(forest: Any) -> tuple[Schema, Trees]:
     """Give the forest's columns and its trees with equal leaves shared, or say why not."""
     name = type(forest).__name__
-    if isinstance(forest, TreeModel):
-        inside = fitted(forest)
-        schema, trees = inside.schema, inside.trees
-    elif packed := packed_forest(forest):
-        schema, trees = packed
-    else:
+    if not isinstance(forest, TreeModel):
         raise TypeError(
             f"to_onnx takes one dfresearch tree or forest; got {name}. ONNX's tree ensemble has "
             "no place for a cascade's levels and weights, or for other steps. Use save for those."
         )
+    check_is_fitted(forest)
     if own := overridden(forest, "predict", "predict_proba"):
         raise ValueError(f"ONNX would hold only the trees, and not {name}.{own[0]}.")
-    if (trees.nodes["feature"] == SUM).any():
+    if (forest._trees.nodes["feature"] == SUM).any():
         raise ValueError(
             "ONNX's trees ask about one column at a time, but this model splits on weighted sums "
             "of columns. Fit it with Axis or CompletelyRandom splits, or use save."
         )
-    return schema, lay_out(trees, "shared-leaves")
+    return forest._schema, lay_out(forest._trees)
 
 
-def _read_columns(graph: Graph, schema: Schema) -> str:
+def _read_columns(graph: OnnxGraph, schema: Schema) -> str:
     """Declare the inputs, and give the (rows, features) matrix that `Schema.encode` would."""
     if not schema.categories or schema.names is None:
         return graph.input("X", np.float64, schema.n_features)
@@ -191,7 +187,7 @@ def _keys(column: Any, categories: np.ndarray) -> np.ndarray:
     return np.array(texts, object)
 
 
-def _mean_vote(graph: Graph, codes: str, trees: Trees) -> str:
+def _mean_vote(graph: OnnxGraph, codes: str, trees: Trees) -> str:
     """Give the (rows, outputs) mean of the trees' votes."""
     if 8 * trees.n_leaves * trees.n_outputs >= MOST_BYTES:
         raise ValueError(

@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 
 from ..base import contents
-from ..forest import TreeModel, fitted
+from ..forest import TreeModel
 from ..migrations import MODEL_CLASSES
 from ..proximity import ProximityImputer
 from ..trees.bagging import Bags
@@ -126,11 +126,12 @@ def _check_bags(bags: Bags) -> None:
 def _check_forest(model: TreeModel) -> None:
     if not model.__sklearn_is_fitted__():
         return
-    forest = fitted(model)
-    trees = forest.trees
-    _require(type(trees) is Trees and type(forest.bags) is Bags, "a forest lacks its trees")
-    _require(trees.n_features == forest.schema.n_features, "the columns do not match the trees")
-    _require(len(trees.roots) == len(forest.bags.seeds), "the samples do not match the trees")
+    trees = model._trees
+    _require(type(trees) is Trees, "a forest lacks its trees")
+    _require(trees.n_features == model._schema.n_features, "the columns do not match the trees")
+    if not model._packed_as:
+        _require(type(model._bags) is Bags, "a forest lacks its samples")
+        _require(len(trees.roots) == len(model._bags.seeds), "the samples do not match the trees")
     n_outputs = len(model.classes_) if hasattr(model, "classes_") else 1
     _require(trees.n_outputs == n_outputs, "the classes do not match the trees")
 

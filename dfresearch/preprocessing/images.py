@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import isqrt, prod
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..base import (
     Estimator,
+    Names,
     check_count,
     check_flag,
     check_memory,
@@ -256,7 +257,7 @@ def warn_of_flat_images(schema: Schema, reading: str, confirmation: Shape | None
 class Describer(TransformerMixin, Estimator):
     """A transformer whose columns are new, and are known by their numbers."""
 
-    _learned: tuple[str, ...] = ("n_features_out_",)
+    _learned: ClassVar[Names] = ("n_features_out_",)
     n_features_out_: int
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -22,7 +22,7 @@ from ..base import (
     start_fit,
     store_parameters,
 )
-from ..folds import deal
+from ..folds import assign_folds
 from ..table import Schema, as_pandas, is_categorical, refuse_times
 from .images import (
     Describer,
@@ -408,7 +408,7 @@ class PairColumns:
         sides = list(zip(left.coordinates[1:], right.coordinates[1:], strict=True))
 
         # A training pair is measured by rules that its own label did not choose.
-        folds = deal(dissimilar, groups, N_FOLDS, rng) == np.arange(N_FOLDS)[:, None]
+        folds = assign_folds(dissimilar, groups, N_FOLDS, rng) == np.arange(N_FOLDS)[:, None]
         similarity = weight * (1 - dissimilar)
         for a, b in sides:
             turned = np.empty((2, *a.shape))

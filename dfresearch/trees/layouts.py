@@ -9,11 +9,9 @@ If more training rows went to C than to B, and to G than to F, the nodes are sto
        D   E F   G        In a bin, the top levels of several trees come first: A A' B C B' C' ...
 """
 
-from dataclasses import replace
-
 import numpy as np
 
-from .compile import ONE, WORD, helper, kernel, signed, unsigned
+from .compile import ONE, helper, kernel, signed, unsigned
 from .storage import LEFT, RIGHT, RIGHT_IS_HEAVIER, Trees, node_dtype
 
 LAYOUTS = (
@@ -29,8 +27,11 @@ BIN_SIZE = 32  # Trees in a bin.
 TOP_LEVELS = 3  # Levels of a bin that are interleaved.
 
 
-def lay_out(trees: Trees, layout: str = "row-blocks") -> Trees:
-    """Apply the steps of ``LAYOUTS`` up to and including ``layout``."""
+def lay_out(trees: Trees, layout: str = "shared-leaves") -> Trees:
+    """Apply those steps of ``LAYOUTS``, up to and including ``layout``, that change the arrays.
+
+    The default takes a few per cent of the time of growing the trees, and under half their memory.
+    """
     steps = LAYOUTS[: LAYOUTS.index(layout) + 1]
     order = _order_nodes(trees, steps)
     values = trees.values
@@ -46,17 +47,9 @@ def lay_out(trees: Trees, layout: str = "row-blocks") -> Trees:
     renumber = np.concatenate([np.empty(len(order), np.int32), ~new_leaf[::-1]])
     nodes = np.empty(len(order), _narrowest_dtype(trees))
     _copy_in_order(trees.nodes, order, renumber, nodes)
-    row_blocks = "row-blocks" in steps
-    return replace(
-        trees,
-        roots=renumber[trees.roots],
-        nodes=nodes,
-        terms=trees.terms.take(order) if len(trees.terms.index) else trees.terms,
-        values=values,
-        row_blocks=row_blocks,
-        lanes=WORD if row_blocks else BIN_SIZE if "round-robin" in steps else 1,
-        leaf_weights=None,
-    )
+    terms = trees.terms.take(order) if len(trees.terms.index) else trees.terms
+    roots = renumber[trees.roots]
+    return Trees(roots, nodes, terms, values, trees.n_outputs, trees.n_features)
 
 
 def _narrowest_dtype(trees: Trees) -> np.dtype:

@@ -19,9 +19,6 @@ from dfresearch import (
     TreeWeights,
     pack,
 )
-from dfresearch.deep import cascade as _fit_level
-from dfresearch.deep.cascade import teach
-from dfresearch.deep.weighting import Lesson
 from dfresearch.weights import ConstantOddsRatio, Contaminated, PariMutuel, Simplex
 
 T = 12
@@ -153,14 +150,13 @@ def test_weights_do_not_carry_shuffled_labels_into_class_vectors(weighting, n_tr
     assert shuffled_score(weighting, n_trees, cv=cv) < 0.15
 
 
-def test_weights_would_carry_shuffled_labels_if_their_own_rows_fitted_them(monkeypatch):
-    def without_halves(weighting, member, exam, rng):
-        votes = member.votes(exam.X, exam.abstain)
-        member = teach(weighting, member, Lesson(votes, exam.y, exam.weight, rng))
-        return member, member.read(votes)
-
-    monkeypatch.setattr(_fit_level, "_cross_fit", without_halves)
-    assert shuffled_score(TreeWeights(lam=0, max_iter=100), 700, cv="oob") > 0.2
+def test_weights_would_carry_shuffled_labels_if_their_own_rows_fitted_them():
+    rng = np.random.default_rng(0)
+    noise, labels = rng.normal(size=(600, 4)), rng.permutation(np.arange(600) % 10)
+    forest = ForestClassifier(700, random_state=0).fit(noise[:300], labels[:300])
+    votes = forest.predict_votes(noise[300:])
+    learned = TreeWeights(lam=0, max_iter=100).learn(votes, labels[300:], np.ones(300), None)
+    assert np.mean((votes @ learned.weights).argmax(axis=1) == labels[300:]) > 0.2
 
 
 @pytest.mark.parametrize("weighting", [TreeWeights(), SubsetWeights()], ids=repr)

@@ -22,7 +22,8 @@ from dfresearch import (
     MultiGrainedScanner,
     pack,
 )
-from dfresearch.packing import PackedClassifier
+from dfresearch.importance import contributions
+from dfresearch.proximity import proximities
 from dfresearch.splits import Projections
 
 SAVED = Path(__file__).parents[1] / "saved"
@@ -45,10 +46,41 @@ def test_a_packed_model_answers_and_describes_itself_as_the_original(packable):
         assert list(packed.get_feature_names_out()) == list(model.get_feature_names_out())
 
 
-@pytest.mark.parametrize("name", ["forest", "cascade", "scanner", "image forest"])
-def test_packing_makes_a_model_smaller(case, name):
-    model = case(name).model
-    assert len(pickle.dumps(pack(model))) < len(pickle.dumps(model))
+def size(model):
+    return len(pickle.dumps(model))
+
+
+@pytest.mark.parametrize("name", ["forest", "regressor", "blend", "blended regressor"])
+def test_a_packed_model_is_smaller_and_stays_so_when_it_is_packed_or_fitted_again(case, name):
+    model, X, y = case(name)
+    packed = pack(model)
+    assert size(packed) < 0.9 * size(model)
+    for again in (pack(packed), clone(packed).fit(X, y), pack(model).fit(X, y)):
+        np.testing.assert_array_equal(again.predict(X), model.predict(X))
+        assert size(again) == pytest.approx(size(packed), rel=0.02)
+
+
+def test_a_cascade_stores_its_trees_compactly_from_the_start():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(2000, 4)), rng.integers(3, size=2000)
+    forest = ForestClassifier(10, bootstrap=False, random_state=0)
+    cascade = DeepForestClassifier(forests=[forest], cv=None, max_levels=1).fit(X, y)
+    assert size(cascade) < 0.45 * size(forest.fit(X, y))
+
+
+@pytest.mark.parametrize(
+    "ask",
+    [
+        lambda packed, X: packed.apply(X),
+        lambda packed, X: packed.describe(),
+        lambda packed, X: proximities(packed, X),
+        lambda packed, X: contributions(packed, X),
+    ],
+)
+def test_what_needs_the_leaves_asks_for_the_original(case, ask):
+    model, X, _ = case("forest")
+    with pytest.raises(TypeError, match="packed.*original"):
+        ask(pack(model), X)
 
 
 @pytest.mark.parametrize("name", ["forest", "cascade", "siamese"])
@@ -119,7 +151,7 @@ def test_the_choice_of_pandas_output_is_kept(case):
 
 
 @parametrize_with_checks(
-    [PackedClassifier(ForestClassifier(3, random_state=0))],
+    [clone(pack(ForestClassifier(3, random_state=0).fit([[0], [1]], [0, 1])))],
     expected_failed_checks=lambda model: {
         "check_sample_weight_equivalence_on_dense_data": "A bootstrap draws otherwise."
     },
