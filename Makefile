@@ -40,10 +40,11 @@ lab: install ## Open the chapters in JupyterLab
 refresh: install ## Store new outputs for CHAPTER=name, or CHAPTER=all
 	$(BIN)/python book/scripts/build.py refresh $(CHAPTER)
 
-lint: install ## Check style and types
+lint: install ## Check style, types and the direction of imports
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 constraints: ## Pin the dependencies again, after a change to pyproject.toml
 	$(BIN)/uv pip compile -q --universal --python-version 3.11 --all-extras --no-header \

@@ -1,4 +1,4 @@
-"""What the package exports is what the API page lists, and no release takes any of it away."""
+"""The names and parameters that the user docs show keep working."""
 
 import importlib
 import inspect
@@ -19,31 +19,41 @@ PUBLIC = {
 
 
 def parameters():
-    """Map each public function, class and method to the names of its parameters."""
+    """Map each function, class and method on the API page to its parameters.
+
+    Those that are keyword-only follow a "*", sorted, since no program can depend on their order.
+    """
+
+    def listed(function):
+        all_of_them = inspect.signature(function).parameters.values()
+        named = sorted(each.name for each in all_of_them if each.kind is each.KEYWORD_ONLY)
+        in_order = [each.name for each in all_of_them if each.name not in named]
+        return in_order + ["*", *named] * bool(named)
+
     found = {}
     for name, value in PUBLIC.items():
-        found[name] = list(inspect.signature(value).parameters) if callable(value) else []
+        found[name] = listed(value) if callable(value) else []
         for method, function in inspect.getmembers(value, inspect.isfunction):
             if method[0] != "_" and function.__module__.startswith("dfresearch"):
-                found[f"{name}.{method}"] = list(inspect.signature(function).parameters)
+                found[f"{name}.{method}"] = listed(function)
     return found
 
 
-def test_modules_define_and_export_only_documented_names():
+def test_whatever_a_module_exports_is_on_the_api_page():
     documented = set(map(id, PUBLIC.values()))
     for info in pkgutil.walk_packages(dfresearch.__path__, "dfresearch."):
-        if "._" not in info.name:
+        if not info.name.endswith("__main__"):
             module = importlib.import_module(info.name)
-            names = set(getattr(module, "__all__", [])) | {
-                name
-                for name, value in vars(module).items()
-                if name[0] != "_" and getattr(value, "__module__", None) == info.name
-            }
-            assert not {name for name in names if id(getattr(module, name)) not in documented}
+            for name in vars(module).get("__all__", []):
+                assert id(getattr(module, name)) in documented, f"{info.name}.{name}"
 
 
-def test_every_released_name_and_parameter_is_still_there():
+def test_every_documented_name_and_parameter_is_still_there():
     now, released = parameters(), json.loads((HERE / "saved/names.json").read_text())
-    assert now.keys() == released.keys(), "Add new names to saved/names.json; remove none."
+    assert now.keys() == released.keys(), (
+        "Add a name to names.json; a removal needs an upgrade step."
+    )
     for name, old in released.items():
-        assert [parameter for parameter in now[name] if parameter in old] == old, name
+        in_order = old[: old.index("*")] if "*" in old else old
+        assert now[name][: len(in_order)] == in_order, name
+        assert set(old) <= set(now[name]), name

@@ -6,6 +6,7 @@ A change to what a model holds needs a migration, and a new file for the new for
 
 import gzip
 import pickle
+import pickletools
 import subprocess
 import sys
 from pathlib import Path
@@ -15,8 +16,8 @@ import pytest
 from sklearn.base import BaseEstimator, clone
 
 import dfresearch
-from dfresearch import migrations as _compat
 from dfresearch import preprocessing
+from dfresearch.migrations import MODEL_CLASSES
 from dfresearch.splits import Oblique
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
@@ -56,12 +57,22 @@ def test_a_saved_model_has_todays_parameters_and_can_be_saved_again(name):
     np.testing.assert_allclose(getattr(again, method)(X), expected, rtol=1e-5, atol=1e-5)
 
 
-@pytest.mark.parametrize("old", _compat.MOVED)
-def test_each_old_name_loads_in_place_of_a_module_that_is_gone(old):
-    module, _, name = f"dfresearch.{old}".rpartition(".")
-    assert callable(pickle.loads(f"c{module}\n{name}\n.".encode()))
-    path = Path(dfresearch.__file__).parents[1].joinpath(*module.split("."))
-    assert not path.with_suffix(".py").exists() and not (path / "__init__.py").exists()
+@pytest.mark.parametrize("name", SAVED)
+def test_a_pickle_names_no_module_of_ours_that_could_move(name):
+    model = pickle.loads(SAVED[name])[0]
+    texts = {text for _, text, _ in pickletools.genops(pickle.dumps(model)) if type(text) is str}
+    assert {text for text in texts if text.startswith("dfresearch")} == {"dfresearch.migrations"}
+
+
+def test_no_two_classes_that_can_be_stored_share_a_name():
+    names = [kind.__name__ for kind in MODEL_CLASSES]
+    assert sorted(names) == sorted(set(names))
+
+
+def test_a_class_from_a_newer_release_says_so():
+    pickled = pickle.dumps(Oblique()).replace(b"Oblique", b"Unknown")
+    with pytest.raises(AttributeError, match="no Unknown. A newer one may"):
+        pickle.loads(pickled)
 
 
 def test_an_old_pickle_loads_in_a_process_that_has_imported_nothing():
