@@ -221,9 +221,7 @@ class TreeModel(Packable):
     """An estimator that is a set of trees."""
 
     _learned: ClassVar[Names] = ("feature_importances_", "_trees", "_bags", "_row_weight")
-    # Where these are parameters, the subclass says where in its signature they stand.
-    splits = cast(Any, None)
-    n_jobs = cast(Any, None)
+    splits = cast(Any, None)  # A parameter, which each subclass places in its own signature.
 
     max_features: int | float | str | None = "sqrt"
     min_samples_leaf: int = 1
@@ -289,7 +287,8 @@ class TreeModel(Packable):
 
     def _mean_vote(self, X: Any) -> np.ndarray:
         X = self._encode(X)
-        return map_table(lambda part: collect_votes(self._trees, part).mean(), X, self.n_jobs)
+        n_jobs = getattr(self, "n_jobs", None)
+        return map_table(lambda part: collect_votes(self._trees, part).mean(), X, n_jobs)
 
     def apply(self, X: Any) -> np.ndarray:
         """Find the leaf that each row reaches in each tree.
@@ -389,8 +388,9 @@ def fitted(model: Any) -> Fitted:
         raise TypeError(f"This needs a dfresearch tree or forest; got {type(model).__name__}.")
     check_is_fitted(model)
     if model._packed_as:
-        raise TypeError("A packed model does not tell its leaves apart. This needs the original.")
-    return Fitted(model._schema, model._trees, model._bags, model._row_weight, model.n_jobs)
+        raise TypeError("A packed model does not tell its leaves apart: give the original.")
+    n_jobs = getattr(model, "n_jobs", None)
+    return Fitted(model._schema, model._trees, model._bags, model._row_weight, n_jobs)
 
 
 def out_of_bag(counts: np.ndarray, otherwise: str) -> np.ndarray:

@@ -361,7 +361,7 @@ def _first_columns(columns: Columns, n: int, name: str) -> np.ndarray:
     return np.arange(n)
 
 
-# The door for a kind of split of one's own.
+# A kind of split of one's own.
 
 LARGEST_SUM = 1e307  # The difference of two such values still fits in float64.
 

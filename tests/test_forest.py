@@ -120,9 +120,8 @@ def test_a_bad_parameter_is_named(params):
 def test_importing_loads_no_heavy_library_and_compiles_nothing():
     code = (
         "import sys, dfresearch\n"
-        "from dfresearch.trees.grow import _tree\n"
-        "from dfresearch.trees.predict import _walk\n"
+        "from dfresearch.trees import grow, predict\n"
         "assert not {'cvxpy', 'matplotlib'} & set(sys.modules)\n"
-        "assert not _tree.grow_tree.signatures and not _walk.walk.signatures"
+        "assert not grow.grow_tree.signatures and not predict.walk.signatures"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -43,7 +43,7 @@ from dfresearch import (
 )
 from dfresearch.proximity import ProximityImputer
 from dfresearch.splits import Axis, CompletelyRandom, Graph, Oblique, Patch, SparseOblique
-from dfresearch.trees import bagging as _batches
+from dfresearch.trees import bagging
 
 X = np.random.default_rng(0).integers(9, size=(60, 4)).astype(float)
 Y = X[:, :3].argmax(axis=1)
@@ -391,7 +391,7 @@ def test_an_interrupt_ends_the_fit_and_its_threads(model, n_jobs):
 
 
 def test_an_interrupt_does_not_wait_for_a_tree_to_be_finished(monkeypatch):
-    grow, finished, first = _batches.grow_tree, [], threading.Lock()
+    grow, finished, first = bagging.grow_tree, [], threading.Lock()
 
     def grow_slowly(*arguments):
         done = grow(*arguments)
@@ -401,8 +401,8 @@ def test_an_interrupt_does_not_wait_for_a_tree_to_be_finished(monkeypatch):
         time.sleep(0.05)
         return done
 
-    monkeypatch.setattr(_batches, "READS_PER_CALL", 0)  # One node a call.
-    monkeypatch.setattr(_batches, "grow_tree", grow_slowly)
+    monkeypatch.setattr(bagging, "READS_PER_CALL", 0)  # One node a call.
+    monkeypatch.setattr(bagging, "grow_tree", grow_slowly)
     rng = np.random.default_rng(0)
     with pytest.raises(KeyboardInterrupt):
         ForestClassifier(40, n_jobs=2).fit(rng.random((1000, 2)), rng.integers(2, size=1000))

@@ -1,4 +1,4 @@
-"""Which rows each tree sees."""
+"""Bagging: which rows each tree sees, and growing many trees in threads."""
 
 from collections import deque
 from collections.abc import Callable
@@ -9,13 +9,13 @@ import numpy as np
 from ..threads import run_in_threads, stop_if_cancelled
 from .columns import Columns
 from .compile import kernel
-from .grow import Workspace, enlarge, grow_tree, harvest, has_room, make_sapling
+from .grow import Workspace, enlarge, finish_trees, grow_tree, has_room, make_growing_tree
 from .impurity import Task, make_node_buffers
 from .projections import Sampler, below, make_pool, uniform
 from .sort import make_sorter
 from .splitting import make_candidates
 from .storage import Trees, join
-from .thresholds import Search, make_histogram
+from .thresholds import SearchBuffers, make_histogram
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,13 +117,13 @@ def grow_trees(
     # are always added in the same order.
     step = min(16, max(1, 2**17 // (len(bags.eligible) * samplers.common.n_candidates)))
     batches = [range(i, min(i + step, n_trees)) for i in range(0, n_trees, step)]
-    idle: deque[Grower] = deque()  # Fresh buffers are slow, since the system must clear them.
+    idle: deque[TreeGrower] = deque()  # Fresh buffers are slow, since the system must clear them.
 
     def grow_batch(batch: range) -> tuple[Trees, np.ndarray]:
         try:
             grower = idle.pop()
         except IndexError:
-            grower = Grower(columns, samplers, task, bags, len(batches[0]))
+            grower = TreeGrower(columns, samplers, task, bags, len(batches[0]))
         grown = grower.grow(batch)
         idle.append(grower)
         return grown
@@ -138,7 +138,7 @@ def grow_trees(
     return join(parts), gains
 
 
-class Grower:
+class TreeGrower:
     """One thread's buffers, with room for a batch of trees."""
 
     def __init__(
@@ -153,10 +153,10 @@ class Grower:
         self.work = Workspace(
             make_node_buffers(n_rows, self.n_outputs),
             make_candidates(n_rows, columns, samplers.common.max_terms, self.n_outputs),
-            Search(make_sorter(n_rows), make_histogram(n_rows, self.n_outputs)),
+            SearchBuffers(make_sorter(n_rows), make_histogram(n_rows, self.n_outputs)),
         )
         most_terms = max(samplers.common.max_terms, int(columns.n_categories.max()))
-        self.tree = make_sapling(batch_size, n_rows, columns.n_features, most_terms)
+        self.tree = make_growing_tree(batch_size, n_rows, columns.n_features, most_terms)
         self.counts = np.empty((batch_size, bags.n_rows), np.int32)
         self.seeds = np.empty((batch_size, 1), np.uint64)
 
@@ -169,7 +169,7 @@ class Grower:
                 self._grow_up_to(t + 1, own)
         if not self.samplers.for_tree:
             self._grow_up_to(len(batch), self.samplers.common)
-        return harvest(self.tree, self.n_outputs)
+        return finish_trees(self.tree, self.n_outputs)
 
     def _grow_up_to(self, n_trees: int, sampler: Sampler) -> None:
         pool = make_pool(sampler, self.columns.n_features)

@@ -44,7 +44,7 @@ CELL = record(code=np.int64, squares=np.float64, fourths=np.float64)
 CATEGORY = record(weight=np.float64, amount=np.float64, squares=np.float64, fourths=np.float64)
 
 
-class Tables(NamedTuple):
+class CellBuffers(NamedTuple):
     """One thread's buffers for categorical columns."""
 
     targets: np.ndarray  # (cells,) TARGET
@@ -55,9 +55,9 @@ class Tables(NamedTuple):
     goes_right: np.ndarray  # (categories,) for the best categorical candidate so far
 
 
-def make_tables(n_rows: int, n_categories: int, n_outputs: int) -> Tables:
+def make_cell_buffers(n_rows: int, n_categories: int, n_outputs: int) -> CellBuffers:
     n_cells = n_rows if n_categories else 0
-    return Tables(
+    return CellBuffers(
         targets=np.empty(n_cells, TARGET),
         cells=np.empty(n_cells, CELL),
         cell_of=np.full((n_categories + 1, n_outputs), -1, np.int32),
@@ -73,7 +73,7 @@ class Evidence(NamedTuple):
 
 
 @helper
-def merge_rows(tables: Tables, node: Node, codes: np.ndarray) -> Node:
+def merge_rows(tables: CellBuffers, node: Node, codes: np.ndarray) -> Node:
     """Give the same node with cells in place of its rows."""
     unit = 1 / node.radius
     n_cells = 0
@@ -101,7 +101,7 @@ def merge_rows(tables: Tables, node: Node, codes: np.ndarray) -> Node:
 
 
 @helper
-def _start_cell(tables: Tables, at: int, code: int, label: int) -> None:
+def _start_cell(tables: CellBuffers, at: int, code: int, label: int) -> None:
     tables.targets[at].label = label
     tables.targets[at].weight = 0.0
     tables.targets[at].amount = 0.0
@@ -112,7 +112,12 @@ def _start_cell(tables: Tables, at: int, code: int, label: int) -> None:
 
 @helper
 def number_cells(
-    tables: Tables, node: Node, n_rows: int, at_random: bool, random: np.ndarray, out: np.ndarray
+    tables: CellBuffers,
+    node: Node,
+    n_rows: int,
+    at_random: bool,
+    random: np.ndarray,
+    out: np.ndarray,
 ) -> tuple[Span, float]:
     """Write each cell's number to ``out``; give their span, and the gain's earned share."""
     n_classes = len(node.classes)
@@ -139,7 +144,7 @@ def number_cells(
 
 
 @helper
-def _add_up(tables: Tables, node: Node, label: int, random: np.ndarray) -> int:
+def _add_up(tables: CellBuffers, node: Node, label: int, random: np.ndarray) -> int:
     """Total each category's cells for one class. List the categories present, and count them."""
     n_present = 0
     for at in range(len(node.targets)):
@@ -168,7 +173,7 @@ def _add_up(tables: Tables, node: Node, label: int, random: np.ndarray) -> int:
 
 @helper
 def _weigh_evidence(
-    tables: Tables, node: Node, present: np.ndarray, label: int, is_exempt: bool
+    tables: CellBuffers, node: Node, present: np.ndarray, label: int, is_exempt: bool
 ) -> Evidence:
     low = np.inf
     high = -np.inf
@@ -191,7 +196,7 @@ def _weigh_evidence(
 
 
 @helper
-def _write_numbers(tables: Tables, n_cells: int, out: np.ndarray) -> Span:
+def _write_numbers(tables: CellBuffers, n_cells: int, out: np.ndarray) -> Span:
     low = np.inf
     high = -np.inf
     for at in range(n_cells):
@@ -205,7 +210,9 @@ def _write_numbers(tables: Tables, n_cells: int, out: np.ndarray) -> Span:
 
 
 @helper
-def mark_subset(tables: Tables, node: Node, numbers: np.ndarray, cut: Cut, n_codes: int) -> Cut:
+def mark_subset(
+    tables: CellBuffers, node: Node, numbers: np.ndarray, cut: Cut, n_codes: int
+) -> Cut:
     """Turn a cut on the cells' numbers into a set of categories, marked in ``goes_right``.
 
     The cut returned is on values that are 1 inside the set and 0 outside. The set is the lighter

@@ -38,11 +38,11 @@ def count_too_large(values: np.ndarray) -> int:
 #     values      0.1   9.3   1.5   4.4   0.3
 #     codes        0     3     1     2     1
 #
-# `search/_coded.py` uses them. Other columns have no codes.
+# `thresholds.py` uses them. Other columns have no codes.
 
 NO_CODES = -1
 SMALL = 128  # Bytes beyond this are mostly pixels, whose many zeros the other search skips.
-WIDE = 256  # With more byte columns than this, small nodes are better served by `bytes_by_row`.
+MOST_BYTE_COLUMNS = 256  # With more, small nodes are better served by `bytes_by_row`.
 LONG = 2**14  # Rows from which ranking is worth its time and memory.
 
 
@@ -68,7 +68,7 @@ def make_codes(
         if np.mean(np.diff(own) > 0) > 0.75:
             ceilings[feature] = own
     is_small = np.zeros(len(byte_columns), bool)
-    if len(byte_columns) <= WIDE:
+    if len(byte_columns) <= MOST_BYTE_COLUMNS:
         is_small = is_plain[is_byte] & (byte_columns.max(axis=1) < SMALL)
     coded = [*ceilings, *np.flatnonzero(is_byte)[is_small]]
 
@@ -201,7 +201,7 @@ class Span(NamedTuple):
 
 
 @helper
-def read(
+def read_column(
     columns: Columns, feature: int, rows: np.ndarray, factor: float, add: bool, out: np.ndarray
 ) -> Span:
     """Write or add ``factor * X[rows, feature]`` to ``out``, and give the span of the result."""

@@ -34,8 +34,8 @@ _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wra
 
 
 def source_digest(folder: Path) -> str:
-    """Hash the Python files in a folder and in all the folders below it."""
-    source = b"".join(path.read_bytes() for path in sorted(folder.rglob("*.py")))
+    """Hash the Python files in a folder."""
+    source = b"".join(path.read_bytes() for path in sorted(folder.glob("*.py")))
     return hashlib.sha256(source).hexdigest()[:8]
 
 
@@ -121,7 +121,7 @@ def announced(dispatcher: Any) -> Any:
     return dispatcher
 
 
-# Machine code for the instructions in `_bits.py`, which says in Python what each one does.
+# Machine code for the instructions below, whose Python says what each one does.
 #
 # Each function gives numba a signature, and a generator of LLVM code with that signature.
 

@@ -1,17 +1,15 @@
 """Growing a tree: take a place that waits, and make it a leaf or split it into two more.
 
-`grow_tree` is the whole algorithm. Each of its steps has a file, which draws its data:
+`grow_tree`, at the end of this file, is the whole algorithm. Its steps are in:
 
-=====================  ==========================================================
-`_sapling.py`          the tree so far, and the stack of places that wait
-`search/_node.py`      a node's weights, classes and impurity
-`_split.py`            the best of some candidates, drawn by `_projections.py`
-`_columns.py`          reading a candidate's values on the node's rows
-`search/_threshold.py` the best cut on one candidate
-`search/_coded.py`     the same, from a column's byte codes
-`search/_score.py`     the gain of one cut, from three running sums
-`_partition.py`        sending the rows left and right
-=====================  ==========================================================
+================  ==========================================================
+`impurity.py`     a node's weights and classes, and the gain of one cut
+`projections.py`  drawing the candidates
+`columns.py`      reading a candidate's values on the node's rows
+`thresholds.py`   the best cut on one candidate
+`categories.py`   the numbers on which a categorical column is cut
+`splitting.py`    the best of the candidates, and parting the rows by it
+================  ==========================================================
 """
 
 from typing import NamedTuple
@@ -35,7 +33,7 @@ from .storage import (
     Terms,
     Trees,
 )
-from .thresholds import NO_GAPS, Cut, Search
+from .thresholds import NO_GAPS, Cut, SearchBuffers
 
 # A tree while it grows: the nodes and leaves so far, and the places that wait to become one.
 #
@@ -71,8 +69,8 @@ TALLY = record(
 )
 
 
-class Sapling(NamedTuple):
-    """Room for a leaf per row and tree. `_arrays.py` draws the nodes, terms and values."""
+class GrowingTree(NamedTuple):
+    """Room for a leaf per row and tree. `storage.py` draws the nodes, terms and values."""
 
     rows: np.ndarray  # (rows + 1,)
     spare_rows: np.ndarray
@@ -87,9 +85,9 @@ class Sapling(NamedTuple):
     gains: np.ndarray  # (trees, features) how much impurity each column has removed
 
 
-def make_sapling(n_trees: int, n_rows: int, n_features: int, most_terms: int) -> Sapling:
+def make_growing_tree(n_trees: int, n_rows: int, n_features: int, most_terms: int) -> GrowingTree:
     n_leaves = n_trees * n_rows
-    return Sapling(
+    return GrowingTree(
         rows=np.empty(n_rows + 1, np.uint32),
         spare_rows=np.empty(n_rows, np.uint32),
         waiting=np.empty(n_rows + 1, PLACE),
@@ -104,7 +102,7 @@ def make_sapling(n_trees: int, n_rows: int, n_features: int, most_terms: int) ->
     )
 
 
-def enlarge(tree: Sapling) -> Sapling:
+def enlarge(tree: GrowingTree) -> GrowingTree:
     """Make more room for terms."""
     start, index, value = tree.terms
     size = 4 * len(index)
@@ -113,7 +111,7 @@ def enlarge(tree: Sapling) -> Sapling:
     return tree._replace(terms=Terms(start, np.resize(index, size), np.resize(value, size)))
 
 
-def harvest(tree: Sapling, n_outputs: int) -> tuple[Trees, np.ndarray]:
+def finish_trees(tree: GrowingTree, n_outputs: int) -> tuple[Trees, np.ndarray]:
     """Empty the buffers; give the finished trees and the sum of their normalised gains."""
     n_trees, _, n_nodes, n_leaves, _ = tree.tally.item()
     tree.tally[0] = 0
@@ -129,7 +127,7 @@ def harvest(tree: Sapling, n_outputs: int) -> tuple[Trees, np.ndarray]:
 
 
 @helper
-def plant(tree: Sapling, counts: np.ndarray) -> None:
+def start_tree(tree: GrowingTree, counts: np.ndarray) -> None:
     """Start the next tree: let a root wait with every row whose count is positive."""
     for feature in range(tree.gains.shape[1]):
         tree.gains[tree.tally[0].trees, feature] = 0.0
@@ -142,14 +140,14 @@ def plant(tree: Sapling, counts: np.ndarray) -> None:
 
 
 @helper
-def has_room(tree: Sapling) -> bool:
+def has_room(tree: GrowingTree) -> bool:
     """Tell whether the terms of one more node are sure to fit."""
     n_terms = signed(tree.terms.start[tree.tally[0].nodes])
     return n_terms + tree.most_terms <= len(tree.terms.index)
 
 
 @helper
-def push(tree: Sapling, place: Place) -> None:
+def push(tree: GrowingTree, place: Place) -> None:
     top = tree.waiting[tree.tally[0].waiting]
     top.start = place.start
     top.stop = place.stop
@@ -160,14 +158,14 @@ def push(tree: Sapling, place: Place) -> None:
 
 
 @helper
-def pop(tree: Sapling) -> Place:
+def pop(tree: GrowingTree) -> Place:
     tree.tally[0].waiting -= 1
     top = tree.waiting[tree.tally[0].waiting]
     return Place(top.start, top.stop, top.depth, top.parent, top.side)
 
 
 @helper
-def add_leaf(tree: Sapling, place: Place, node: Node, is_regression: bool) -> None:
+def add_leaf(tree: GrowingTree, place: Place, node: Node, is_regression: bool) -> None:
     """End the tree at this place, with the node's class shares or its mean."""
     leaf = tree.tally[0].leaves
     tree.tally[0].leaves += 1
@@ -181,7 +179,7 @@ def add_leaf(tree: Sapling, place: Place, node: Node, is_regression: bool) -> No
 
 
 @helper
-def add_node(tree: Sapling, place: Place) -> int:
+def add_node(tree: GrowingTree, place: Place) -> int:
     """Put a node at this place, and give its number. The functions below fill it in."""
     at = tree.tally[0].nodes
     tree.tally[0].nodes += 1
@@ -190,7 +188,7 @@ def add_node(tree: Sapling, place: Place) -> int:
 
 
 @helper
-def _attach(tree: Sapling, place: Place, child: int) -> None:
+def _attach(tree: GrowingTree, place: Place, child: int) -> None:
     if place.parent == NO_PARENT:
         tree.roots[tree.tally[0].trees - 1] = child
     else:
@@ -198,7 +196,7 @@ def _attach(tree: Sapling, place: Place, child: int) -> None:
 
 
 @helper
-def ask_projection(tree: Sapling, at: int, features: np.ndarray, weights: np.ndarray) -> None:
+def store_projection(tree: GrowingTree, at: int, features: np.ndarray, weights: np.ndarray) -> None:
     """Make the node's value one column, or a weighted sum of several."""
     end = signed(tree.terms.start[at])
     if len(features) == 1:
@@ -213,7 +211,7 @@ def ask_projection(tree: Sapling, at: int, features: np.ndarray, weights: np.nda
 
 
 @helper
-def ask_subset(tree: Sapling, at: int, feature: int, goes_right: np.ndarray) -> None:
+def store_subset(tree: GrowingTree, at: int, feature: int, goes_right: np.ndarray) -> None:
     """Make the node's value 1 for the categories that are marked, and else 0."""
     tree.nodes[at]["feature"] = SUBSET
     end = signed(tree.terms.start[at])
@@ -239,7 +237,7 @@ class Workspace(NamedTuple):
 
     node: NodeBuffers
     candidates: Candidates
-    search: Search
+    search: SearchBuffers
 
 
 @announced
@@ -252,7 +250,7 @@ def grow_tree(
     pool: Pool,
     seeds: np.ndarray,
     work: Workspace,
-    tree: Sapling,
+    tree: GrowingTree,
     budget: int,
 ) -> bool:
     """Grow tree t on the rows, each taken ``counts[t, row]`` times, with the state ``seeds[t]``.
@@ -267,7 +265,7 @@ def grow_tree(
         if budget <= 0 or not has_room(tree):
             return False
         if tally.waiting == 0:
-            plant(tree, counts[tally.trees])
+            start_tree(tree, counts[tally.trees])
             _start_afresh(pool, work)
         t = tally.trees - 1
 
@@ -299,10 +297,10 @@ def grow_tree(
         is_categorical = columns.n_categories[feature] > 0
         if is_categorical:
             goes_right = work.candidates.tables.goes_right[: columns.n_categories[feature]]
-            ask_subset(tree, at, feature, goes_right)
+            store_subset(tree, at, feature, goes_right)
             codes_to_sides(goes_right, split.values, len(rows))
         else:
-            ask_projection(tree, at, split.features, split.weights)
+            store_projection(tree, at, split.features, split.weights)
 
         # Send its rows left and right, and finish the question from what each side got.
         sides = partition(node, rows, split.values, cut, tree.spare_rows)

@@ -187,7 +187,7 @@ def _child(node: np.void, value: float) -> int:
 #                              [ 1  4 | 3  5 | 0  2 ]
 #
 # A question is then read once for all its rows, and they read one column. That beats the lanes of
-# `_walk.py` when the rows are about as many as the leaves, or more.
+# `walk` when the rows are about as many as the leaves, or more.
 
 LAST_BIT = WORD - 1.0
 IN_ORDER = np.arange(WORD, dtype=np.uint32)
@@ -197,7 +197,7 @@ WAITING = record(node=np.int64, stop=np.int64)
 
 
 @kernel
-def pour(
+def route_together(
     roots: np.ndarray,
     nodes: np.ndarray,
     terms: Terms,
@@ -270,7 +270,7 @@ def _ask(
     rows: np.ndarray,
     sums: np.ndarray,
 ) -> int:
-    """Give the mask of those of up to WORD rows that go left. `_bits.py` says why it is a mask."""
+    """Give the mask of those of up to WORD rows that go left. `compile.py` explains masks."""
     node = nodes[unsigned(at)]
     gaps_go_left = (node["sides"] & MISSING_GOES_RIGHT) == 0
     threshold = np.float64(node["threshold"])
@@ -327,7 +327,7 @@ def _look_up(column: np.ndarray, rows: np.ndarray, codes: np.ndarray, gaps_go_le
 
 # The trees' votes on some rows, kept as the leaves that those rows reached.
 #
-# With the leaves of the tree in `_arrays.py`, and a second tree that abstains on row 1:
+# With the leaves of the tree in `storage.py`, and a second tree that abstains on row 1:
 #
 #     leaves    row 0  row 1          dense()[row 0]   tree 0  tree 1
 #     tree 0      2      0                  class 0     .25     ...
@@ -424,7 +424,7 @@ def _spread(
 
 
 BLOCK_BYTES = 2**17  # A block of rows this large stays in the cache while every tree reads it.
-MANY_ROWS = 2048  # From here on, pouring can beat walking...
+MANY_ROWS = 2048  # From here on, `route_together` can beat `walk`...
 WIDE = 128  # ...unless the table has more columns than this, which would not stay in the cache.
 
 
@@ -438,7 +438,9 @@ def collect_votes(trees: Trees, X: np.ndarray, abstain: np.ndarray | None = None
         rows = np.empty(len(X) + 1, np.uint32)
         waiting = np.empty(len(X) + 1, WAITING)
         columns = np.array(X.T, order="C")
-        pour(trees.roots, trees.nodes, trees.terms, columns, rows, waiting, np.empty(WORD), leaves)
+        route_together(
+            trees.roots, trees.nodes, trees.terms, columns, rows, waiting, np.empty(WORD), leaves
+        )
     else:
         n_features = trees.n_features
         block = max(64, BLOCK_BYTES // (n_features * X.itemsize)) if trees.row_blocks else 1

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .categories import Tables, make_tables, mark_subset, merge_rows, number_cells
-from .columns import BYTE, Columns, Span, read
+from .categories import CellBuffers, make_cell_buffers, mark_subset, merge_rows, number_cells
+from .columns import BYTE, Columns, Span, read_column
 from .compile import (
     ONE,
     VECTOR,
@@ -21,7 +21,7 @@ from .compile import (
 from .impurity import NO_SCORE, Node
 from .projections import Pool, Sampler, count_attempts, draw_candidate
 from .storage import RIGHT
-from .thresholds import NO_GAPS, UNDECIDED, Cut, Search, best_cut, cut_by_codes, random_cut
+from .thresholds import NO_GAPS, UNDECIDED, Cut, SearchBuffers, best_cut, cut_by_codes, random_cut
 
 
 class Candidates(NamedTuple):
@@ -30,7 +30,7 @@ class Candidates(NamedTuple):
     features: np.ndarray  # (2, max_terms)
     weights: np.ndarray  # (2, max_terms)
     values: np.ndarray  # (2, rows + VECTOR) the projection of each of the node's rows
-    tables: Tables
+    tables: CellBuffers
     # (features,) where the rows of the last node in which the column was constant end. Growth is
     # depth first, so a node that starts before that is a descendant, and need not read it.
     constant_until: np.ndarray
@@ -41,7 +41,7 @@ def make_candidates(n_rows: int, columns: Columns, max_terms: int, n_outputs: in
         features=np.empty((2, max_terms), np.int64),
         weights=np.empty((2, max_terms)),
         values=np.empty((2, n_rows + VECTOR)),
-        tables=make_tables(n_rows, columns.n_categories.max(), n_outputs),
+        tables=make_cell_buffers(n_rows, columns.n_categories.max(), n_outputs),
         constant_until=np.empty(columns.n_features, np.int64),
     )
 
@@ -54,7 +54,7 @@ class Candidate(NamedTuple):
     values: np.ndarray  # (rows + VECTOR,)
 
 
-class Shape(NamedTuple):
+class Profile(NamedTuple):
     """What is known of a candidate's values before the search."""
 
     span: Span
@@ -69,7 +69,7 @@ def find_split(
     sampler: Sampler,
     pool: Pool,
     candidates: Candidates,
-    search: Search,
+    search: SearchBuffers,
     node: Node,
     rows: np.ndarray,
     start: int,
@@ -119,8 +119,8 @@ def find_split(
                     candidates.constant_until[features[0]] = start + len(rows)
                 continue
             n_categories = columns.n_categories[features[0]]
-            shape = Shape(span, n_gaps > 0, whole, n_categories)
-            cut = _cut(sampler, candidates.tables, search, node, values, shape, best.score, random)
+            known = Profile(span, n_gaps > 0, whole, n_categories)
+            cut = _cut(sampler, candidates.tables, search, node, values, known, best.score, random)
             is_read = n_categories == 0  # The search has put numbers in the place of the codes.
 
         if cut.score > best.score:
@@ -144,23 +144,23 @@ def _project(columns: Columns, candidate: Candidate, rows: np.ndarray) -> Span:
     span = Span(0.0, 0.0)
     for k in range(len(candidate.features)):
         feature = candidate.features[k]
-        span = read(columns, feature, rows, candidate.weights[k], k > 0, candidate.values)
+        span = read_column(columns, feature, rows, candidate.weights[k], k > 0, candidate.values)
     return span
 
 
 @helper
 def _cut(
     sampler: Sampler,
-    tables: Tables,
-    search: Search,
+    tables: CellBuffers,
+    search: SearchBuffers,
     node: Node,
     values: np.ndarray,
-    shape: Shape,
+    profile: Profile,
     best: float,
     random: np.ndarray,
 ) -> Cut:
     """Cut a candidate's values. The result counts only if its score is above ``best``."""
-    span, has_gaps, whole, n_categories = shape
+    span, has_gaps, whole, n_categories = profile
     earned = 1.0  # The share of its gain that counts.
     if n_categories:
         n_rows = len(node.targets)

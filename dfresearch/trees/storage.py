@@ -94,7 +94,7 @@ class Terms(NamedTuple):
         return Terms(start.astype(np.uint32), self.index[entries], self.value[entries])
 
 
-# All the trees of a forest, in the arrays that `_arrays.py` draws.
+# All the trees of a forest, in those arrays.
 
 
 @dataclass(frozen=True, eq=False)

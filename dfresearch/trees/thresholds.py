@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .columns import BYTE, NO_CODES, Columns, Span, read, read_codes
+from .columns import BYTE, NO_CODES, Columns, Span, read_codes, read_column
 from .compile import ONE, WORD, above, helper, lowest_bit, record, signed, unsigned, without_lowest
 from .impurity import Node, leaves_enough, score_one_cut, score_right_side
 from .projections import uniform
@@ -24,8 +24,8 @@ from .sort import SHORT, Entries, Sorter, append, sort_descending
 #     bucket       0    |      1      |  2  |    3
 #     n_right           2             5     6         8
 #
-# Inside a bucket, D (see `_score.py`) follows a path of known length between two known points. That
-# bounds the score there. A bucket stays *open* only if its bound beats the best score so far.
+# Inside a bucket, D (see `impurity.py`) follows a path of known length between two known points.
+# That bounds the score there. A bucket stays *open* only if its bound beats the best score so far.
 
 MAX_BUCKETS = 1024
 
@@ -101,7 +101,7 @@ def fill(histogram: Histogram, node: Node, grid: Grid, sorter: Sorter, n_listed:
         cell_of[i] = 0
         amount_of[i] = 0.0
 
-    # ...then the sums, with four addresses loaded before any store. `_bits.py` says why.
+    # ...then the sums, with four addresses loaded before any store. `compile.py` says why.
     for group in range((n_listed + 3) // 4):
         first = 4 * group
         four_cells = _four(cell_of, first)
@@ -209,7 +209,7 @@ def keep_open(buckets: np.ndarray, bucket_of: np.ndarray, listed: Entries, n_lis
 NO_GAPS = -1  # As `missing_side`: the node has no NaN to learn from.
 
 
-class Search(NamedTuple):
+class SearchBuffers(NamedTuple):
     """One thread's buffers."""
 
     sorter: Sorter
@@ -248,7 +248,12 @@ class Edge(NamedTuple):
 
 @helper
 def random_cut(
-    search: Search, node: Node, values: np.ndarray, span: Span, has_gaps: bool, random: np.ndarray
+    search: SearchBuffers,
+    node: Node,
+    values: np.ndarray,
+    span: Span,
+    has_gaps: bool,
+    random: np.ndarray,
 ) -> Cut:
     """Draw a threshold uniformly from the span, and a side for NaN."""
     threshold = span.low + uniform(random) * (span.high - span.low)
@@ -268,7 +273,7 @@ def random_cut(
 
 @helper
 def best_cut(
-    search: Search,
+    search: SearchBuffers,
     node: Node,
     values: np.ndarray,
     span: Span,
@@ -292,8 +297,10 @@ def best_cut(
 
 
 @helper
-def _best_edge(search: Search, node: Node, values: np.ndarray, sweep: Sweep, best: float) -> Edge:
-    """Find one sweep's best edge in three stages, of which `_buckets.py` draws the first two.
+def _best_edge(
+    search: SearchBuffers, node: Node, values: np.ndarray, sweep: Sweep, best: float
+) -> Edge:
+    """Find one sweep's best edge in three stages, of which the first two are drawn above.
 
     1. Put the rows in buckets by value, and score the *borders* between the buckets.
     2. Keep *open* only the buckets inside which a cut could still beat the best border.
@@ -397,7 +404,7 @@ def scan_sorted(
         amount = target.amount
         label = next_label
         next_label = node.targets[rows[i + 1]].label  # An address, so it is loaded a turn early.
-        squares += amount * (2 * sums[label] + amount)  # `_score.py` derives these three sums.
+        squares += amount * (2 * sums[label] + amount)  # `impurity.py` derives these three sums.
         sums[label] += amount
         dot += amount * node.classes[label].share
         weight += target.weight
@@ -413,7 +420,7 @@ def scan_sorted(
 
 # The best threshold on one column, from a byte for each row in place of its value.
 #
-# `_codes.py` gives some columns *codes*, which rise with the values. A row's code names its bucket
+# `columns.py` gives some columns *codes*, which rise with the values. A row's code names its bucket
 # at once, so the histogram above takes one short loop. Smaller nodes drop the codes' last
 # bits, for fewer buckets:
 #
@@ -430,7 +437,7 @@ ROWS_A_BUCKET = 6  # At least. More buckets would cost more than they save in so
 
 @helper
 def cut_by_codes(
-    columns: Columns, feature: int, rows: np.ndarray, search: Search, node: Node, best: float
+    columns: Columns, feature: int, rows: np.ndarray, search: SearchBuffers, node: Node, best: float
 ) -> Cut:
     """Do as `best_cut` does, or give UNDECIDED."""
     sorter, histogram = search
@@ -465,7 +472,7 @@ def cut_by_codes(
     n_open = _list_open(histogram, rows, sorter.listed.rows, sorter.spare.rows)
     if n_open > SHORT and 2 * n_open > len(rows):  # Buckets of the values will rule out more.
         return UNDECIDED
-    read(columns, feature, sorter.spare.rows[:n_open], 1.0, False, sorter.listed.keys)
+    read_column(columns, feature, sorter.spare.rows[:n_open], 1.0, False, sorter.listed.keys)
     sort_descending(sorter, n_open)
     edge = scan_sorted(histogram, node, True, sorter.ordered, n_open, Edge(cut.score, np.nan))
     if np.isnan(edge.value):

@@ -75,7 +75,7 @@ def test_constant_columns_and_one_class_give_the_class_shares():
     assert model.fit(X[:5], [7] * 5).predict_proba(X[:1]).tolist() == [[1]]
 
 
-def test_bad_settings_are_named(monkeypatch):
+def test_bad_settings_are_named():
     forest = ForestClassifier(3).fit(X, y)
     with pytest.raises(ValueError, match=r"labels \[10\]"):
         LeafWeights().refine(forest, X, y + 1)
@@ -85,9 +85,9 @@ def test_bad_settings_are_named(monkeypatch):
         LeafWeights(0).refine(forest, X, y)
     with pytest.raises(ValueError, match="ForestClassifier"):
         LeafWeights().refine(Ridge(), X, y)
-    monkeypatch.setattr("dfresearch.deep.leaf_weights.MAX_VALUES", 100)
-    with pytest.raises(MemoryError, match="leaves times 10 classes"):
-        LeafWeights().refine(forest, X, y)
+    many = np.arange(6000.0)[:, None], np.arange(6000) // 3
+    with pytest.raises(MemoryError, match="leaves times 2000 classes"):
+        LeafWeights().refine(ForestClassifier(20).fit(*many), *many)
 
 
 def test_a_refined_model_has_all_that_a_fitted_one_has():

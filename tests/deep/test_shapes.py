@@ -158,7 +158,7 @@ def test_flat_rows_get_a_shape_by_their_length_alone():
 @pytest.mark.parametrize("model", [ImageForestClassifier(), MultiGrainedScanner((8, 8))])
 def test_thousands_of_classes_are_refused_with_their_size(model):
     X = np.random.default_rng(0).integers(256, size=(10_000, 8, 8), dtype=np.uint8)
-    with pytest.raises(MemoryError, match=r"5,000 classes on 10,000 rows would need about \d"):
+    with pytest.raises(MemoryError, match=r"5,000 classes, .* 10,000 rows would need about \d"):
         model.fit(X, np.arange(10_000) // 2)
 
 

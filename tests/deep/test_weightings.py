@@ -152,11 +152,12 @@ def test_weights_do_not_carry_shuffled_labels_into_class_vectors(weighting, n_tr
 
 def test_weights_would_carry_shuffled_labels_if_their_own_rows_fitted_them():
     rng = np.random.default_rng(0)
-    noise, labels = rng.normal(size=(600, 4)), rng.permutation(np.arange(600) % 10)
-    forest = ForestClassifier(700, random_state=0).fit(noise[:300], labels[:300])
-    votes = forest.predict_votes(noise[300:])
-    learned = TreeWeights(lam=0, max_iter=100).learn(votes, labels[300:], np.ones(300), None)
-    assert np.mean((votes @ learned.weights).argmax(axis=1) == labels[300:]) > 0.2
+    noise, labels = rng.normal(size=(300, 4)), rng.permutation(np.arange(300) % 10)
+    forest = ForestClassifier(700, random_state=0).fit(noise, labels)
+    out_of_bag = (forest.bootstrap_counts() == 0)[:, None, :]
+    votes = forest.predict_votes(noise) * out_of_bag / out_of_bag.mean(axis=2, keepdims=True)
+    learned = TreeWeights(lam=0, max_iter=100).learn(votes, labels, np.ones(300), rng)
+    assert np.mean((votes @ learned.weights).argmax(axis=1) == labels) > 0.2
 
 
 @pytest.mark.parametrize("weighting", [TreeWeights(), SubsetWeights()], ids=repr)

@@ -77,5 +77,5 @@ def test_an_absurd_count_is_refused_with_its_name_and_limit(kind, name, value):
 @pytest.mark.filterwarnings("ignore:The number of unique classes")
 def test_thousands_of_classes_in_a_cascade_are_refused_with_the_size():
     rows = np.random.default_rng(0).random((10_000, 4))
-    with pytest.raises(MemoryError, match="5000 classes take 1.5 GiB"):
+    with pytest.raises(MemoryError, match="5,000 classes, .* about 5.96 GiB"):
         DeepForestClassifier().fit(rows, np.arange(10_000) // 2)

@@ -9,8 +9,7 @@ import pytest
 
 from dfresearch import ForestClassifier, ForestRegressor, TreeClassifier, pack
 from dfresearch.splits import Axis, CompletelyRandom, Graph, Oblique, Patch, SparseOblique
-from dfresearch.trees import bagging as _batches
-from dfresearch.trees import grow as _sapling
+from dfresearch.trees import bagging, grow
 
 
 def drawn(splits, p):
@@ -65,11 +64,11 @@ def test_oblique_splits_ignore_units(splits):
 
 
 def test_a_tree_that_outgrows_its_buffer_comes_out_the_same(monkeypatch):
-    enlarge = Mock(wraps=_sapling.enlarge)
-    monkeypatch.setattr(_batches, "enlarge", enlarge)
+    enlarge = Mock(wraps=grow.enlarge)
+    monkeypatch.setattr(bagging, "enlarge", enlarge)
     roomy = drawn(Oblique(), 8)
     assert enlarge.call_count == 0
-    monkeypatch.setattr(_sapling, "FIRST_TERMS", 5)  # Less than one node needs.
+    monkeypatch.setattr(grow, "FIRST_TERMS", 5)  # Less than one node needs.
     pd.testing.assert_frame_equal(drawn(Oblique(), 8), roomy)
     assert enlarge.call_count == 5  # 599 nodes of 8 terms fit in 5 * 4**5.
 
@@ -77,7 +76,7 @@ def test_a_tree_that_outgrows_its_buffer_comes_out_the_same(monkeypatch):
 @pytest.mark.parametrize("splits", [Axis(), SparseOblique()], ids=repr)
 def test_a_tree_that_pauses_after_every_node_comes_out_the_same(splits, monkeypatch):
     unbroken = drawn(splits, 8)
-    monkeypatch.setattr(_batches, "READS_PER_CALL", 0)
+    monkeypatch.setattr(bagging, "READS_PER_CALL", 0)
     pd.testing.assert_frame_equal(drawn(splits, 8), unbroken)
 
 

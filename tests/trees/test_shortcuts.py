@@ -8,7 +8,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from dfresearch import ForestClassifier, ForestRegressor, datasets, pack
 from dfresearch.splits import Axis, SparseOblique
 from dfresearch.trees.columns import LONG, NO_CODES, to_columns
-from dfresearch.trees.storage import Trees
+from dfresearch.trees.predict import MANY_ROWS
 
 
 @pytest.mark.parametrize("n_classes", [0, 2, 7])
@@ -37,31 +37,31 @@ def test_a_rare_class_inside_the_last_code_is_cut_off_exactly():
 
 
 @pytest.mark.parametrize("min_samples_leaf", [1, 4])
-def test_small_integers_grow_the_same_trees_with_and_without_codes(min_samples_leaf, monkeypatch):
+def test_small_integers_grow_the_same_trees_with_and_without_codes(min_samples_leaf):
     letter = datasets.load_letter()
+    X, y = np.asarray(letter.X[:3000], np.uint8), letter.y[:3000]
     forest = ForestClassifier(3, min_samples_leaf=min_samples_leaf, random_state=0)
-    coded = forest.fit(letter.X[:3000], letter.y[:3000]).apply(letter.X_test)
-    monkeypatch.setattr("dfresearch.trees.columns.SMALL", 0)
-    plain = forest.fit(letter.X[:3000], letter.y[:3000]).apply(letter.X_test)
-    np.testing.assert_array_equal(coded, plain)
+    leaves = []
+    for shift, has_codes in [(0, True), (200, False)]:  # Large bytes are taken for pixels.
+        slots = to_columns(X + shift, np.zeros(16, int)).codes.slot
+        assert ((slots != NO_CODES) == has_codes).all()
+        leaves.append(forest.fit(X + shift, y).apply(np.asarray(letter.X_test, np.uint8) + shift))
+    np.testing.assert_array_equal(*leaves)
 
 
 @pytest.mark.parametrize("splits", [Axis(), Axis("random"), SparseOblique()], ids=repr)
-def test_pouring_reaches_the_leaves_that_walking_does(splits, monkeypatch):
+def test_many_rows_together_reach_the_leaves_that_few_do(splits):
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.normal(size=(3000, 3)).round(1)).add_prefix("x")
     X = X.assign(**{f"c{k}": pd.Categorical(rng.integers(k, size=3000)) for k in (3, 64, 200)})
     y = X.x0 + X.x1 + X.c64.cat.codes % 2 + X.c200.cat.codes % 3 > 1.5
     X = X.mask(rng.random(X.shape) < 0.05)
 
-    def answers(pouring):
-        monkeypatch.setattr(Trees, "_suits_pouring", lambda trees, n_rows: pouring)
-        forest = ForestClassifier(30, splits, oob_score=True, random_state=0)
-        forest.fit(X[:2000], y[:2000])
-        return forest.apply(X), forest.oob_decision_function_, pack(forest).predict_proba(X)
-
-    for poured, walked in zip(answers(True), answers(False), strict=True):
-        np.testing.assert_array_equal(poured, walked)
+    forest = ForestClassifier(30, splits, random_state=0).fit(X, y)
+    assert 1000 < MANY_ROWS <= len(X)
+    for answer in (forest.apply, pack(forest).predict_proba):
+        in_parts = np.vstack([answer(X[i : i + 1000]) for i in (0, 1000, 2000)])
+        np.testing.assert_array_equal(answer(X), in_parts)
 
 
 @pytest.mark.parametrize("kind", ["category", "string", object])

@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 
 from dfresearch import ForestClassifier, ForestRegressor, pack, splits
-from dfresearch.trees import columns as _codes
-from dfresearch.trees import storage as _trees
+from dfresearch.trees import columns, predict
 from dfresearch.trees.compile import source_digest
 
 
@@ -31,7 +30,7 @@ def answers():
         found += [regressor.predict(X), classifier.predict_votes(X), classifier.apply(X)]
         found += [classifier.feature_importances_, classifier.describe().threshold]
         found += [pack(classifier, layout).predict_proba(X) for layout in ("bins", "row-blocks")]
-    with patch.object(_codes, "LONG", 1), patch.object(_trees, "MANY_ROWS", 1):
+    with patch.object(columns, "LONG", 1), patch.object(predict, "MANY_ROWS", 1):
         found += as_in_a_long_table(rng)
     return np.concatenate([np.ravel(each) for each in found])
 
@@ -54,9 +53,8 @@ def test_plain_python_gives_the_compiled_answers_to_the_last_bit(tmp_path):
     np.testing.assert_array_equal(np.load(tmp_path / "plain.npy"), answers())
 
 
-def test_the_caches_key_sees_an_edit_in_a_subfolder(tmp_path):
-    file = tmp_path / "grow/search/_sort.py"
-    file.parent.mkdir(parents=True)
+def test_the_caches_key_sees_an_edit_in_any_file(tmp_path):
+    file = tmp_path / "sort.py"
     file.write_text("SHORT = 48")
     before = source_digest(tmp_path)
     file.write_text("SHORT = 32")
