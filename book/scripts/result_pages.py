@@ -3,13 +3,12 @@
 import shutil
 
 import matplotlib.pyplot as plt
-import pandas as pd
 import yaml
 
 import dfresearch
 from dfresearch import experiments, plot
-from dfresearch.experiments._reporting.figure import NOT_SETTINGS
-from dfresearch.experiments._running import registry, store
+from dfresearch.experiments import report
+from dfresearch_studies import catalogue
 
 MAX_PANELS = 16
 # These have too many methods for a column each, so a setting runs across their tables.
@@ -58,84 +57,23 @@ def bibtex(name, version, year, address):
     return "\n".join([f"@misc{{dfresearch-{name}-{version},", *lines, "}"])
 
 
-def describe(settings, separator):
-    """Name the settings of each row."""
+def in_panels(means):
+    """Give a panel to each setting that all methods have, and the figure's caption.
 
-    def words(name, value):
-        return value if name == "method" else f"{name}: {str(value).removesuffix('.0')}"
-
-    return [
-        separator.join(words(name, value) for name, value in row.dropna().items())
-        for _, row in settings.iterrows()
-    ]
-
-
-def arrange(means):
-    """Put each mean on a line, in a panel. What should be compared shares a panel."""
-    if "stage" in means:  # A search for a protocol has stages where others have methods.
-        means = means.rename(columns={"stage": "method"})
-    settings = means.drop(columns=NOT_SETTINGS)
-    settings = settings.loc[:, settings.nunique() > 1]
-    if "method" in settings:  # With the settings that only some methods have.
-        on_lines = ["method", *settings.columns[settings.isna().any()]]
-    elif len(means) > MAX_PANELS:
-        on_lines = [name for name in settings if name != "dataset"]
-    else:
-        on_lines = list(settings)
-    return means.assign(
-        line=describe(settings[on_lines], ", "),
-        setting=describe(settings.drop(columns=on_lines), "\n"),
-    )
-
-
-def draw_panel(ax, panel, lines, with_bars):
-    place = panel.line.map(lines.index)
-    if with_bars:
-        ax.errorbar(panel["mean"], place, xerr=panel.high - panel["mean"], fmt="o", capsize=2)
-    else:
-        ax.plot(panel["mean"], place, "o", alpha=0.35)
-    ax.plot(panel.published, place, "*", c="C1", ms=10, mfc="none")
-    ax.set(xlabel=panel.measurement.iloc[0], title=panel.setting.iloc[0])
-    ax.set_yticks(range(len(lines)), lines)
-    ax.set_ylim(len(lines) - 0.5, -0.5)
-    ax.grid(axis="y")
-    ax.margins(x=0.1)
-    ax.locator_params(axis="x", nbins=3 if with_bars else 6, steps=[1, 2, 4, 5, 10])
-
-
-def draw(means):
-    """Give a figure of the means, and its caption."""
-    means = arrange(means)
-    is_crowded = means.groupby(["measurement", "setting"]).ngroups > MAX_PANELS
-    if is_crowded:
-        means = means.assign(setting="")
-    panels = [panel for _, panel in means.groupby(["measurement", "setting"], sort=False)]
-    in_pairs = len(panels) in (2, 4) or means.measurement.nunique() == 2
-    width = 2 if in_pairs else min(len(panels), 3)
-    rows = [panels[start : start + width] for start in range(0, len(panels), width)]
-    lines = [list(pd.concat(row).sort_index().line.unique()) for row in rows]
-    figure, axes = plt.subplots(
-        len(rows),
-        width,
-        sharey="row",
-        squeeze=False,
-        height_ratios=[len(names) for names in lines],
-        figsize=(7.4, sum(1.4 + 0.2 * len(names) for names in lines)),
-    )
-    figure.get_layout_engine().set(h_pad=0.1, w_pad=0.08)
-    for row_axes, row, names in zip(axes, rows, lines, strict=True):
-        for ax, panel in zip(row_axes, row, strict=False):
-            draw_panel(ax, panel, names, with_bars=not is_crowded)
-    for ax in axes.flat[len(panels) :]:
-        ax.remove()
+    What should be compared then shares a scale. With too many panels, they share one instead.
+    """
+    means = means.rename(columns={"stage": "method"})  # As a search for a protocol calls them.
+    settings = means.drop(columns=report.NOT_SETTINGS)
+    apart = [n for n in settings if settings[n].notna().all() and settings[n].nunique() > 1]
+    if "method" not in apart:
+        apart = [name for name in apart if name == "dataset" and len(means) > MAX_PANELS]
+    apart = [name for name in apart if name != "method"]
     caption = "Each dot is the mean of one setting."
-    if not is_crowded and (means.n > 1).any():
-        caption += " Bars are 95% intervals over the seeds."
-    if len(panels) > 1:
-        caption += " Each panel has its own scale."
-    if means.published.notna().any():
-        caption += " Stars are published figures."
-    return figure, caption
+    if means.groupby(["measurement", *apart]).ngroups > MAX_PANELS:
+        return means.drop(columns=apart).assign(high=float("nan")), caption
+    for name in apart:
+        means["measurement"] += f"\n{name} = " + means.pop(name).astype(str)
+    return means, caption + " Each panel has its own scale." * (means.measurement.nunique() > 1)
 
 
 def used_in(name, source):
@@ -174,19 +112,20 @@ def write_all(source, root):
     plt.rc("font", size=9)
     plt.rc("axes", titlesize=9)
     judged = experiments.verdicts().data
-    for name in registry.names():
+    for name in catalogue.names():
         runs = experiments.load(name)
         table = experiments.table(name, columns=ACROSS.get(name))
-        figure, caption = draw(table.data)
+        means, caption = in_panels(table.data)
+        figure = report.draw(means, "")
         figure.savefig(folder / f"{name}.png", dpi=110)
         plt.close(figure)
-        shutil.copy(store.STORED / f"{name}.csv", folder)
+        shutil.copy(catalogue.results_folder() / f"{name}.csv", folder)
         kinds = experiments.verdicts(name).data.kind.unique()
         verdicts = [as_html(experiments.verdicts(name, kind)) for kind in kinds]
         verdicts += corrections(judged[judged.experiment == name])
         page = PAGE.format(
             name=name,
-            about=registry.find(name).reproduces,
+            about=catalogue.find(name).reproduces,
             used_in=used_in(name, source),
             caption=caption,
             means=as_html(table),

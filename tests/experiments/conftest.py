@@ -1,31 +1,33 @@
+import shutil
+import sys
 from pathlib import Path
 
 import pytest
 
 from dfresearch import experiments
-from dfresearch.experiments._reporting import published
-from dfresearch.experiments._running import registry, store, versions
-
-HERE = Path(__file__).parent
+from dfresearch.cli import main
+from dfresearch_studies import catalogue
 
 
 @pytest.fixture
 def toys(tmp_path, monkeypatch):
-    """Put the toy experiments in the book's place. Returns a function that counts their runs."""
-    monkeypatch.syspath_prepend(HERE)
-    monkeypatch.setattr(registry, "PACKAGE", "toys")
-    monkeypatch.setattr(published, "FILE", HERE / "toys" / "published.toml")
-    monkeypatch.setattr(store, "STORED", tmp_path / "stored")
+    """Put a toy experiment in the place of the book's. Returns a function that counts its runs."""
+    shutil.copytree(Path(__file__).with_name("toys"), tmp_path / "toys")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(catalogue, "PACKAGE", "toys")
     monkeypatch.setenv("TOY_FOLDER", str(tmp_path))
     monkeypatch.chdir(tmp_path)
     (tmp_path / "calls").touch()
-    return lambda: len((tmp_path / "calls").read_text().split())
+    yield lambda: len((tmp_path / "calls").read_text().split())
+    for name in ("toys", "toys.studies", "toys.studies.toy"):
+        sys.modules.pop(name, None)
 
 
 @pytest.fixture
-def stored(toys):
+def stored(toys, capsys):
     """The toy's whole grid, stored. Returns the results file."""
     with pytest.warns(UserWarning, match="Skipped 1 runs: the peer is not installed"):
         experiments.run("toy", out="out")
-    versions.promote(registry.find("toy"), "out", store.STORED)
-    return store.STORED / "toy.csv"
+    assert main(["promote", "toy", "--out", "out"]) == 0
+    capsys.readouterr()
+    return Path("toys/results/toy.csv")

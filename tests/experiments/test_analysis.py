@@ -1,5 +1,6 @@
 import io
 import re
+from pathlib import Path
 from urllib.parse import unquote
 
 import numpy as np
@@ -8,8 +9,8 @@ import pytest
 from scipy import stats
 
 from dfresearch import experiments
-from dfresearch.experiments._reporting import published, verdicts
-from dfresearch.experiments._reporting.estimates import estimate
+from dfresearch.experiments import Claim, Experiment
+from dfresearch.experiments.claims import estimate
 
 
 def accuracies(method):
@@ -101,9 +102,30 @@ def test_without_stored_runs_nothing_is_judged(toys):
         ("0.20", [0.75, 0.8, 0.85], "ours higher"),  # but not too wide to disagree
     ],
 )
-def test_the_rule_allows_for_rounding_and_weak_evidence(printed, ours, verdict):
-    figure = published.Figure("toy", "Old", {}, "accuracy", printed, False, "", "")
-    assert verdicts.judge_figure(figure, estimate(ours, single=True)) == verdict
+def test_the_rule_allows_for_rounding_and_weak_evidence(stored, printed, ours, verdict):
+    figures = Path("toys/published.toml")
+    figures.write_text(figures.read_text().replace('"0.750"', f'"{printed}"'))
+    runs = experiments.load("toy").query("method == 'plain' and n_train == 100")[: len(ours)]
+    judged = experiments.verdicts("toy", "figure", runs.assign(accuracy=ours))
+    assert judged.data["verdict"][0] == verdict
+
+
+def test_data_sets_are_the_unit_where_there_are_several():
+    gains = {"a": 0.01, "b": -0.02, "c": 0.05, "d": 0.03}
+
+    def measure(setting, seed):
+        return {"accuracy": (gains[setting["dataset"]] + seed / 1e4) * (setting["method"] == "new")}
+
+    grid = [{"method": ["new", "old"], "dataset": list(gains), "seeds": 5}]
+    claims = [Claim("Anywhere", "new", "old"), Claim("On these", "new", "old", across="seed")]
+    study = Experiment("tables", measure, grid, claims=claims)
+    runs = experiments.run(study)
+    (gain,) = experiments.differences(study, "new", "old", runs).itertuples()
+    expected = stats.ttest_1samp(np.add(list(gains.values()), 2e-4), 0).confidence_interval()
+    assert (gain.low, gain.high, gain.n) == pytest.approx((*expected, 4))
+    assert experiments.verdicts(study, runs).data.verdict.tolist() == ["inconclusive", "supported"]
+    assert set(experiments.differences(study, "new", "old", runs, by="dataset").n) == {5}
+    assert experiments.differences(study, "new", "old", runs, dataset="a").n.item() == 5
 
 
 def test_the_prediction_interval_holds_95_percent_of_further_runs():

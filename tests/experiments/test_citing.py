@@ -4,7 +4,6 @@ import html
 import re
 import runpy
 import shlex
-from collections import Counter
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -13,7 +12,9 @@ import pytest
 
 from dfresearch import experiments
 from dfresearch.cli import main
-from dfresearch.experiments._running import grid, registry, runner, runs, store, versions
+from dfresearch.experiments.definition import key, plan_runs, setting_values
+from dfresearch.experiments.results import from_frame
+from dfresearch_studies import catalogue, versions
 
 ROOT = Path(__file__).parents[2]
 ACROSS = runpy.run_path(str(ROOT / "book/scripts/result_pages.py"))["ACROSS"]
@@ -31,46 +32,46 @@ def printed_tables():
 
 
 @pytest.mark.parametrize("page", list(printed_tables()))
-def test_each_table_of_a_chapter_is_what_its_command_prints(page, monkeypatch, capsys):
-    assert_remade(page, monkeypatch, capsys)
+def test_each_table_of_a_chapter_is_what_its_command_prints(page, assert_remade):
+    assert_remade(page)
 
 
-@pytest.mark.parametrize("name", registry.names())
-def test_each_table_of_an_experiments_page_is_what_its_command_prints(name, monkeypatch, capsys):
+@pytest.mark.parametrize("name", catalogue.names())
+def test_each_table_of_an_experiments_page_is_what_its_command_prints(name, assert_remade):
     kinds = experiments.verdicts(name).data.kind.unique()
     means = experiments.table(name, columns=ACROSS.get(name))
     for table in [means, *(experiments.verdicts(name, kind) for kind in kinds)]:
-        assert_remade(table._repr_html_(), monkeypatch, capsys)
+        assert_remade(table._repr_html_())
 
 
-def assert_remade(page, monkeypatch, capsys):
-    _, command, printed = TABLE.search(page).groups()
-    made = []
+def look_up(experiment, *, quick, seeds, out, jobs, scheduler, verbose, **settings):
+    """Stands for `run`, which would take hours. `verify` checks that it gives the stored runs."""
+    plan = plan_runs(experiment, quick, seeds, settings)
+    planned = {(key(setting), seed) for setting, seed in plan}
+    is_planned = [run.identity in planned for run in catalogue.stored(experiment.name)]
+    runs = experiments.load(experiment.name)[is_planned]
+    Path(out).mkdir(exist_ok=True)
+    runs.to_csv(Path(out, f"{experiment.name}.csv"), index=False)
+    return runs
 
-    def look_up(experiment, plan, **options):  # `verify` checks that a rerun gives the stored run.
-        stored = {run.identity: run for run in store.load(experiment.name)}
-        planned = [(runs.key(setting), seed) for setting, seed in plan]
-        made.extend(stored[identity] for identity in planned if identity in stored)
-        return made, Counter()
 
-    monkeypatch.setattr(runner, "run", look_up)
-    monkeypatch.setattr(runner, "saved", lambda experiment, path: made)
-    for part in html.unescape(command).split(" && "):
-        assert main([*shlex.split(part)[1:], "--format", "csv"]) == 0
-        remade = capsys.readouterr().out
-    assert sorted(remade.splitlines()) == sorted(unquote(printed).splitlines())
+@pytest.fixture
+def assert_remade(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(experiments, "run", look_up)
+
+    def check(page):
+        _, command, printed = TABLE.search(page).groups()
+        for part in html.unescape(command).split(" && "):
+            assert main([*shlex.split(part)[1:], "--format", "csv"]) == 0
+            remade = capsys.readouterr().out
+        assert sorted(remade.splitlines()) == sorted(unquote(printed).splitlines())
+
+    return check
 
 
 def results_line(*arguments):
     return re.search("Results: (.*)", repr(experiments.table(*arguments)))[1]
-
-
-@pytest.mark.parametrize("name", registry.names())
-def test_a_frame_of_stored_runs_is_known_by_its_checksum(name):
-    stored = experiments.load(name)
-    in_frame = runs.from_frame(stored, name, grid.setting_names(registry.find(name)))
-    in_frame = versions._typed_like(store.load(name), in_frame)
-    assert versions._checksum(in_frame) == versions._checksum(store.load(name))
 
 
 def test_part_of_the_stored_runs_names_their_version_unless_it_was_edited():
@@ -80,15 +81,23 @@ def test_part_of_the_stored_runs_names_their_version_unless_it_was_edited():
     assert results_line("idf-mnist", part.assign(accuracy=1 - part.accuracy)) == "Your own runs"
 
 
-def test_an_older_version_is_named(tmp_path, monkeypatch):
-    name, results = "cascade-mnist", tmp_path / "results"
-    study, stored = registry.find(name), store.load(name)
-    results.mkdir()
-    monkeypatch.setattr(store, "STORED", results)
-    frames = []
-    for seeds in (3, 5):
-        few = [versions.stamp(run, 0) for run in stored if run.seed < seeds]
-        monkeypatch.setattr(runner, "saved", lambda *_, few=few: few)
-        versions.promote(study, tmp_path, results)
-        frames.append(experiments.load(name))
-    assert [results_line(name, frame) for frame in frames] == ["version 1", "version 2"]
+def test_an_older_version_is_named(stored):
+    first = experiments.load("toy")
+    experiments.run("toy", method="plain", seeds=6, out="more")
+    assert main(["promote", "toy", "--out", "more"]) == 0
+    assert results_line("toy", first) == "version 1"
+    assert results_line("toy", experiments.load("toy")) == "version 2"
+
+
+@pytest.mark.parametrize("name", catalogue.names())
+def test_a_frame_of_stored_runs_is_known_by_its_checksum(name):
+    in_frame = from_frame(experiments.load(name), name, setting_values(catalogue.find(name)))
+    stored = catalogue.stored(name)
+    assert versions._checksum(versions._typed_like(stored, in_frame)) == versions._checksum(stored)
+
+
+def test_a_file_of_an_older_version_opens_though_a_data_set_has_been_renamed(tmp_path):
+    stored = experiments.load("disdf")
+    stored.replace("needles", "planted").to_csv(tmp_path / "disdf.csv", index=False)
+    means = experiments.summary("disdf", experiments.load("disdf", tmp_path), dataset="needles")
+    assert means.equals(experiments.summary("disdf", dataset="needles"))

@@ -42,7 +42,7 @@ def test_verify_recomputes_the_runs_it_is_pointed_at(stored, capsys):
     assert "20 agree, 0 differ" in printed and "4 agree, 0 differ" in printed
 
 
-@pytest.mark.parametrize("folder", ["stored", "out"])
+@pytest.mark.parametrize("folder", ["toys/results", "out"])
 def test_an_edited_accuracy_fails_verify(stored, folder, capsys):
     file = Path(folder) / "toy.csv"
     file.write_text(file.read_text().replace(",0.7", ",0.8", 1))

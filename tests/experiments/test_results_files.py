@@ -10,7 +10,6 @@ import pytest
 from dfresearch import experiments
 from dfresearch.cli import main
 from dfresearch.experiments import Experiment
-from dfresearch.experiments._running import runner
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 FILE = Path("out/toy.csv")
@@ -136,16 +135,18 @@ def test_a_last_line_cut_short_is_told_and_only_its_run_is_repeated(toys, n_byte
     assert numbers(experiments.load("toy", "out")).equals(expected)
 
 
-@pytest.mark.parametrize("today", ["sha256:a", "sha256:neither"])
 @pytest.mark.parametrize("ascending", [True, False])
-def test_the_order_of_rows_never_decides_which_code_is_newest(toys, monkeypatch, today, ascending):
-    for source, seeds in [("sha256:b", 2), ("sha256:c", 3), ("sha256:a", 1)]:
-        monkeypatch.setattr(runner, "source", lambda own, source=source: source)
-        run(seeds)
-    monkeypatch.setattr(runner, "source", lambda own: today)
-    pd.read_csv(FILE).sort_values("accuracy", ascending=ascending).to_csv(FILE, index=False)
-    with pytest.warns(UserWarning, match="left out 20 runs"):
-        assert experiments.load("toy", "out")["source"].tolist() == 4 * ["sha256:a"]
+def test_the_order_of_rows_never_decides_which_code_is_newest(toys, ascending):
+    def study(code):
+        return Experiment("toy", lambda setting, seed: {"code": code}, [{"seeds": 3}])
+
+    for code in (2, 3, 1):
+        experiments.run(study(code), out="out")
+    pd.read_csv(FILE).sort_values("code", ascending=ascending).to_csv(FILE, index=False)
+    with pytest.warns(UserWarning, match="left out 6 runs"):
+        assert experiments.load(study(2), "out")["code"].tolist() == [2, 2, 2]
+    with pytest.warns(UserWarning, match="left out 6 runs|stale"):
+        assert experiments.load(study(4), "out")["code"].tolist() == [1, 1, 1]
 
 
 def test_a_file_that_does_not_tell_its_newest_code_opens_whole_but_is_not_judged(toys, capsys):

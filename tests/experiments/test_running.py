@@ -1,5 +1,5 @@
-import errno
 import os
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -10,12 +10,14 @@ import pandas as pd
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
+import dfresearch_studies
 from dfresearch import experiments
-from dfresearch.experiments import Claim
-from dfresearch.experiments._running import grid, provenance, registry, runner, store, versions
+from dfresearch.cli import main
+from dfresearch.experiments import Claim, Experiment
 
 pytestmark = pytest.mark.usefixtures("toys")
 HERE = Path(__file__).parent
+TOY_FILE = "toys/studies/toy.py"
 NUMBERS = ["method", "n_train", "seed", "accuracy"]
 
 
@@ -29,9 +31,13 @@ def assert_complete(path):
 
 
 def test_seeds_are_outermost_and_may_differ_by_setting():
-    assert [seed for _, seed in grid.plan(registry.find("toy"))] == [0] * 5 + sorted(
-        [1, 2, 3, 4] * 4
-    )
+    study = Experiment("toy", lambda *_: {"one": 1}, [{"a": 1, "seeds": 3}, {"a": 2, "seeds": 1}])
+    assert experiments.run(study)[["a", "seed"]].to_numpy().tolist() == [
+        [1, 0],
+        [2, 0],
+        [1, 1],
+        [1, 2],
+    ]
 
 
 def test_overrides_filter_the_grid_or_replace_its_values():
@@ -71,18 +77,17 @@ def test_bad_options_are_named(options, message):
         ({"claims": ["Better is better"]}, "list of Claim"),
         ({"grid": [{"method": "plain", "source": "mnist", "seeds": 1}]}, "called 'source'"),
         ({"timings": "seconds"}, "write"),
-        ({"departures": ""}, "how the protocol differs"),
     ],
 )
 def test_a_faulty_definition_fails_before_any_run(change, message):
     with pytest.raises(ValueError, match=message):
-        replace(registry.find("toy"), **change)
+        replace(dfresearch_studies.find("toy"), **change)
 
 
 @pytest.mark.parametrize("values", [0.5, {"accuracy": np.nan}, {"accuracy": "a"}, {"n_train": 1}])
 def test_a_faulty_measurement_is_refused(values):
     with pytest.raises(ValueError, match="toy"):
-        runner.execute(replace(registry.find("toy"), function=lambda *_: values), {}, 0)
+        experiments.run(Experiment("toy", lambda *_: values, [{"n_train": 1}]))
 
 
 def test_a_run_has_one_blas_thread():
@@ -90,8 +95,8 @@ def test_a_run_has_one_blas_thread():
         return {"threads": max(pool["num_threads"] for pool in threadpool_info())}
 
     with threadpool_limits(2):
-        result = runner.execute(replace(registry.find("toy"), function=threads), {}, 0)
-    assert result.measurements == {"threads": 1}
+        result = experiments.run(Experiment("toy", threads, [{"seeds": 1}]))
+    assert result["threads"].tolist() == [1]
 
 
 def test_saved_runs_read_back_exactly():
@@ -112,15 +117,12 @@ def test_ctrl_c_keeps_finished_runs_and_the_next_call_makes_only_the_rest(toys):
 @pytest.mark.skipif(os.name == "nt", reason="POSIX signals")
 def test_a_killed_process_resumes_with_nothing_lost_or_doubled():
     Path("kill.fault").touch()
-    script = (
-        "from dfresearch import cli; cli.registry.PACKAGE = 'toys'; "
-        "cli.main(['reproduce', 'toy', '--out', 'out'])"
-    )
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    assert subprocess.run([sys.executable, "-c", script], env=environment).returncode == -9
-    assert len(experiments.load("toy", "out")) == 8
-    run(out="out")
-    assert_complete("out")
+    command = [sys.executable, "-m", "dfresearch", "reproduce", TOY_FILE, "--out", "out"]
+    assert subprocess.run(command).returncode == -9
+    assert len(experiments.load(TOY_FILE, "out")) == 8
+    resumed = experiments.run(TOY_FILE, method=["plain", "better"], out="out")
+    assert len(pd.read_csv("out/toy.csv")) == 20
+    assert resumed[NUMBERS].equals(run()[NUMBERS])
 
 
 def test_runs_of_other_code_and_quick_runs_are_kept_but_never_reused(toys):
@@ -135,26 +137,45 @@ def test_runs_of_other_code_and_quick_runs_are_kept_but_never_reused(toys):
         assert len(experiments.load("toy", "out")) == 4
 
 
-def test_editing_a_file_changes_the_source_hash(tmp_path):
-    (tmp_path / "edited").mkdir()
-    Path("edited/loss.py").write_text("power = 2")
-    before = provenance.source_hash(Path("edited"))
-    Path("edited/loss.py").write_text("power = 3")
-    assert provenance.source_hash(Path("edited")) != before
+def test_an_edit_to_the_books_studies_asks_for_a_restart_and_then_makes_runs_stale():
+    copy = Path("copy/dfresearch_studies").resolve()
+    shutil.copytree(dfresearch_studies.__path__[0], copy, ignore=shutil.ignore_patterns("results"))
+    script = f"""
+from dfresearch import experiments
+for _ in range(2):
+    experiments.run("{TOY_FILE}", method="plain", n_train=100, seeds=1, out="out")
+    with open({str(copy / "shared/draws.py")!r}, "a") as file:
+        print("# An edit.", file=file)
+"""
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(copy.parent), *sys.path])}
+    for _ in range(2):
+        done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True)
+        assert b"restart Python" in done.stderr
+    assert pd.read_csv("out/toy.csv")["source"].nunique() == 2
 
 
-def test_code_edited_since_its_import_saves_nothing(monkeypatch):
-    run(seeds=1)
-    monkeypatch.setattr(runner, "source_hash", lambda: "edited")
-    with pytest.raises(ValueError, match="restart Python"):
-        run(out="out")
+def test_saving_a_run_appends_to_the_file():
+    run(out="out", seeds=1)
+    with open("out/toy.csv") as file:  # It would go on reading a file that had been replaced.
+        file.read()
+        run(out="out", seeds=3)
+        assert len(file.readlines()) == 8
+
+
+def test_a_measurement_that_only_later_runs_have_gains_a_column():
+    def measure(setting, seed):
+        return {"first": seed} | ({"late": 0.5} if seed == 2 else {})
+
+    study = Experiment("toy", measure, [{"seeds": 4}])
+    assert experiments.run(study, out="out").equals(experiments.load(study, "out"))
+    assert pd.read_csv("out/toy.csv")["late"].fillna(0).tolist() == [0, 0, 0.5, 0]
 
 
 def test_two_processes_on_one_folder_lose_and_double_nothing():
     # Each has runs that the other lacks, and waits for the other so that they overlap.
     script = (
-        "from dfresearch import cli, experiments; cli.registry.PACKAGE = 'toys'; "
-        "print(flush=True); input(); print(len(experiments.run('toy', out='out', {})))"
+        "from dfresearch import experiments; print(flush=True); input(); "
+        f"print(len(experiments.run('{TOY_FILE}', out='out', {{}})))"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
@@ -167,7 +188,7 @@ def test_two_processes_on_one_folder_lose_and_double_nothing():
     for writer in writers:
         print(file=writer.stdin, flush=True)
     assert [int(writer.communicate()[0]) for writer in writers] == [12, 10]
-    saved = experiments.load("toy", "out")
+    saved = pd.read_csv("out/toy.csv")
     assert len(saved) == len(saved.drop_duplicates(NUMBERS)) == 16
 
 
@@ -188,23 +209,28 @@ def test_dask_gives_the_same_measurements_though_a_worker_is_killed():
     assert_complete("out")
 
 
-def test_a_full_disk_gives_a_clear_error_and_destroys_nothing(monkeypatch):
-    def full(descriptor):
-        raise OSError(errno.ENOSPC, "No space left on device")
-
+def test_a_full_disk_gives_a_clear_error_and_destroys_nothing():
+    resource = pytest.importorskip("resource")
     run(out="out", seeds=1)
     before = Path("out/toy.csv").read_bytes()
-    monkeypatch.setattr(os, "fsync", full)
-    with pytest.raises(ValueError, match="Cannot write .*toy.csv: No space left"):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (len(before) + 40, limits[1]))
+    try:
+        with pytest.raises(ValueError, match="Cannot write .*toy.csv: File too large"):
+            run(out="out")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert Path("out/toy.csv").read_bytes().startswith(before)
+    with pytest.warns(UserWarning, match="line 6 is cut short"):
         run(out="out")
-    assert Path("out/toy.csv").read_bytes() == before
+    assert_complete("out")
 
 
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda content: b"", "cut short"),
-        (lambda content: b"a,b\n1,2\n", "first line"),
+        (lambda content: b"", "no line names the columns"),
+        (lambda content: b"a,b\n1,2\n", "no line names the columns"),
         (lambda content: content + b"1,toy\n", "line 6 has 2 fields"),
         (lambda content: content.replace(b",0.7", b",O.7"), "where a number belongs"),
         (lambda content: content.replace(b"\n1,", b"\n2,"), "newer dfresearch"),
@@ -230,26 +256,26 @@ def test_new_runs_never_go_into_stored_results(stored):
         run(out=stored.parent)
 
 
-def test_the_results_version_rises_exactly_when_a_number_changes(stored):
-    def promote(folder, **options):
-        versions.promote(registry.find("toy"), folder, stored.parent, **options)
-        assert versions.is_sealed("toy")
+def test_the_results_version_rises_exactly_when_a_number_changes(stored, capsys):
+    def promote(folder, *options):
+        assert main(["promote", "toy", "--out", folder, *options]) == main(["verify"]) == 0
         rows = experiments.load("toy")
         return len(rows), rows["results_version"].max()
 
     assert promote("out") == (20, 1)
     run(out="more", seeds=6, n_train=100)
     assert promote("more") == (22, 2)
-    assert promote("more", discard=True) == (12, 3)
+    assert promote("more", "--replace") == (12, 3)
     stored.write_text(stored.read_text().replace(",0.7", ",0.8", 1))
-    assert not versions.is_sealed("toy")
+    assert main(["verify", "--max-seconds", "0"]) == 1
+    assert "the stored numbers are not their version's" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("options", [{"quick": True}, {"n_train": 7}])
-def test_quick_runs_and_runs_outside_the_grid_are_not_promoted(options):
+def test_quick_runs_and_runs_outside_the_grid_are_not_promoted(options, capsys):
     run(out="out", method="plain", **options)
-    with pytest.raises(ValueError, match="only quick runs or runs outside"):
-        versions.promote(registry.find("toy"), "out", store.STORED)
+    assert main(["promote", "toy", "--out", "out"]) == 2
+    assert "only quick runs or runs outside" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,8 @@
 import pytest
 
 from dfresearch import experiments
-from dfresearch.experiments._running import grid, registry, store
+from dfresearch.experiments.definition import plan_runs, setting_names
+from dfresearch_studies import catalogue
 from dfresearch_studies.shared import draws
 
 # These hand their settings to another process, where a probe cannot follow.
@@ -25,10 +26,10 @@ class Probe:
     __lt__ = __le__ = __gt__ = __ge__ = __add__ = __mul__ = __rmul__ = __round__ = _tell
 
 
-@pytest.mark.parametrize("name", [n for n in registry.names() if not n.startswith(ELSEWHERE)])
+@pytest.mark.parametrize("name", [n for n in catalogue.names() if not n.startswith(ELSEWHERE)])
 def test_each_method_uses_every_setting_that_its_rows_record(name):
-    experiment = registry.find(name)
-    cells = {cell.get("method"): cell for cell, _ in grid.plan(experiment, seeds=1)[::-1]}
+    experiment = catalogue.find(name)
+    cells = {cell.get("method"): cell for cell, _ in plan_runs(experiment, seeds=1)[::-1]}
     for cell in cells.values():
         if "direction" in cell:
             cell["direction"] = "optdigits-optdigits"  # USPS is not bundled.
@@ -49,7 +50,7 @@ def test_stored_runs_on_tables_record_the_rows_that_they_trained_on():
 
 def test_a_claim_across_tables_counts_each_once_though_their_sizes_differ():
     means = experiments.load("oblique-tables").pivot_table("accuracy", "dataset", "method")
-    gain = experiments.differences("oblique-tables", "sparse", "axis", across="dataset").iloc[0]
+    gain = experiments.differences("oblique-tables", "sparse", "axis").iloc[0]
     assert gain["n"] == 12
     assert gain["mean"] == pytest.approx((means["sparse"] - means["axis"]).mean())
 
@@ -82,7 +83,7 @@ def test_a_claim_across_tables_counts_each_once_though_their_sizes_differ():
 def test_a_setting_that_cannot_be_met_is_refused(name, settings, message, tmp_path):
     with pytest.raises(ValueError, match=message):
         experiments.run(name, seeds=1, out=tmp_path, **settings)
-    assert store.read(tmp_path / f"{name}.csv", name) == []
+    assert not (tmp_path / f"{name}.csv").exists()
 
 
 # Simulations have as many rows as are asked for.
@@ -90,8 +91,8 @@ def test_a_setting_that_cannot_be_met_is_refused(name, settings, message, tmp_pa
     "name",
     [
         name
-        for name in registry.names()
-        if "n_train" in grid.setting_names(registry.find(name))
+        for name in catalogue.names()
+        if "n_train" in setting_names(catalogue.find(name))
         and name not in ("oblique-simulations", "oblique-density", "structured-simulations")
         and name not in ("parity-peers", "graph-rivals")
     ],

@@ -6,9 +6,9 @@ from scipy import stats
 
 from dfresearch import experiments
 from dfresearch.experiments import Claim, Experiment
-from dfresearch.experiments._reporting import protocols, published, verdicts
-from dfresearch.experiments._reporting.estimates import estimate, one_more_run, p_value
-from dfresearch.experiments._running import registry
+from dfresearch.experiments.claims import estimate, p_value
+from dfresearch_studies import catalogue, judging, published
+from dfresearch_studies.published import one_more_run
 
 
 def figure(printed):
@@ -49,7 +49,7 @@ def test_our_claims_and_other_peoples_are_corrected_apart():
 
     # By hand: the k-th smallest of four must be at most 0.05 k / 4.
     rows = corrected(True, [0.01, 0.03, 0.2, 0.9]) + corrected(False, [0.03, 0.001])
-    verdicts.correct(rows)
+    judging.correct(rows)
     kept = [row["corrected"] == "supported" for row in rows]
     assert kept == [True, False, False, False, True, True]
 
@@ -95,10 +95,10 @@ def test_a_slides_level_and_gain_are_judged_apart():
     assert found[0].endswith("found by search") and found[1].endswith("none that we tried")
 
 
-@pytest.mark.parametrize("name", protocols.SLIDES)
+@pytest.mark.parametrize("name", judging.SLIDES)
 def test_the_protocols_that_get_fresh_seeds_are_those_that_the_search_picks(name):
-    slide = protocols.SLIDES[name]
-    search, *later = registry.find(name).grid
+    slide = judging.SLIDES[name]
+    search, *later = catalogue.find(name).grid
     runs = experiments.load(name).query("stage == 'search'")
     cell, *choices = [s for s in search if s not in ("stage", "seeds", "n_trees")]
     figures = experiments.published(slide.experiment)

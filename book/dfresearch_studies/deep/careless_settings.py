@@ -7,7 +7,7 @@ import numpy as np
 
 from dfresearch import DeepForestClassifier
 from dfresearch.base import check_choice
-from dfresearch.experiments import Claim, Experiment
+from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch.splits import Axis
 from dfresearch_studies.shared import lenet
 from dfresearch_studies.shared.draws import Split
@@ -31,7 +31,7 @@ def accuracy(method: str, values: dict[str, float], split: Split, seed: int) -> 
     return cascade.fit(X, y).score(X_new, y_new)
 
 
-def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+def measure(setting: Setting, seed: int) -> dict[str, float]:
     method = setting["method"]
     check_choice("method", method, list(USUAL))
     split = draw_validation(setting["n_train"], 3000, seed)

@@ -8,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier
 
 from dfresearch import DeepForestClassifier, ForestClassifier, datasets
-from dfresearch.experiments import Claim, Experiment
+from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch.splits import Axis
 from dfresearch_studies.shared.draws import choose
 
@@ -16,7 +16,7 @@ CASCADES: dict[str, Any] = {"cascade": (3, 20), "cascade-oob": ("oob", 20), "fir
 FORESTS = {"one-forest": (1, "best"), "forest": (12, "best"), "extra-trees": (12, "random")}
 
 
-def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+def measure(setting: Setting, seed: int) -> dict[str, float]:
     data, method, n_trees = datasets.load_mnist(), setting["method"], setting["n_trees"]
     rows = choose(setting["n_train"], len(data.y), "mnist", seed)
     X, y = data.X[rows], data.y[rows]

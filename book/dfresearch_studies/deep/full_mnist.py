@@ -5,17 +5,16 @@ import subprocess
 import sys
 import time
 from pathlib import Path
-from typing import Any
 
 from dfresearch.base import check_count
-from dfresearch.experiments import Experiment
+from dfresearch.experiments import Experiment, Setting
 from dfresearch_studies.shared.bench import OURS, environment
 from dfresearch_studies.shared.images import draw, image_forest
 
 STATUS = Path("/proc/self/status")
 
 
-def work(setting: dict[str, Any], seed: int) -> dict[str, float]:
+def work(setting: Setting, seed: int) -> dict[str, float]:
     X, y, X_test, y_test = draw(setting["n_train"], seed)
     model = image_forest(seed, shift=0)
     start = time.process_time()
@@ -26,7 +25,7 @@ def work(setting: dict[str, Any], seed: int) -> dict[str, float]:
     return result
 
 
-def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+def measure(setting: Setting, seed: int) -> dict[str, float]:
     check_count("n_train", setting["n_train"], most=60_000)
     code = f"import json, {__name__} as m; print(json.dumps(m.work({dict(setting)!r}, {seed})))"
     env = environment(OURS)

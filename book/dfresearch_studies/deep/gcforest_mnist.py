@@ -1,13 +1,12 @@
 """gcForest with its authors' three window sizes, which the levels read in turn or all at once."""
 
 from itertools import cycle, islice
-from typing import Any
 
 import numpy as np
 
 from dfresearch import DeepForestClassifier
 from dfresearch.base import check_choice
-from dfresearch.experiments import Claim, Experiment
+from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch_studies.shared.baselines import gcforest_level
 from dfresearch_studies.shared.images import draw, scanner
 
@@ -36,7 +35,7 @@ def cycled_cascade(
     return answers[best], best + 1
 
 
-def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+def measure(setting: Setting, seed: int) -> dict[str, float]:
     check_choice("method", setting["method"], METHODS)
     X, y, X_test, y_test = draw(setting["n_train"], seed)
     scanning = scanner(seed, windows=[7, 10, 13], min_samples_leaf=10, max_windows=300_000)

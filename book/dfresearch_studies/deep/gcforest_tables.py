@@ -6,7 +6,7 @@ from sklearn.model_selection import train_test_split
 
 from dfresearch import DeepForestClassifier, datasets
 from dfresearch.base import check_choice
-from dfresearch.experiments import Claim, Experiment
+from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch_studies.shared.baselines import baseline, gcforest_level
 
 
@@ -18,7 +18,7 @@ def _split(name: str, seed: int) -> list[Any]:
     return [data.X, data.X_test, data.y, data.y_test]
 
 
-def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+def measure(setting: Setting, seed: int) -> dict[str, float]:
     X, X_test, y, y_test = _split(setting["dataset"], seed)
     n_trees, method = setting["n_trees"], setting["method"]
     if method != "gcforest":

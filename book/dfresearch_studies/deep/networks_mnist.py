@@ -1,10 +1,8 @@
 """Deep forests against a convolutional network, on few MNIST images."""
 
-from typing import Any
-
 import numpy as np
 
-from dfresearch.experiments import Claim, Experiment
+from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch_studies.shared import lenet
 from dfresearch_studies.shared.images import draw, image_forest
 
@@ -13,7 +11,7 @@ from .scanning_mnist import make_model
 SHIFTS = {"lenet": 0, "lenet-shifts": 2}
 
 
-def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+def measure(setting: Setting, seed: int) -> dict[str, float]:
     X, y, X_test, y_test = draw(setting["n_train"], seed)
     method = setting["method"]
     if method in SHIFTS:

@@ -6,7 +6,7 @@ from typing import Any
 from sklearn.pipeline import make_pipeline
 
 from dfresearch import DeepForestClassifier
-from dfresearch.experiments import Claim, Experiment
+from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch.splits import Axis
 from dfresearch_studies.shared.baselines import forest
 from dfresearch_studies.shared.images import draw, scanner
@@ -24,7 +24,7 @@ def make_model(method: str, seed: int) -> Any:
     }[method]
 
 
-def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+def measure(setting: Setting, seed: int) -> dict[str, float]:
     X, y, X_test, y_test = draw(setting["n_train"], seed)
     model = make_model(setting["method"], seed)
     start = time.process_time()

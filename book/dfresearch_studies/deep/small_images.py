@@ -10,7 +10,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.svm import SVC
 
 from dfresearch import DeepForestClassifier, LeafWeights
-from dfresearch.experiments import Claim, Experiment
+from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch.splits import Axis, Patch
 from dfresearch_studies.shared.baselines import forest
 from dfresearch_studies.shared.images import (
@@ -54,7 +54,7 @@ def _model(method: str, seed: int) -> Any:
     }[method]
 
 
-def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+def measure(setting: Setting, seed: int) -> dict[str, float]:
     X, y, X_test, y_test = draw(setting["n_train"], seed)
     if setting["method"] == "mlp":
         X, X_test = X / np.float32(255), X_test / np.float32(255)

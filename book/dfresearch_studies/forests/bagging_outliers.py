@@ -1,11 +1,9 @@
 """How much accuracy a few bad training rows cost."""
 
-from typing import Any
-
 import numpy as np
 
 from dfresearch.base import check_choice
-from dfresearch.experiments import Claim, Experiment
+from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch_studies.shared.draws import draw_table, mislabel
 
 from .bagging_variance import TABLES, blocks, ensemble
@@ -13,7 +11,7 @@ from .bagging_variance import TABLES, blocks, ensemble
 KINDS = ["labels", "features"]
 
 
-def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+def measure(setting: Setting, seed: int) -> dict[str, float]:
     check_choice("outliers", setting["outliers"], KINDS)
     X, y, X_test, y_test = draw_table(setting["dataset"], setting["n_train"], 1000, seed)
     model = ensemble(setting["method"], setting["n_trees"], seed)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from dfresearch import ForestClassifier
-from dfresearch.experiments import Claim, Experiment
+from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch.splits import Axis
 from dfresearch_studies.shared.draws import draw_table
 
@@ -25,7 +25,7 @@ def ensemble(method: str, n_trees: int, seed: int) -> ForestClassifier:
     )
 
 
-def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+def measure(setting: Setting, seed: int) -> dict[str, float]:
     X, y, X_test, y_test = draw_table(setting["dataset"], N_SETS * setting["n_train"], 500, seed)
     labels = np.eye(max(y.max(), y_test.max()) + 1)[y_test]
     v = np.zeros((N_SETS, *labels.shape))

@@ -1,12 +1,10 @@
 """What a text column with many values costs when it is useless, and gives when it is not."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from sklearn.datasets import make_friedman1
 
-from dfresearch.experiments import Claim, Experiment
+from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch_studies.shared import rivals
 from dfresearch_studies.shared.baselines import forest
 from dfresearch_studies.shared.draws import sample
@@ -34,7 +32,7 @@ def draw(dataset: str, noise: str, seed: int) -> tuple[pd.DataFrame, np.ndarray]
     return X, np.unique(labels, return_inverse=True)[1]
 
 
-def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+def measure(setting: Setting, seed: int) -> dict[str, float]:
     X, y = draw(setting["dataset"], setting["noise"], seed)
     n_train = 2 * len(y) // 3
     table = (X[:n_train], y[:n_train], X[n_train:], seed)

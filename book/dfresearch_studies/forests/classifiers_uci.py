@@ -12,7 +12,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 
 from dfresearch import DeepForestClassifier, ForestClassifier, datasets
-from dfresearch.experiments import Claim, Experiment
+from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch.splits import Axis, CompletelyRandom, SparseOblique
 from dfresearch_studies.shared import contest, rotated_forests
 from dfresearch_studies.shared.rivals import library
@@ -102,7 +102,7 @@ def _predict_rotated(
     return shares.argmax(axis=1)
 
 
-def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+def measure(setting: Setting, seed: int) -> dict[str, float]:
     method, found = setting["method"], {}
     if method in LIBRARIES:
         library(method.removesuffix("-tuned"))  # Importing it is not timed.

@@ -1,14 +1,12 @@
 """Two readings of "a random forest does not overfit": more trees, and deeper trees."""
 
-from typing import Any
-
 from dfresearch import ForestClassifier
-from dfresearch.experiments import Claim, Experiment
+from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch.splits import Axis
 from dfresearch_studies.shared.draws import draw_table, mislabel
 
 
-def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+def measure(setting: Setting, seed: int) -> dict[str, float]:
     X, y, X_test, y_test = draw_table(setting["dataset"], setting["n_train"], 1000, seed)
     y = mislabel(y, setting["noise"], seed)
     forest = ForestClassifier(

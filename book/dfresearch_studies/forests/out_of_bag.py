@@ -1,17 +1,16 @@
 """Out-of-bag accuracy against the accuracy on new rows."""
 
 import warnings
-from typing import Any
 
 import numpy as np
 
-from dfresearch.experiments import Claim, Experiment
+from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch_studies.shared.draws import draw_table
 
 from .bagging_variance import TABLES, ensemble
 
 
-def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+def measure(setting: Setting, seed: int) -> dict[str, float]:
     X, y, X_test, y_test = draw_table(setting["dataset"], setting["n_train"], 2000, seed)
     X, y = (np.repeat(a, setting["copies"], axis=0) for a in (X, y))
     forest = ensemble(setting["method"], setting["n_trees"], seed).set_params(oob_score=True)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dfresearch import pack
-from dfresearch.experiments import Claim, Experiment
+from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch.trees.layouts import LAYOUTS
 from dfresearch_studies.shared.baselines import baseline
 from dfresearch_studies.shared.bench_data import ROWS, arrays
@@ -33,7 +33,7 @@ def _seconds(model: Any, X: np.ndarray) -> float:
     return (time.process_time() - start) / calls
 
 
-def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+def measure(setting: Setting, seed: int) -> dict[str, float]:
     forest, plain, X, y = _grown(setting["dataset"], setting["n_trees"], seed)
     model = forest if setting["method"] == "unpacked" else pack(forest, setting["method"])
     times = np.empty((ROUNDS, 2))

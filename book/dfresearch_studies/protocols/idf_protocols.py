@@ -7,7 +7,7 @@ import numpy as np
 
 from dfresearch import DeepForestClassifier, ImprovedDeepForest, datasets
 from dfresearch.base import check_choice
-from dfresearch.experiments import Experiment
+from dfresearch.experiments import Experiment, Setting
 from dfresearch.splits import Axis
 from dfresearch_studies.shared import protocol_search
 from dfresearch_studies.shared.draws import Split, choose
@@ -59,11 +59,9 @@ def accuracy(
     return model.fit(X, y).score(X_test, y_test)
 
 
-def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+def measure(setting: Setting, seed: int) -> dict[str, float]:
     check_choice("rows", setting["rows"], CHOICES["rows"])
-    seed = protocol_search.stage_seed(setting["stage"], seed)
-    plain = accuracy(**setting | {"lam": None}, seed=seed)
-    return {"plain": plain, "weighted": accuracy(**setting, seed=seed)}
+    return protocol_search.both_scores(accuracy, setting, seed)
 
 
 EXPERIMENT = Experiment(

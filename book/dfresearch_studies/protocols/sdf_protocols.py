@@ -5,7 +5,7 @@ from typing import Any
 
 from dfresearch import SiameseDeepForest, datasets, draw_pairs
 from dfresearch.base import check_choice
-from dfresearch.experiments import Experiment
+from dfresearch.experiments import Experiment, Setting
 from dfresearch.splits import Axis
 from dfresearch.weights import Contaminated
 from dfresearch_studies.shared import protocol_search
@@ -74,12 +74,10 @@ def accuracy(
     return model.fit(X, y).score(X_test, y_test)
 
 
-def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+def measure(setting: Setting, seed: int) -> dict[str, float]:
     for name in ("images", "rows"):
         check_choice(name, setting[name], CHOICES[name])
-    seed = protocol_search.stage_seed(setting["stage"], seed)
-    plain = accuracy(**setting | {"lam": None}, seed=seed)
-    return {"plain": plain, "weighted": accuracy(**setting, seed=seed)}
+    return protocol_search.both_scores(accuracy, setting, seed)
 
 
 EXPERIMENT = Experiment(

@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from dfresearch import DeepForestClassifier, TransferDeepForest
 from dfresearch.base import check_choice
-from dfresearch.experiments import Experiment
+from dfresearch.experiments import Experiment, Setting
 from dfresearch.splits import Axis
 from dfresearch_studies.shared import protocol_search
 from dfresearch_studies.shared.draws import choose
@@ -45,6 +45,7 @@ def draw(name: str, margin: str, pixels: str, seed: int) -> tuple[np.ndarray, np
 
 @lru_cache(maxsize=2)  # Neighbouring runs differ only in λ, and share their plain cascade.
 def accuracy(
+    stage: str,
     direction: str,
     n_trees: int,
     margin: str,
@@ -72,14 +73,11 @@ def accuracy(
     return weighted.fit(X, y, X_target=Z).score(Z, truth)
 
 
-def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+def measure(setting: Setting, seed: int) -> dict[str, float]:
     check_choice("direction", setting["direction"], DIRECTIONS)
     for name in ("margin", "pixels", "rows"):
         check_choice(name, setting[name], CHOICES[name])
-    seed = protocol_search.stage_seed(setting["stage"], seed)
-    setting = {name: value for name, value in setting.items() if name != "stage"}
-    plain = accuracy(**setting | {"lam": None}, seed=seed)
-    return {"plain": plain, "weighted": accuracy(**setting, seed=seed)}
+    return protocol_search.both_scores(accuracy, setting, seed)
 
 
 EXPERIMENT = Experiment(

@@ -1,17 +1,15 @@
 """Two-dimensional pictures from proximities, beside principal and discriminant components."""
 
-from typing import Any
-
 import numpy as np
 
 from dfresearch.base import check_choice
-from dfresearch.experiments import Claim, Experiment
+from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch.proximity import embed
 from dfresearch_studies.shared.baselines import forest
 from dfresearch_studies.shared.draws import sample
 
 
-def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+def measure(setting: Setting, seed: int) -> dict[str, float]:
     from sklearn import decomposition, discriminant_analysis, manifold, neighbors, preprocessing
 
     check_choice("labels", setting["labels"], ["real", "shuffled"])

@@ -2,14 +2,13 @@
 
 import warnings
 from importlib import import_module
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn import impute
 from sklearn.exceptions import ConvergenceWarning
 
-from dfresearch.experiments import Claim, Experiment
+from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch.proximity import ProximityImputer
 from dfresearch_studies.shared.baselines import forest
 from dfresearch_studies.shared.draws import sample
@@ -38,7 +37,7 @@ def fill_by_peer(method: str, holed: pd.DataFrame, n_fit: int, seed: int) -> pd.
     )
 
 
-def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+def measure(setting: Setting, seed: int) -> dict[str, float]:
     rng, method = np.random.default_rng(seed), setting["method"]
     X, y = sample(setting["dataset"], 600, rng)
     numeric, n_fit = X.columns.isin(X.select_dtypes("number").columns), 2 * len(X) // 3

@@ -1,11 +1,9 @@
 """Prediction intervals from RF-GAP weights, against quantile-forest and a constant width."""
 
-from typing import Any
-
 import numpy as np
 
 from dfresearch import ForestRegressor, datasets
-from dfresearch.experiments import Claim, Experiment, Unavailable
+from dfresearch.experiments import Claim, Experiment, Setting, Unavailable
 from dfresearch.proximity import quantiles
 from dfresearch.splits import Axis
 
@@ -13,7 +11,7 @@ LEVELS, PROMISED = [0.05, 0.95], 0.9
 
 
 def predict_ends(
-    setting: dict[str, Any], seed: int, X: np.ndarray, y: np.ndarray, X_new: np.ndarray
+    setting: Setting, seed: int, X: np.ndarray, y: np.ndarray, X_new: np.ndarray
 ) -> np.ndarray:
     """Give the lower and upper end of each new row's interval; shape (new rows, 2)."""
     shared = {
@@ -47,7 +45,7 @@ def load(name: str, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     return data.X.to_numpy(float), data.y
 
 
-def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+def measure(setting: Setting, seed: int) -> dict[str, float]:
     rng = np.random.default_rng(seed)
     X, y = load(setting["dataset"], rng)
     train, test = np.split(rng.permutation(len(y)), [2 * len(y) // 3])

@@ -5,11 +5,10 @@ import subprocess
 import sys
 import time
 from pathlib import Path
-from typing import Any
 
 from dfresearch import datasets
 from dfresearch.base import check_count
-from dfresearch.experiments import Experiment, Unavailable
+from dfresearch.experiments import Experiment, Setting, Unavailable
 from dfresearch.proximity import proximities
 from dfresearch_studies.shared.baselines import forest
 from dfresearch_studies.shared.bench import OURS, environment
@@ -17,7 +16,7 @@ from dfresearch_studies.shared.bench import OURS, environment
 STATUS = Path("/proc/self/status")
 
 
-def work(setting: dict[str, Any], seed: int) -> dict[str, float]:
+def work(setting: Setting, seed: int) -> dict[str, float]:
     data = datasets.load_mnist()
     X, y = data.X[: setting["n_train"]], data.y[: setting["n_train"]]
     model = forest(setting["n_trees"], seed).fit(X, y)
@@ -34,7 +33,7 @@ def work(setting: dict[str, Any], seed: int) -> dict[str, float]:
     }
 
 
-def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+def measure(setting: Setting, seed: int) -> dict[str, float]:
     check_count("n_train", setting["n_train"], most=60_000)
     check_count("n_neighbors", setting["n_neighbors"], most=setting["n_train"] - 1)
     if not STATUS.exists():

@@ -1,18 +1,16 @@
 """Finding planted rows and wrong labels by proximities, against isolation forest."""
 
-from typing import Any
-
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from dfresearch.base import check_choice
-from dfresearch.experiments import Claim, Experiment
+from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch.proximity import outlier_scores
 from dfresearch_studies.shared.baselines import forest
 from dfresearch_studies.shared.draws import sample
 
 
-def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+def measure(setting: Setting, seed: int) -> dict[str, float]:
     from sklearn.ensemble import IsolationForest
 
     check_choice("fault", setting["fault"], FAULTS)

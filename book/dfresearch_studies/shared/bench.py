@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 import dfresearch
-from dfresearch.experiments import Unavailable
+from dfresearch.experiments import Setting, Unavailable
 
 from .bench_data import arrays, write
 
@@ -37,6 +37,15 @@ def environment(library: str) -> dict[str, str]:
     return variables
 
 
+def interpreter(library: str) -> tuple[str, str]:
+    """Give the Python that runs a library, and what to say if it lacks that library."""
+    variable = f"DFRESEARCH_PYTHON_{library.upper().replace('-', '_')}"
+    python = os.path.abspath(os.environ.get(variable) or sys.executable)
+    if not os.path.isfile(python):
+        raise Unavailable(f"{variable} names no interpreter: {python}")
+    return python, f"{library} is not installed; {variable} can name its interpreter"
+
+
 def _command(job: dict[str, Any]) -> tuple[list[str], str]:
     """Give the command that starts a contestant, and what to say if its library is missing."""
     library = job["library"]
@@ -46,14 +55,10 @@ def _command(job: dict[str, Any]) -> tuple[list[str], str]:
             raise Unavailable(missing)
         arguments = [str(job[name]) for name in ("work", "data", "n_trees", "seed", "regression")]
         return ["Rscript", str(HERE / "bench_worker.R"), *arguments], missing
-    variable = f"DFRESEARCH_PYTHON_{library.upper().replace('-', '_')}"
-    python = os.path.abspath(os.environ.get(variable) or sys.executable)
-    if not os.path.isfile(python):
-        raise Unavailable(f"{variable} names no interpreter: {python}")
+    python, missing = interpreter(library)
     # Run by its path, the worker could import its neighbours in place of standard modules.
     script = (HERE / "bench_worker.py").read_text(encoding="utf-8")
     job = job | {"libraries": str(HERE / "bench_libraries.py")}
-    missing = f"{library} is not installed; {variable} can name its interpreter"
     return [python, "-c", script, json.dumps(job)], missing
 
 
@@ -93,7 +98,7 @@ def _worker(job: dict[str, Any], folder: str) -> Iterator[Callable[[bool], Figur
 
 
 def race(
-    setting: dict[str, Any],
+    setting: Setting,
     seed: int,
     contestants: Sequence[dict[str, Any]],
     works: Sequence[str] = ("fit",),

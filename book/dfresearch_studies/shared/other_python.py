@@ -1,9 +1,7 @@
 """A peer's classifier, run by another interpreter because it needs other versions than ours."""
 
 import json
-import os
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -11,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from dfresearch.experiments import Unavailable
+
+from .bench import environment, interpreter
 
 MISSING = 3
 SCRIPT = f"""
@@ -32,17 +32,14 @@ def predict(
     """Fit the class at a dotted path, in the interpreter that DFRESEARCH_PYTHON_<LIBRARY> names."""
     module, name = path.rsplit(".", 1)
     library = path.split(".")[0]
-    variable = f"DFRESEARCH_PYTHON_{library.upper()}"
-    python = os.path.abspath(os.environ.get(variable) or sys.executable)
-    if not os.path.isfile(python):
-        raise Unavailable(f"{variable} names no interpreter: {python}")
+    python, missing = interpreter(library)
     with tempfile.TemporaryDirectory() as folder:
         np.savez(Path(folder, "data.npz"), X=X, y=y, X_new=X_new)
         command = [python, "-c", SCRIPT, json.dumps([module, name, arguments])]
-        one_thread = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-        done = subprocess.run(command, cwd=folder, env=one_thread, capture_output=True, text=True)
+        variables = environment(library)
+        done = subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True)
         if done.returncode == MISSING:
-            raise Unavailable(f"{library} is not installed; {variable} can name its interpreter")
+            raise Unavailable(missing)
         if done.returncode:
             raise RuntimeError(f"{library} failed:\n{done.stderr[-2000:]}")
         return np.load(Path(folder, "predicted.npy"))

@@ -5,10 +5,10 @@ fresh seeds, and only those runs are judged: "first" is the book's reading of th
 came nearest to its figures, and "largest-gain" is where the weights helped most.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from dfresearch.experiments import Claim
+from dfresearch.experiments import Claim, Setting
 
 SEARCH_SEEDS = 3
 FRESH_SEEDS = 10
@@ -21,9 +21,12 @@ STAGES = (
 )
 
 
-def stage_seed(stage: str, seed: int) -> int:
-    """Give the seed of a run's draws, so that no later stage repeats one of the search's."""
-    return seed if stage == "search" else 1_000_000 + seed
+def both_scores(accuracy: Callable[..., float], setting: Setting, seed: int) -> dict[str, float]:
+    """Score one cascade without weights and with them."""
+    if setting["stage"] != "search":
+        seed += 1_000_000  # So that no later stage repeats one of the search's draws.
+    plain = accuracy(**setting | {"lam": None}, seed=seed)
+    return {"plain": plain, "weighted": accuracy(**setting, seed=seed)}
 
 
 def grid(

@@ -3,7 +3,7 @@
 from typing import Any
 
 from dfresearch.base import check_choice
-from dfresearch.experiments import Experiment
+from dfresearch.experiments import Experiment, Setting
 from dfresearch_studies.shared.bench import FIGURES, RACE, machine_bound, race, side_by_side
 from dfresearch_studies.shared.bench_data import DATA, DATASETS, ROWS, WITH_TEXT
 
@@ -17,7 +17,7 @@ MODELS = {
 }
 
 
-def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+def measure(setting: Setting, seed: int) -> dict[str, float]:
     # A peer would otherwise fit the model that it has, under the name of one that it lacks.
     check_choice(f"The model of {setting['method']}", setting["model"], MODELS[setting["method"]])
     if setting["model"] == "patch":

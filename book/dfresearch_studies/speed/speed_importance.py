@@ -1,17 +1,16 @@
 """The CPU time of permutation importance, beside scikit-learn's on its own forest."""
 
 import time
-from typing import Any
 
 import numpy as np
 
-from dfresearch.experiments import Experiment
+from dfresearch.experiments import Experiment, Setting
 from dfresearch.importance import permutation_importance
 from dfresearch_studies.shared.baselines import forest
 from dfresearch_studies.shared.draws import sample
 
 
-def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+def measure(setting: Setting, seed: int) -> dict[str, float]:
     from sklearn import ensemble, inspection
 
     table, y = sample(setting["dataset"], 4000, np.random.default_rng(seed))

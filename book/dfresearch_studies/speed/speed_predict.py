@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from dfresearch.experiments import Experiment
+from dfresearch.experiments import Experiment, Setting
 from dfresearch_studies.shared.bench import FIGURES, RACE, machine_bound, race, side_by_side
 from dfresearch_studies.shared.bench_data import DATA, DATASETS, ROWS, WITH_TEXT
 
@@ -10,7 +10,7 @@ NAMES = [*FIGURES, "row_microseconds", "size_mb"]
 RATIOS = {"speedup": "seconds", "row_speedup": "row_microseconds", "shrinkage": "size_mb"}
 
 
-def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+def measure(setting: Setting, seed: int) -> dict[str, float]:
     contestants = [{"library": setting["method"]}, {}]
     if setting["method"] == "unpacked":
         contestants[0] = {"packed": False}

@@ -1,15 +1,13 @@
 """What ten times the rows cost."""
 
-from typing import Any
-
-from dfresearch.experiments import Experiment
+from dfresearch.experiments import Experiment, Setting
 from dfresearch_studies.shared.bench import FIGURES, RACE, machine_bound, race, side_by_side
 from dfresearch_studies.shared.bench_data import DATA
 
 RATIOS = {"time_ratio": "seconds", "memory_ratio": "added_mib"}
 
 
-def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+def measure(setting: Setting, seed: int) -> dict[str, float]:
     few, many = race(setting, seed, [{}, {"n_train": 10 * setting["n_train"]}])
     ratios = {ratio: many[name] / few[name] for ratio, name in RATIOS.items() if few.get(name)}
     return ratios | side_by_side(few, many, "tenfold", FIGURES)

@@ -4,9 +4,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from typing import Any
 
-from dfresearch.experiments import Experiment
+from dfresearch.experiments import Experiment, Setting
 from dfresearch_studies.shared.bench import OURS, environment
 
 DATA = "import numpy as np; X = np.random.default_rng({seed}).random((100, 4)); y = X[:, 0] > 0.5\n"
@@ -25,7 +24,7 @@ def _process(script: str, cache: str) -> tuple[float, float, str]:
     return float(done.stdout), time.perf_counter() - wall, done.stderr
 
 
-def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+def measure(setting: Setting, seed: int) -> dict[str, float]:
     data = DATA.format(seed=seed)
     with tempfile.TemporaryDirectory() as cache:
         first = _process(data + FOREST, cache)

@@ -3,9 +3,8 @@
 import hashlib
 import time
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
-from dfresearch.experiments import Experiment
+from dfresearch.experiments import Experiment, Setting
 from dfresearch_studies.shared.bench import RACE, machine_bound, race, side_by_side
 from dfresearch_studies.shared.bench_data import DATA
 
@@ -21,7 +20,7 @@ def _hashing_seconds(n_threads: int) -> float:
     return time.perf_counter() - start
 
 
-def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+def measure(setting: Setting, seed: int) -> dict[str, float]:
     control: dict[int, list[float]] = {1: [], 2: []}
 
     def time_control() -> None:

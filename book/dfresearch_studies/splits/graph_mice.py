@@ -1,17 +1,15 @@
 """Graph splits on the brain networks of mice: an illustration, too easy to rank methods."""
 
-from typing import Any
-
 from sklearn.model_selection import train_test_split
 
 from dfresearch import datasets
-from dfresearch.experiments import Experiment
+from dfresearch.experiments import Experiment, Setting
 from dfresearch.splits import Graph
 
 from .structured_simulations import accuracy
 
 
-def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+def measure(setting: Setting, seed: int) -> dict[str, float]:
     mice = datasets.load_mice()
     X, X_test, y, y_test = train_test_split(
         mice.X, mice.y, train_size=setting["n_train"], stratify=mice.y, random_state=seed

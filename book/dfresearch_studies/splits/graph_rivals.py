@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 
 from dfresearch import datasets
 from dfresearch.base import check_choice
-from dfresearch.experiments import Claim, Experiment
+from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch.splits import Graph
 from dfresearch_studies.shared.baselines import forest
 from dfresearch_studies.shared.draws import Split, simulate
@@ -43,7 +43,7 @@ def describe(X: np.ndarray, view: str) -> np.ndarray:
     return networks[:, rows, columns] if view == "edges" else networks.sum(axis=2)
 
 
-def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+def measure(setting: Setting, seed: int) -> dict[str, float]:
     check_choice("dataset", setting["dataset"], ["subnetwork", "mice-sex", "mice-regions"])
     X, y, X_test, y_test = draw(setting["dataset"], setting["n_train"], seed)
     if setting["method"] == "graph":

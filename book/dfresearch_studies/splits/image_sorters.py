@@ -7,7 +7,7 @@ from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 
 from dfresearch import ForestClassifier
-from dfresearch.experiments import Claim, Experiment
+from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch.preprocessing.image_codes import fitted_sorter
 from dfresearch.splits import Oblique
 from dfresearch_studies.shared.images import (
@@ -62,7 +62,7 @@ def label_trees(X: np.ndarray, y: np.ndarray, n_trees: int, depth: int, seed: in
     return FrozenEstimator(forest.fit(windows[rows], labels[rows]))
 
 
-def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+def measure(setting: Setting, seed: int) -> dict[str, float]:
     X, y, X_new, y_new = draw_validation(setting["n_train"], N_VALIDATION, seed)
     method, n_trees, depth = setting["method"], setting["n_trees"], setting["depth"]
     if method == "shape-trees":

@@ -7,12 +7,12 @@ import numpy as np
 
 from dfresearch import ForestClassifier
 from dfresearch.base import check_choice, check_number
-from dfresearch.experiments import Claim, Experiment
+from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch.splits import Axis, Oblique, SparseOblique
 from dfresearch_studies.shared.draws import simulate
 
 
-def make_forest(setting: dict[str, Any], n_features: int, seed: int) -> ForestClassifier:
+def make_forest(setting: Setting, n_features: int, seed: int) -> ForestClassifier:
     if setting["method"] == "sparse":
         check_number("density", setting["density"], most=n_features, zero=False)
     check_choice("candidates", setting["candidates"], ["p", "sqrt"])
@@ -46,7 +46,7 @@ def root_snr(stumps: ForestClassifier, mu: np.ndarray) -> float:
     return float(np.mean([(a * m).sum() ** 2 / (a * a).sum() for a, m in terms]))
 
 
-def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+def measure(setting: Setting, seed: int) -> dict[str, float]:
     name, p = setting["dataset"], setting["n_features"]
     check_choice("dataset", name, ["sparse-parity", "orthant", "trunk", "rotated-trunk"])
     gaussian = name.endswith("trunk")

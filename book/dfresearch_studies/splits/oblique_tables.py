@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 from typing import Any
 
-from dfresearch.experiments import Claim, Experiment
+from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch_studies.shared.draws import draw_table
 
 from .oblique_simulations import TALK, blocks, make_forest
 
 
-def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+def measure(setting: Setting, seed: int) -> dict[str, float]:
     X, y, X_test, y_test = draw_table(setting["dataset"], setting["n_train"], 1000, seed)
     forest = make_forest(setting, X.shape[1], seed)
     return {"accuracy": forest.fit(X, y).score(X_test, y_test)}

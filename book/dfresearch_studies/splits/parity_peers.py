@@ -1,11 +1,9 @@
 """Why sparse parity misses its reference: other programs on the same draws, and more trees."""
 
-from typing import Any
-
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier
 
-from dfresearch.experiments import Claim, Experiment
+from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch_studies.shared import other_python
 from dfresearch_studies.shared.draws import simulate
 
@@ -15,7 +13,7 @@ N_FEATURES, DENSITY = 20, 2
 TREEPLE = "treeple.ObliqueRandomForestClassifier"
 
 
-def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+def measure(setting: Setting, seed: int) -> dict[str, float]:
     X, y, X_test, y_test = simulate("sparse-parity", setting["n_train"], 10_000, seed, N_FEATURES)
     method = setting["method"]
     n_trees = int(setting["n_trees"])  # JSON takes it to treeple, and refuses NumPy's integers.

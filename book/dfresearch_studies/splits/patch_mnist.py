@@ -1,15 +1,13 @@
 """Patch splits on MNIST."""
 
-from typing import Any
-
-from dfresearch.experiments import Claim, Experiment
+from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch.splits import Patch
 from dfresearch_studies.shared.images import draw
 
 from .structured_simulations import accuracy
 
 
-def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+def measure(setting: Setting, seed: int) -> dict[str, float]:
     split = draw(setting["n_train"], seed)
     return {"accuracy": accuracy(setting, Patch((28, 28), 1, 5), split, seed)}
 

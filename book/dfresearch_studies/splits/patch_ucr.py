@@ -1,19 +1,18 @@
 """Patch splits on real time series."""
 
 from math import isqrt
-from typing import Any
 
 import numpy as np
 from sklearn.model_selection import train_test_split
 
 from dfresearch import datasets
-from dfresearch.experiments import Claim, Experiment
+from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch.splits import Axis, Patch
 
 from .structured_simulations import accuracy
 
 
-def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+def measure(setting: Setting, seed: int) -> dict[str, float]:
     data = datasets.load_ucr(setting["dataset"])
     X, y = np.vstack([data.X, data.X_test]), np.concatenate([data.y, data.y_test])
     if setting["method"].endswith("-on-steps"):

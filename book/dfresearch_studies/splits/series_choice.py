@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.model_selection import train_test_split
 
 from dfresearch import ForestClassifier, ImageForestClassifier, datasets
-from dfresearch.experiments import Claim, Experiment
+from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch.splits import Axis, Oblique, Patch
 
 N_CHANNELS, N_STEPS, N_TRAIN, N_TEST = 3, 100, 150, 600
@@ -68,7 +68,7 @@ def make_model(method: str, shape: tuple[int, ...], seed: int) -> Any:
     )
 
 
-def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+def measure(setting: Setting, seed: int) -> dict[str, float]:
     X, y, n_train = load(setting["dataset"], seed)
     X, X_test, y, y_test = train_test_split(X, y, train_size=n_train, stratify=y, random_state=seed)
     model = make_model(setting["method"], X.shape[1:], seed)

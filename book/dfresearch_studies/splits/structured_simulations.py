@@ -6,7 +6,7 @@ import numpy as np
 
 from dfresearch import ForestClassifier
 from dfresearch.base import check_choice
-from dfresearch.experiments import Claim, Experiment
+from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch.splits import Axis, Graph, Patch, SparseOblique
 from dfresearch_studies.shared.draws import Split, simulate
 
@@ -20,7 +20,7 @@ STRUCTURES: dict[str, tuple[Patch | Graph, Patch | Graph]] = {
 
 
 def accuracy(
-    setting: dict[str, Any], structure: Any, data: Split, seed: int, candidates: int | str = "sqrt"
+    setting: Setting, structure: Any, data: Split, seed: int, candidates: int | str = "sqrt"
 ) -> float:
     """Score a method. Any but the three baselines splits by ``structure``."""
     X, y, X_test, y_test = data
@@ -41,7 +41,7 @@ def accuracy(
     return float(forest.fit(X, y).score(X_test, y_test))
 
 
-def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+def measure(setting: Setting, seed: int) -> dict[str, float]:
     name, default = setting["dataset"], setting["method"] == "defaults"
     check_choice("dataset", name, list(STRUCTURES))
     data = simulate(name, setting["n_train"], 2000, seed)

@@ -1,9 +1,7 @@
 """The discriminative deep forest against the unweighted cascade."""
 
-from typing import Any
-
 from dfresearch import DeepForestClassifier, DiscriminativeDeepForest
-from dfresearch.experiments import Claim, Experiment
+from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch_studies.shared.combiners import DATASETS, PROTOCOL, score
 
 LOSS = {"tau": 2.0, "max_pairs": 2000, "lam": "auto", "within": None, "as_printed": False}
@@ -16,7 +14,7 @@ CASCADES = {
 }
 
 
-def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+def measure(setting: Setting, seed: int) -> dict[str, float]:
     return score(CASCADES, setting, seed)
 
 

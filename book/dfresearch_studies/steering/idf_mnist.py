@@ -11,7 +11,7 @@ from dfresearch import (
     TreeWeights,
     datasets,
 )
-from dfresearch.experiments import Claim, Experiment
+from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch.splits import Axis
 from dfresearch_studies.shared.baselines import baseline
 from dfresearch_studies.shared.draws import choose
@@ -19,7 +19,7 @@ from dfresearch_studies.shared.draws import choose
 SLIDE = "Utkin, The Deep Forest and its Modifications (2017)"
 
 
-def build(setting: dict[str, Any], seed: int) -> Any:
+def build(setting: Setting, seed: int) -> Any:
     method, n_trees, lam = setting["method"], setting["n_trees"], setting["lam"]
     shared: dict[str, Any] = {"max_features": "sqrt", "min_samples_leaf": 1, "random_state": seed}
     if method in ("forest", "extra-trees"):
@@ -40,7 +40,7 @@ def build(setting: dict[str, Any], seed: int) -> Any:
     return DeepForestClassifier(weighting=weighting, cv=cv, **shared)
 
 
-def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+def measure(setting: Setting, seed: int) -> dict[str, float]:
     data, rng = datasets.load_mnist(), np.random.default_rng(seed)
     train = choose(setting["n_train"], len(data.y), "mnist", rng)
     model = build(setting, seed).fit(data.X[train], data.y[train])

@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 
 from dfresearch import TreeWeights
-from dfresearch.experiments import Claim, Experiment
+from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch.weights import ConstantOddsRatio, Contaminated, PariMutuel
 from dfresearch_studies.shared.weight_tasks import PROTOCOL, evaluate
 
 SETS = {"contaminated": Contaminated, "odds-ratio": ConstantOddsRatio, "pari-mutuel": PariMutuel}
 
 
-def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+def measure(setting: Setting, seed: int) -> dict[str, float]:
     method, weighting = setting["method"], None
     if method in (*SETS, "simplex", "penalty"):
         within = SETS[method](setting["epsilon"]) if method in SETS else None

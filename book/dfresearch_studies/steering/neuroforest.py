@@ -1,9 +1,7 @@
 """The deep NeuroForest against the unweighted cascade and against tree weights."""
 
-from typing import Any
-
 from dfresearch import DeepForestClassifier, DeepNeuroForest, ImprovedDeepForest
-from dfresearch.experiments import Claim, Experiment
+from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch_studies.shared.combiners import DATASETS, PROTOCOL, score
 
 CASCADES = {
@@ -14,7 +12,7 @@ CASCADES = {
 }
 
 
-def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+def measure(setting: Setting, seed: int) -> dict[str, float]:
     return score(CASCADES, setting, seed)
 
 

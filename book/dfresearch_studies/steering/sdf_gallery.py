@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.metrics import pairwise_distances_argmin
 
 from dfresearch import SiameseDeepForest, datasets, draw_pairs
-from dfresearch.experiments import Claim, Experiment
+from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch.preprocessing import EdgeHistograms
 from dfresearch.splits import Axis
 
@@ -27,7 +27,7 @@ def nearest(method: str, train: Any, X: np.ndarray, gallery: np.ndarray, seed: i
     return model.fit(*train).kneighbors(X, gallery, 1, return_distance=False)[:, 0]
 
 
-def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+def measure(setting: Setting, seed: int) -> dict[str, float]:
     data, rng = datasets.load_mnist(), np.random.default_rng(seed)
     searched, others = rng.permutation(10).reshape(2, 5)
     rows = rng.permutation(np.flatnonzero(np.isin(data.y_test, searched)))

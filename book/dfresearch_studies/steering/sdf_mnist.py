@@ -12,7 +12,7 @@ from dfresearch import (
     datasets,
     draw_pairs,
 )
-from dfresearch.experiments import Claim, Experiment
+from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch.preprocessing import PairFeatures
 from dfresearch.splits import Axis
 from dfresearch.weights import Contaminated
@@ -43,7 +43,7 @@ def cosines(pairs: np.ndarray) -> np.ndarray:
     return (pairs / lengths).prod(axis=1).sum(axis=1, keepdims=True)
 
 
-def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+def measure(setting: Setting, seed: int) -> dict[str, float]:
     data, method, n_trees = datasets.load_mnist(), setting["method"], setting["n_trees"]
     X, y = draw_pairs(data.X, data.y, setting["n_pairs"], random_state=seed)
     X_test, y_test = draw_pairs(data.X_test, data.y_test, 2000, random_state=seed)

@@ -1,15 +1,13 @@
 """Weights on small simplices, as printed and repaired, against the unweighted cascade."""
 
-from typing import Any
-
 import numpy as np
 
 from dfresearch import SubsetWeights, TreeWeights
-from dfresearch.experiments import Claim, Experiment
+from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch_studies.shared.weight_tasks import PROTOCOL, evaluate
 
 
-def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+def measure(setting: Setting, seed: int) -> dict[str, float]:
     method, shared = setting["method"], {"lam": "auto", "within": None, "rows": "held-out"}
     weighting = {
         "cells": SubsetWeights(4, as_printed=False),

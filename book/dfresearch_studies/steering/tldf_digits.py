@@ -11,7 +11,7 @@ from sklearn.svm import SVC
 
 from dfresearch import DeepForestClassifier, TransferDeepForest, datasets
 from dfresearch.base import check_choice
-from dfresearch.experiments import Claim, Experiment, Unavailable
+from dfresearch.experiments import Claim, Experiment, Setting, Unavailable
 from dfresearch.preprocessing import DomainAligner
 from dfresearch.splits import Axis
 from dfresearch_studies.shared.baselines import baseline
@@ -87,7 +87,7 @@ def label_without_cascade(
     return model.fit(X, y).predict(Z)
 
 
-def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+def measure(setting: Setting, seed: int) -> dict[str, float]:
     method, n_trees = setting["method"], setting["n_trees"]
     check_choice("direction", setting["direction"], DIRECTIONS)
     source, target = setting["direction"].split("-")

@@ -7,7 +7,7 @@ from scipy.stats import rankdata
 from sklearn.datasets import make_moons
 
 from dfresearch import DeepForestClassifier, TransferDeepForest
-from dfresearch.experiments import Claim, Experiment
+from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch.splits import Axis
 from dfresearch_studies.shared.baselines import baseline
 from dfresearch_studies.shared.draws import Split, numeric_table
@@ -66,7 +66,7 @@ def domains(name: str, shift: str, seed: int) -> Split:
     return X[~target], y[~target], X[target], y[target]
 
 
-def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+def measure(setting: Setting, seed: int) -> dict[str, float]:
     method, n_trees = setting["method"], setting["n_trees"]
     X, y, Z, truth = domains(setting["dataset"], setting["shift"], seed)
     shared: dict[str, Any] = {"max_features": "sqrt", "min_samples_leaf": 1, "random_state": seed}

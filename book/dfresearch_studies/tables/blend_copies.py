@@ -1,17 +1,15 @@
 """Why the blend loses on a table of repeated rows. Added after `blend-classes` showed the loss."""
 
-from typing import Any
-
 import numpy as np
 
 from dfresearch import BlendedForestClassifier
-from dfresearch.experiments import Experiment
+from dfresearch.experiments import Experiment, Setting
 from dfresearch_studies.shared import contest
 
 METHODS = ["blend", "copies-parted", "forest"]
 
 
-def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+def measure(setting: Setting, seed: int) -> dict[str, float]:
     X, y = contest.table(setting["dataset"])
     train, test = contest.split(y, contest.MAX_ROWS, seed)
     if setting["method"] == "copies-parted":

@@ -1,13 +1,11 @@
 """A costly miss: the blend's rule of least expected cost against a tuned threshold."""
 
-from typing import Any
-
 import numpy as np
 from sklearn.metrics import make_scorer
 from sklearn.model_selection import TunedThresholdClassifierCV
 
 from dfresearch import BlendedForestClassifier, ForestClassifier
-from dfresearch.experiments import Claim, Experiment
+from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch_studies.shared import contest
 
 TABLES = [
@@ -17,7 +15,7 @@ TABLES = [
 METHODS = ["blend-costs", "blend-threshold", "forest-threshold", "blend"]
 
 
-def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+def measure(setting: Setting, seed: int) -> dict[str, float]:
     X, y = contest.table(setting["dataset"])
     if y.dtype.kind != "i" or y.max() != 1:
         raise ValueError(f"{setting['dataset']} must have two classes.")

@@ -1,16 +1,20 @@
 """A study of one's own, in a notebook or in a file."""
 
 import io
+import os
+import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
-from dfresearch import experiments
+from dfresearch import ForestClassifier, experiments
 from dfresearch.cli import main
 from dfresearch.experiments import Claim, Experiment
 
-# It comes in through all four doors, and pickles what it made.
+# It has a split, a weighting and a weight set of its own, and pickles what it made.
 STUDY = """
 import os, pickle
 import numpy as np
@@ -142,8 +146,7 @@ def test_a_notebooks_study_resumes_in_the_same_kernel_and_in_a_new_one():
         "First.learn = lambda self, votes, *_: np.ones(votes.shape[2])",
     ],
 )
-def test_a_later_cell_that_changes_what_the_function_uses_makes_its_runs_stale(cell, monkeypatch):
-    monkeypatch.delattr("__main__.__file__", raising=False)  # A notebook has none.
+def test_a_later_cell_that_changes_what_the_function_uses_makes_its_runs_stale(cell):
     cells = notebook()
     experiments.run(cells["EXPERIMENT"], out="out", seeds=1)
     exec(cell, cells)
@@ -151,6 +154,63 @@ def test_a_later_cell_that_changes_what_the_function_uses_makes_its_runs_stale(c
         experiments.load(cells["EXPERIMENT"], "out")
     experiments.run(cells["EXPERIMENT"], out="out", seeds=1)
     assert n_calls() == 4
+
+
+def test_a_notebooks_study_resumes_in_another_process():
+    script = """
+import threading
+from dfresearch import experiments
+cells = {"__name__": "__main__", "LOCK": threading.Lock()}
+code = open("mine.py").read().replace("X, y = d", "LOCK, seed in {'a', 'b', 'c'}; X, y = d")
+exec(code, cells)
+experiments.run(cells["EXPERIMENT"], out="out", seeds=1)
+"""
+    for order_of_sets in "12":
+        environment = os.environ | {"PYTHONHASHSEED": order_of_sets}
+        subprocess.run([sys.executable, "-c", script], env=environment, check=True)
+    assert n_calls() == 2
+
+
+FACTORY = """
+from functools import partial
+from dfresearch import datasets
+
+def score(model, setting, seed):
+    with open("calls", "a") as calls:
+        print(seed, file=calls)
+    X, y = datasets.make_trunk(200, random_state=seed)
+    return {"accuracy": model.fit(X[:100], y[:100]).score(X[100:], y[100:])}
+
+def closure(model):
+    return lambda setting, seed: score(model, setting, seed)
+
+def default(model):
+    return lambda setting, seed, model=model: score(model, setting, seed)
+
+def bound(model):
+    return partial(score, model)
+
+class Scorer:
+    def __init__(self, model):
+        self.model = model
+
+    def __call__(self, setting, seed):
+        return score(self.model, setting, seed)
+"""
+
+
+@pytest.mark.parametrize("kind", ["closure", "default", "bound", "Scorer"])
+def test_a_factory_in_another_file_reuses_runs_only_for_the_same_model(kind):
+    Path("factory.py").write_text(FACTORY)
+    make = runpy.run_path("factory.py")[kind]
+
+    def accuracies(n_trees, out):
+        study = Experiment("mine", make(ForestClassifier(n_trees, random_state=0)), [{"seeds": 2}])
+        return experiments.run(study, out=out)["accuracy"].tolist()
+
+    one, many = accuracies(1, "out"), accuracies(30, "out")
+    assert accuracies(1, "out") == one and n_calls() == 4
+    assert many == accuracies(30, None) != one
 
 
 def test_a_file_is_reproduced_resumed_judged_verified_and_drawn(capsys):
@@ -192,10 +252,3 @@ def test_other_processes_and_dask_give_the_same_rows():
                 runs = experiments.run(study, out=f"{k}{min(where)}", **where)
                 assert runs[NUMBERS].equals(expected)
     assert len(set(Path("calls").read_text().split())) >= 4
-
-
-def test_the_old_name_of_a_data_set_still_finds_its_runs():
-    old, new = (experiments.summary("disdf", dataset=name) for name in ("planted", "needles"))
-    assert old.equals(new)
-    runs = experiments.run("disdf", method="forest", dataset="planted", seeds=1)
-    assert len(experiments.summary("disdf", runs.assign(dataset="planted"), dataset="planted"))

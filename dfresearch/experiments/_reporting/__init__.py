@@ -1,1 +1,0 @@
-"""From rows to intervals, verdicts, tables and figures."""

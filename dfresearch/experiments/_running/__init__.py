@@ -1,1 +1,0 @@
-"""From an experiment's definition to its rows in a results file."""
