@@ -50,6 +50,7 @@ EXPERIMENT = Experiment(
             low="bagging",
             measurement="accuracy_lost",
             by=["outliers"],
+            across="seed",
             source="Perry's talk",
         )
     ],

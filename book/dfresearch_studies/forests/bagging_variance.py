@@ -63,7 +63,11 @@ EXPERIMENT = Experiment(
     tolerance=1e-9,  # Sums of floats may be ordered differently on another processor.
     show=["variance"],
     claims=[
-        Claim("Bagging reduces variance", "tree", "bagging", "variance", source="Perry's talk"),
-        Claim("Sampling features reduces it further", "bagging", "forest", "variance"),
+        Claim(
+            "Bagging reduces variance", "tree", "bagging", "variance", "Perry's talk", across="seed"
+        ),
+        Claim(
+            "Sampling features reduces it further", "bagging", "forest", "variance", across="seed"
+        ),
     ],
 )

@@ -43,6 +43,7 @@ EXPERIMENT = Experiment(
             high={"measurement": "oob_accuracy"},
             low={"measurement": "accuracy"},
             by=["n_trees", "copies"],
+            across="seed",
             margin=0.01,
             equal=True,
             source="Perry's talk",

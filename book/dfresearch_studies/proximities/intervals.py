@@ -88,6 +88,7 @@ EXPERIMENT = Experiment(
             measurement="coverage",
             source=SOURCE,
             by=["leaf"],
+            across="seed",
             margin=0.02,
             after_runs=True,
         ),
@@ -110,6 +111,7 @@ EXPERIMENT = Experiment(
                 measurement="interval_score",
                 source=SOURCE,
                 by=["leaf"],
+                across="seed",
                 margin=0.05,
                 after_runs=True,
             )
