@@ -52,6 +52,7 @@ ELSEWHERE = {
     "Experiment": "experiments",
     "Spelled": "io.files",
     "Table": "experiments",
+    "Unavailable": "experiments",
     "draw_pairs": "preprocessing.pairs",
 }
 
@@ -66,7 +67,8 @@ OLD_MODULES = {
     "deep.estimators.": "_deep_forest _discriminative _image_forest _improved _neuroforest "
     "_scanning _siamese _stacking _transfer",
     "deep.weightings.": "_leaves _network _subsets _trees",
-    "experiments.": "_core _core.table",
+    "experiments.": "_core _core.definition _core.table _reporting _reporting.table _running "
+    "_running.definition",
     "forest.": "_estimators _recipe",
     "importance.": "_contributions",
     "io.": "_values",

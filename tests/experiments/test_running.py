@@ -1,4 +1,5 @@
 import os
+import pickle
 import shutil
 import subprocess
 import sys
@@ -249,6 +250,13 @@ def test_a_damaged_file_gives_a_clear_error_and_is_left_alone(damage, message):
 def test_format_1_keeps_opening():
     rows = experiments.load("toy", HERE / "format-1.csv")
     assert rows[NUMBERS].to_numpy().tolist() == [["plain", 100, 0, 0.75], ["better", 100, 0, 0.76]]
+
+
+def test_a_pickled_study_of_release_0_3_runs_and_keeps_seeds_as_its_unit():
+    study = pickle.loads((HERE / "study-0.3.pkl").read_bytes())
+    assert study.claims == [Claim("Larger", {"size": 2}, {"size": 1}, "score", across="seed")]
+    study = replace(study, function=lambda setting, seed: {"score": setting["size"]})
+    assert experiments.run(study)["score"].tolist() == [1, 2] * 3
 
 
 def test_new_runs_never_go_into_stored_results(stored):
