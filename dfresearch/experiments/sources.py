@@ -112,7 +112,8 @@ def _is_installed(path: str | Path) -> bool:
     """Tell whether code is Python's, a library's or ours, and so is known by a version."""
     file = Path(path)
     in_library = bool({"site-packages", "dist-packages"} & set(file.parts))
-    return in_library or any(map(file.is_relative_to, [sysconfig.get_path("stdlib"), *PACKAGES]))
+    roots = [Path(sysconfig.get_path("stdlib")), *PACKAGES]
+    return in_library or any(file.is_relative_to(root) for root in roots)
 
 
 def _file_hash(file: Path) -> str:
