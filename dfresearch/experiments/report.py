@@ -288,5 +288,5 @@ def _lines(settings: pd.DataFrame) -> list[str]:
     def words(name: str, value: Any) -> str:
         return _label(value) if name == "method" else f"{name} = {_label(value)}"
 
-    rows = (row.dropna() for _, row in settings[varying or list(settings)].iterrows())
+    rows = (row.dropna() for _, row in settings[varying or list(settings)[:1]].iterrows())
     return [", ".join(map(words, row.index, row)) for row in rows]

@@ -137,10 +137,11 @@ def from_frame(frame: pd.DataFrame, name: str, grid: GridValues) -> list[Run]:
         raise ExperimentError(f"The runs have no column {min(missing)!r}: pass whole rows.")
     if (frame["experiment"] != name).any():
         raise ExperimentError(f"Some of these rows are not runs of {name}.")
+    settings = ordered([frame.columns.intersection(list(grid)), grid])
     runs = []
     for row in frame.to_dict("records"):
         row = {column: value for column, value in row.items() if not pd.isna(value)}
-        setting = {column: _typed(row.pop(column, None), usual) for column, usual in grid.items()}
+        setting = {column: _typed(row.pop(column, None), grid[column]) for column in settings}
         free = {column: v for column, v in row.items() if column not in definition.RESERVED}
         values = {column: v for column, v in free.items() if not isinstance(v, str)}
         record = {column: row.get(column) for column in (*RECORD, "results_version")}
