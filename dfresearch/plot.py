@@ -1,6 +1,8 @@
 """The book's one style, and displays that read alike in Jupyter and on the web.
 
-This module needs Matplotlib. In a script, sentences and tables are printed as text.
+There are sentences, tables, the figures that many chapters draw, and figures with sliders, whose
+frames are computed beforehand so that they need no kernel. This module needs Matplotlib. In a
+script, sentences and tables are printed as text.
 """
 
 import io
@@ -33,11 +35,27 @@ __all__ = [
 ]
 
 
-# The book's colours and Matplotlib settings.
-
 #: Okabe and Ito's colour-blind-safe palette, which :func:`use_style` makes ``"C0"`` to ``"C7"``.
 COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#F0E442")
 MARKERS = "os^DvPX"  # One fewer than the colours, so that pairs stay distinct past eight groups.
+
+# JupyterLab draws this version of Vega-Lite by itself, and so does the book's site.
+MEDIA_TYPE = "application/vnd.vegalite.v5+json"
+SCHEMA = "https://vega.github.io/schema/vega-lite/v5.json"
+DIGITS = "%.5g"  # More than a screen can show, and the data are stored in the notebook.
+VEGA_NAMES = {"autosize", "background", "cursor", "datum", "event", "height", "padding", "width"}
+TEXT = {"labelFontSize": 12, "titleFontSize": 13, "titleFontWeight": "normal"}
+VEGA_STYLE = {
+    "background": "white",
+    "font": "sans-serif",
+    "view": {"continuousWidth": 460, "continuousHeight": 260, "stroke": None},
+    "range": {"category": list(COLORS)},
+    "mark": {"color": COLORS[0]},
+    "axis": TEXT | {"gridColor": "#eee", "tickCount": 5},
+    "legend": TEXT | {"orient": "bottom", "columns": 3},
+    "title": {"fontSize": 13, "fontWeight": "normal"},
+    "text": {"fontSize": 13, "color": "black"},
+}
 
 
 def use_style() -> None:
@@ -61,15 +79,12 @@ def use_style() -> None:
     plt.rc("image", cmap="cividis", interpolation="nearest")
 
 
-# Sentences, figures and tables that read alike in Jupyter, on the web and in a script.
-
-
 def _in_ipython() -> bool:
     ipython = sys.modules.get("IPython")
     return ipython is not None and ipython.get_ipython() is not None
 
 
-def send(forms: Mapping[str, Any], **options: Any) -> None:
+def _send(forms: Mapping[str, Any], **options: Any) -> None:
     """Hand one output, in forms keyed by media type, to IPython. A script prints its text."""
     if _in_ipython():
         from IPython.display import display
@@ -87,10 +102,10 @@ def say(text: str) -> None:
     >>> say(f"The forest scores **{0.9123:.1%}**.")
     The forest scores **91.2%**.
     """
-    send({"text/markdown": text, "text/plain": text}, raw=True)
+    _send({"text/markdown": text, "text/plain": text}, raw=True)
 
 
-def check_described(caption: str, alt: str) -> None:
+def _check_described(caption: str, alt: str) -> None:
     if not (caption.strip() and alt.strip()):
         raise ValueError("A figure needs both a caption and alt text.")
 
@@ -107,7 +122,7 @@ def show(figure: Figure | Axes, *, caption: str, alt: str) -> None:
     A blank.
     **Figure.** Nothing yet.
     """
-    check_described(caption, alt)
+    _check_described(caption, alt)
     root: Any = figure.figure
     full, small = io.BytesIO(), io.BytesIO()
     root.savefig(full, format="png", dpi=144, facecolor="white", bbox_inches="tight")
@@ -118,7 +133,7 @@ def show(figure: Figure | Axes, *, caption: str, alt: str) -> None:
     image = Image.open(full).convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE)
     image.save(small, format="png", optimize=True)
     metadata = {"image/png": {"alt": alt, "width": round(image.width * 0.75)}}
-    send({"image/png": small.getvalue(), "text/plain": alt}, metadata=metadata, raw=True)
+    _send({"image/png": small.getvalue(), "text/plain": alt}, metadata=metadata, raw=True)
     say(f"**Figure.** {caption}")
 
 
@@ -157,7 +172,7 @@ def table(frame: pd.DataFrame, formats: str | Mapping[Any, str] = ".3f") -> None
         columns.append([text(name), rule, *(text(value, spec) for value in values)])
     markdown = _as_markdown(columns)
     plain = markdown if _in_ipython() else _as_text(columns)
-    send({"text/markdown": markdown, "text/plain": plain}, raw=True)
+    _send({"text/markdown": markdown, "text/plain": plain}, raw=True)
 
 
 def _as_markdown(columns: list[list[str]]) -> str:
@@ -173,9 +188,6 @@ def _as_text(columns: list[list[str]]) -> str:
         width = max(map(len, [heading, *cells]))
         padded.append([pad(cell, width) for cell in [heading, *cells]])
     return "\n".join("  ".join(row).rstrip() for row in zip(*padded, strict=True))
-
-
-# The mean of some runs and its interval, in words.
 
 
 def half_width(values: ArrayLike) -> float:
@@ -210,9 +222,6 @@ def _decimals(sample: np.ndarray, half: float) -> int:
     if are_shares or half < 0.05 or max(size, half) < 0.1:
         return max(1, 1 - math.floor(math.log10(half)))
     return 1
-
-
-# Figures that many chapters draw.
 
 
 def means(
@@ -339,27 +348,6 @@ def images(
     return figure
 
 
-# Figures with sliders that need no kernel: the browser picks among frames computed beforehand.
-
-# JupyterLab draws this version of Vega-Lite by itself, and so does the book's site.
-MEDIA_TYPE = "application/vnd.vegalite.v5+json"
-SCHEMA = "https://vega.github.io/schema/vega-lite/v5.json"
-DIGITS = "%.5g"  # More than a screen can show, and the data are stored in the notebook.
-VEGA_NAMES = {"autosize", "background", "cursor", "datum", "event", "height", "padding", "width"}
-TEXT = {"labelFontSize": 12, "titleFontSize": 13, "titleFontWeight": "normal"}
-STYLE = {
-    "background": "white",
-    "font": "sans-serif",
-    "view": {"continuousWidth": 460, "continuousHeight": 260, "stroke": None},
-    "range": {"category": list(COLORS)},
-    "mark": {"color": COLORS[0]},
-    "axis": TEXT | {"gridColor": "#eee", "tickCount": 5},
-    "legend": TEXT | {"orient": "bottom", "columns": 3},
-    "title": {"fontSize": 13, "fontWeight": "normal"},
-    "text": {"fontSize": 13, "color": "black"},
-}
-
-
 def explore(
     chart: Any,
     controls: Mapping[str, str],
@@ -394,7 +382,7 @@ def explore(
     A rising curve.
     **Explore.** Raise the power.
     """
-    check_described(caption, alt)
+    _check_described(caption, alt)
     start = start or {}
     if unknown := set(start) - set(controls):
         raise ValueError(f"start names {sorted(unknown)}, which are not among the controls.")
@@ -403,8 +391,8 @@ def explore(
         control = _control(column, label, frames, start.get(column))
         spec.setdefault("params", []).append(control)
         _filter_by(column, spec)
-    spec |= {"$schema": SCHEMA, "description": alt, "config": STYLE}
-    send({MEDIA_TYPE: spec, "text/plain": alt}, raw=True)
+    spec |= {"$schema": SCHEMA, "description": alt, "config": VEGA_STYLE}
+    _send({MEDIA_TYPE: spec, "text/plain": alt}, raw=True)
     say(f"**Explore.** {caption}")
 
 

@@ -10,13 +10,10 @@ from dfresearch.plot import MEDIA_TYPE
 
 
 @pytest.fixture
-def explore(monkeypatch):
-    sent = []
-    monkeypatch.setattr(plot._display, "send", lambda forms, **options: sent.append(forms))
-
+def explore(shown):
     def specification(chart, controls, **options):
         plot.explore(chart, controls, caption="Move it.", alt="Dots.", **options)
-        return sent[0][MEDIA_TYPE]
+        return shown[0].data[MEDIA_TYPE]
 
     return specification
 

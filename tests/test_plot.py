@@ -13,27 +13,26 @@ from dfresearch import plot
 
 
 @pytest.fixture(autouse=True)
-def shown(monkeypatch):
-    outputs = []
-    monkeypatch.setattr(
-        plot._display, "send", lambda data, **options: outputs.append(data | options)
-    )
-    yield outputs
+def close_figures():
+    yield
     plt.close("all")
 
 
 def test_show_gives_a_png_with_alt_text_then_a_caption_and_closes_the_figure(shown):
     figure = plot.images(np.eye(4))
     plot.show(figure, caption="See.", alt="Squares.")
-    assert shown[0]["image/png"].startswith(b"\x89PNG")
-    assert shown[0]["metadata"]["image/png"]["alt"] == "Squares."
-    assert shown[1]["text/markdown"] == "**Figure.** See."
+    assert shown[0].data["image/png"].startswith(b"\x89PNG")
+    assert shown[0].metadata["image/png"]["alt"] == "Squares."
+    assert shown[1].data["text/markdown"] == "**Figure.** See."
     assert not plt.fignum_exists(figure.number)
 
 
 def test_table_formats_floats_and_keeps_integers_labels_and_gaps(shown):
     plot.table(pd.DataFrame({"n": [3, 4], "score": [0.5, np.nan]}, index=["a|b", "c"]), ".1%")
-    assert shown[0]["text/markdown"].splitlines()[2:] == [r"| a\|b | 3 | 50.0% |", "| c | 4 |  |"]
+    assert shown[0].data["text/markdown"].splitlines()[2:] == [
+        r"| a\|b | 3 | 50.0% |",
+        "| c | 4 |  |",
+    ]
 
 
 @pytest.mark.parametrize("x", [1, "one"])

@@ -3,7 +3,8 @@
 A loader returns a :class:`sklearn.utils.Bunch` with ``X`` and ``y``, and with ``X_test`` and
 ``y_test`` where the data set has a standard split. A table's ``X`` is a DataFrame; images, series
 and networks are NumPy arrays with one flattened example a row. ``y`` is always a NumPy array.
-Only :func:`load_usps` needs the network. A simulation returns ``X, y``.
+Only :func:`load_usps` needs the network. ``data/README.md`` gives the credits and terms.
+A simulation returns ``X, y``.
 """
 
 import gzip
@@ -59,37 +60,40 @@ __all__ = [
     "make_trunk",
 ]
 
-
-# Loaders for the files in `data/`, whose README gives their credits and terms.
-
 DATA = Path(__file__).parent / "data"
+# USPS digits have no known licence and so are fetched instead of bundled.
+URL = "https://hastie.su.domains/ElemStatLearn/datasets"
+CLASS_COUNTS = {
+    "zip.train.gz": [1194, 1005, 731, 658, 652, 556, 664, 645, 542, 644],
+    "zip.test.gz": [359, 264, 198, 166, 200, 160, 170, 147, 166, 177],
+}
 
 
 @cache
-def manifest() -> dict[str, dict[str, Any]]:
+def _manifest() -> dict[str, dict[str, Any]]:
     return json.loads((DATA / "manifest.json").read_text(encoding="utf-8"))
 
 
-def names_in(folder: str) -> list[str]:
-    files = [Path(file) for file in manifest()]
+def _names_in(folder: str) -> list[str]:
+    files = [Path(file) for file in _manifest()]
     return sorted(file.name.split(".")[0] for file in files if file.parent.name == folder)
 
 
-def member(folder: str, name: str) -> str:
-    if name not in names_in(folder):
-        raise ValueError(f"Unknown data set {name!r}. Choose from: {', '.join(names_in(folder))}.")
+def _checked_name(folder: str, name: str) -> str:
+    if name not in _names_in(folder):
+        raise ValueError(f"Unknown data set {name!r}. Choose from: {', '.join(_names_in(folder))}.")
     return f"{folder}/{name}"
 
 
-def read_table(name: str) -> Bunch:
-    entry = manifest()[f"{name}.csv.gz"]
+def _read_table(name: str) -> Bunch:
+    entry = _manifest()[f"{name}.csv.gz"]
     X = pd.read_csv(
         DATA / f"{name}.csv.gz",
         dtype=dict.fromkeys(entry["categorical"], "category"),
         keep_default_na=False,
         na_values=[""],
     )
-    y = np.array(X.pop("target").tolist())
+    y = np.array(X.pop("target").tolist(), None if "class_counts" in entry else float)
     if "n_train" not in entry:
         return Bunch(X=X, y=y)
     n = entry["n_train"]
@@ -97,14 +101,14 @@ def read_table(name: str) -> Bunch:
 
 
 @cache
-def unzip(name: str) -> dict[str, np.ndarray]:
+def _unzip(name: str) -> dict[str, np.ndarray]:
     with np.load(DATA / f"{name}.npz") as file:
         return dict(file)
 
 
-def read_arrays(name: str) -> Bunch:
+def _read_arrays(name: str) -> Bunch:
     # Unzipping MNIST takes far longer than copying it, and a copy is the caller's to change.
-    data = Bunch(**{key: array.copy() for key, array in unzip(name).items()})
+    data = Bunch(**{key: array.copy() for key, array in _unzip(name).items()})
     data.shape = data.X.shape[1:]
     for key in data.keys() & {"X", "X_test"}:
         data[key] = data[key].reshape(len(data[key]), -1)
@@ -129,7 +133,7 @@ def load_mnist() -> Bunch:
     >>> mnist.X.shape, mnist.shape, mnist.y[:5]
     ((60000, 784), (28, 28), array([5, 0, 4, 1, 9]))
     """
-    return read_arrays("mnist")
+    return _read_arrays("mnist")
 
 
 def load_letter() -> Bunch:
@@ -145,7 +149,7 @@ def load_letter() -> Bunch:
     >>> load_letter().X_test.shape
     (4000, 16)
     """
-    return read_table("letter")
+    return _read_table("letter")
 
 
 def load_adult() -> Bunch:
@@ -162,7 +166,7 @@ def load_adult() -> Bunch:
     >>> load_adult().X["sex"].cat.categories.tolist()
     ['Female', 'Male']
     """
-    return read_table("adult")
+    return _read_table("adult")
 
 
 def load_yeast() -> Bunch:
@@ -178,7 +182,7 @@ def load_yeast() -> Bunch:
     >>> load_yeast().X.shape
     (1484, 8)
     """
-    return read_table("yeast")
+    return _read_table("yeast")
 
 
 def load_german_credit() -> Bunch:
@@ -197,7 +201,7 @@ def load_german_credit() -> Bunch:
     >>> int((load_german_credit().y == "bad").sum())
     300
     """
-    return read_table("german_credit")
+    return _read_table("german_credit")
 
 
 def list_uci() -> list[str]:
@@ -208,7 +212,7 @@ def list_uci() -> list[str]:
     >>> list_uci()[:2]
     ['abalone', 'balance_scale']
     """
-    return names_in("uci")
+    return _names_in("uci")
 
 
 def load_uci(name: str) -> Bunch:
@@ -232,7 +236,7 @@ def load_uci(name: str) -> Bunch:
     >>> load_uci("iris").X.shape
     (150, 4)
     """
-    return read_table(member("uci", name))
+    return _read_table(_checked_name("uci", name))
 
 
 def list_regression() -> list[str]:
@@ -243,7 +247,7 @@ def list_regression() -> list[str]:
     >>> list_regression()
     ['airfoil', 'wine_quality_red']
     """
-    return names_in("regression")
+    return _names_in("regression")
 
 
 def load_regression(name: str) -> Bunch:
@@ -264,9 +268,7 @@ def load_regression(name: str) -> Bunch:
     >>> load_regression("airfoil").X.shape
     (1503, 5)
     """
-    data = read_table(member("regression", name))
-    data.y = data.y.astype(float)
-    return data
+    return _read_table(_checked_name("regression", name))
 
 
 def list_set_aside(task: str) -> list[str]:
@@ -283,8 +285,9 @@ def list_set_aside(task: str) -> list[str]:
     ['auto_mpg', 'concrete']
     """
     check_choice("task", task, ["classification", "regression"])
+    entries = {name: _manifest()[f"set_aside/{name}.csv.gz"] for name in _names_in("set_aside")}
     wants_classes = task == "classification"
-    return [name for name in names_in("set_aside") if _has_classes(name) == wants_classes]
+    return [name for name, entry in entries.items() if ("class_counts" in entry) == wants_classes]
 
 
 def load_set_aside(name: str) -> Bunch:
@@ -308,14 +311,7 @@ def load_set_aside(name: str) -> Bunch:
     >>> load_set_aside("vehicle").X.shape
     (846, 18)
     """
-    data = read_table(member("set_aside", name))
-    if not _has_classes(name):
-        data.y = data.y.astype(float)
-    return data
-
-
-def _has_classes(name: str) -> bool:
-    return "class_counts" in manifest()[f"set_aside/{name}.csv.gz"]
+    return _read_table(_checked_name("set_aside", name))
 
 
 def list_ucr() -> list[str]:
@@ -326,7 +322,7 @@ def list_ucr() -> list[str]:
     >>> list_ucr()
     ['ACSF1', 'ArrowHead', 'Coffee', 'GunPoint', 'ItalyPowerDemand']
     """
-    return names_in("ucr")
+    return _names_in("ucr")
 
 
 def load_ucr(name: str) -> Bunch:
@@ -347,7 +343,7 @@ def load_ucr(name: str) -> Bunch:
     >>> load_ucr("GunPoint").X.shape
     (50, 150)
     """
-    return read_arrays(member("ucr", name))
+    return _read_arrays(_checked_name("ucr", name))
 
 
 def load_mice() -> Bunch:
@@ -366,10 +362,7 @@ def load_mice() -> Bunch:
     >>> load_mice().shape
     (332, 332)
     """
-    return read_arrays("mouse_connectomes")
-
-
-# The toy tables of Utkin's talk, *The Deep Forest and its Modifications*.
+    return _read_arrays("mouse_connectomes")
 
 
 def load_loan() -> Bunch:
@@ -388,21 +381,7 @@ def load_loan() -> Bunch:
     0    Yes         Single     125
     1     No        Married     100
     """
-    rows = [
-        ("Yes", "Single", 125, "No"),
-        ("No", "Married", 100, "No"),
-        ("No", "Single", 70, "No"),
-        ("Yes", "Married", 120, "No"),
-        ("No", "Divorced", 95, "Yes"),
-        ("No", "Married", 60, "No"),
-        ("Yes", "Divorced", 220, "No"),
-        ("No", "Single", 85, "Yes"),
-        ("No", "Married", 75, "No"),
-        ("No", "Single", 90, "Yes"),
-    ]
-    X = pd.DataFrame([row[:-1] for row in rows], columns=["refund", "marital_status", "income"])
-    X = X.astype({"refund": "category", "marital_status": "category"})
-    return Bunch(X=X, y=np.array([row[-1] for row in rows]))
+    return _read_table("loan")
 
 
 def load_cold_flu() -> Bunch:
@@ -422,24 +401,7 @@ def load_cold_flu() -> Bunch:
     0  slight         36.6   42     yes
     1     bad         39.1   25      no
     """
-    X = pd.DataFrame(
-        {
-            "cough": pd.Categorical(["slight", "bad", "bad", "slight", "slight"]),
-            "temperature": [36.6, 39.1, 37.8, 38.2, 38.4],
-            "age": [42, 25, 30, 47, 32],
-            "snuffle": pd.Categorical(["yes", "no", "yes", "yes", "no"]),
-        }
-    )
-    return Bunch(X=X, y=np.array(["cold", "flu", "cold", "cold", "flu"]))
-
-
-# USPS digits, which have no known licence and so are fetched instead of bundled.
-
-URL = "https://hastie.su.domains/ElemStatLearn/datasets"
-CLASS_COUNTS = {
-    "zip.train.gz": [1194, 1005, 731, 658, 652, 556, 664, 645, 542, 644],
-    "zip.test.gz": [359, 264, 198, 166, 200, 160, 170, 147, 166, 177],
-}
+    return _read_table("cold_flu")
 
 
 def load_usps(*, download: bool = True) -> Bunch:
@@ -475,11 +437,11 @@ def load_usps(*, download: bool = True) -> Bunch:
     (7291, 256)
     """
     check_flag("download", download)
-    (X, y), (X_test, y_test) = (read(locate(name, download)) for name in CLASS_COUNTS)
+    (X, y), (X_test, y_test) = (_read_usps(_find_usps(name, download)) for name in CLASS_COUNTS)
     return Bunch(X=X, y=y, X_test=X_test, y_test=y_test, shape=(16, 16))
 
 
-def locate(name: str, download: bool) -> Path:
+def _find_usps(name: str, download: bool) -> Path:
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "dfresearch"
     for folder in (os.environ.get("DFRESEARCH_DATA"), cache):
         if folder and (path := Path(folder).expanduser() / name).is_file():
@@ -491,25 +453,20 @@ def locate(name: str, download: bool) -> Path:
     if not download:
         raise FileNotFoundError(f"The USPS file {name} was not found. {advice}")
     try:
-        fetch(cache / name)
+        with urlopen(f"{URL}/{name}", timeout=10) as response:
+            content = response.read()
+        cache.mkdir(parents=True, exist_ok=True)
+        # Only a whole, checked file enters the cache, even when several processes fetch at once.
+        with tempfile.TemporaryDirectory(dir=cache) as drafts:
+            draft = Path(drafts) / name
+            draft.write_bytes(content)
+            _read_usps(draft)
+            return draft.replace(cache / name)
     except (OSError, HTTPException, ValueError) as error:
         raise FileNotFoundError(f"Could not download {name} ({error}). {advice}") from error
-    return cache / name
 
 
-def fetch(path: Path) -> None:
-    with urlopen(f"{URL}/{path.name}", timeout=10) as response:
-        content = response.read()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    # Only a whole, checked file enters the cache, even when several processes fetch it at once.
-    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-        draft = Path(folder) / path.name
-        draft.write_bytes(content)
-        read(draft)
-        draft.replace(path)
-
-
-def read(path: Path) -> tuple[np.ndarray, np.ndarray]:
+def _read_usps(path: Path) -> tuple[np.ndarray, np.ndarray]:
     """Parse and check one file. Copies differ in formatting, so a hash would refuse good ones."""
     try:
         table = np.loadtxt(path, ndmin=2)

@@ -5,17 +5,17 @@ import numpy as np
 from ..base import check_count, check_number
 
 Seed = int | np.random.Generator | None
-Sample = tuple[np.ndarray, np.ndarray]
+Simulated = tuple[np.ndarray, np.ndarray]
 
 
-def balanced_labels(n_samples: int, rng: np.random.Generator) -> np.ndarray:
+def _balanced_labels(n_samples: int, rng: np.random.Generator) -> np.ndarray:
     check_count("n_samples", n_samples, 1)
     return rng.permutation(n_samples) % 2
 
 
 def make_sparse_parity(
     n_samples: int, n_features: int = 20, n_informative: int = 3, *, random_state: Seed = None
-) -> Sample:
+) -> Simulated:
     """Draw uniform points in a cube, labelled by the parity of a few signs.
 
     No single feature says anything about the label. After Tomita et al.
@@ -50,7 +50,7 @@ def make_sparse_parity(
     return X, (X[:, :n_informative] > 0).sum(axis=1) % 2
 
 
-def make_orthant(n_samples: int, n_features: int = 6, *, random_state: Seed = None) -> Sample:
+def make_orthant(n_samples: int, n_features: int = 6, *, random_state: Seed = None) -> Simulated:
     """Draw uniform points in a cube, labelled by their orthant.
 
     Every class boundary is axis-aligned. After Tomita et al.
@@ -82,7 +82,7 @@ def make_orthant(n_samples: int, n_features: int = 6, *, random_state: Seed = No
     return X, (X > 0) @ 2 ** np.arange(n_features)
 
 
-def make_trunk(n_samples: int, n_features: int = 10, *, random_state: Seed = None) -> Sample:
+def make_trunk(n_samples: int, n_features: int = 10, *, random_state: Seed = None) -> Simulated:
     """Draw Trunk's two Gaussians, in which each feature says less than the one before.
 
     The classes have unit variance and means -μ and μ, with μ_j = 1 / √j. The Bayes error is
@@ -111,12 +111,12 @@ def make_trunk(n_samples: int, n_features: int = 10, *, random_state: Seed = Non
     """
     check_count("n_features", n_features, 1)
     rng = np.random.default_rng(random_state)
-    y = balanced_labels(n_samples, rng)
+    y = _balanced_labels(n_samples, rng)
     mean = 1 / np.sqrt(np.arange(1, n_features + 1))
     return rng.standard_normal((n_samples, n_features)) + np.outer(2 * y - 1, mean), y
 
 
-def make_circle(n_samples: int, n_features: int = 100, *, random_state: Seed = None) -> Sample:
+def make_circle(n_samples: int, n_features: int = 100, *, random_state: Seed = None) -> Simulated:
     """Draw rings of zeros, each with two runs of ones that do not touch.
 
     The runs are 5 and 5 long in class 0, and 4 and 6 in class 1, so only the order of the
@@ -145,7 +145,7 @@ def make_circle(n_samples: int, n_features: int = 100, *, random_state: Seed = N
     """
     check_count("n_features", n_features, 12)
     rng = np.random.default_rng(random_state)
-    y = balanced_labels(n_samples, rng)
+    y = _balanced_labels(n_samples, rng)
     first = 5 - y[:, None]
     start = rng.integers(n_features, size=(n_samples, 1))
     gap = rng.integers(1, n_features - 10, size=(n_samples, 1))
@@ -154,7 +154,7 @@ def make_circle(n_samples: int, n_features: int = 100, *, random_state: Seed = N
     return ones.astype(float), y
 
 
-def make_bars(n_samples: int, side: int = 28, *, random_state: Seed = None) -> Sample:
+def make_bars(n_samples: int, side: int = 28, *, random_state: Seed = None) -> Simulated:
     """Draw images of horizontal bars (class 0) or vertical bars (class 1).
 
     An image has a Poisson(10) number of bars, placed with replacement. After Perry et al.
@@ -182,13 +182,13 @@ def make_bars(n_samples: int, side: int = 28, *, random_state: Seed = None) -> S
     """
     check_count("side", side, 2)
     rng = np.random.default_rng(random_state)
-    y = balanced_labels(n_samples, rng)
+    y = _balanced_labels(n_samples, rng)
     lit = rng.multinomial(rng.poisson(10, n_samples), np.full(side, 1 / side)) > 0
     images = np.where(y[:, None, None], lit[:, None, :], lit[:, :, None])
     return images.reshape(n_samples, -1).astype(float), y
 
 
-def make_impulse(n_samples: int, n_features: int = 100, *, random_state: Seed = None) -> Sample:
+def make_impulse(n_samples: int, n_features: int = 100, *, random_state: Seed = None) -> Simulated:
     """Draw series of white noise, with a fading impulse in class 1.
 
     The noise is N(0, 1) and the impulse is exp(-(t - 20) / 10) from step t = 20, counting from
@@ -217,7 +217,7 @@ def make_impulse(n_samples: int, n_features: int = 100, *, random_state: Seed = 
     """
     check_count("n_features", n_features, 21)
     rng = np.random.default_rng(random_state)
-    y = balanced_labels(n_samples, rng)
+    y = _balanced_labels(n_samples, rng)
     X = rng.standard_normal((n_samples, n_features))
     X[:, 20:] += np.outer(y, np.exp(-np.arange(n_features - 20) / 10))
     return X, y
@@ -231,7 +231,7 @@ def make_subnetwork(
     density: float = 0.3,
     planted_density: float = 0.5,
     random_state: Seed = None,
-) -> Sample:
+) -> Simulated:
     """Draw undirected random graphs, with a denser subnetwork planted in class 1.
 
     Edges are independent and there are no loops. A row is a flattened adjacency matrix.
@@ -269,7 +269,7 @@ def make_subnetwork(
     check_number("density", density, 1)
     check_number("planted_density", planted_density, 1)
     rng = np.random.default_rng(random_state)
-    y = balanced_labels(n_samples, rng)
+    y = _balanced_labels(n_samples, rng)
     chance = np.full((2, n_nodes, n_nodes), density, dtype=float)
     chance[1, :n_planted, :n_planted] = planted_density
     upper = np.triu(rng.random((n_samples, n_nodes, n_nodes)) < chance[y], k=1)

@@ -74,10 +74,6 @@ class PrintedTransfer(Unlabelled):
         values = 2 - (2 * best * v + (best - mix) ** 2 / sharpness).sum(axis=1)
         return self.total(w, values, -2 * best)
 
-    def expression(self, cp: Any, w: Any) -> Any:
-        smallest = cp.min(cp.reshape(self.flat @ w, self.shape, order="C"), axis=1)
-        return self.weight @ (2 - 2 * smallest) + self.lam * cp.sum_squares(w)
-
 
 class SurrogateTransfer(Unlabelled):
     """``2 - 2 max_c v_c``, a lower bound on the entropy in bits."""

@@ -1,5 +1,10 @@
-"""The door for a set of weights, and the checks on what comes in through it."""
+"""Convex sets of weights: the base class, the sets of imprecise probability, and a user's own.
 
+A solver needs only a set's linear step. Ours also project exactly, and a user's is wrapped so that
+each of its answers is checked.
+"""
+
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -45,8 +50,193 @@ class WeightSet(BaseEstimator):
         """
         raise NotImplementedError(f"{type(self).__name__} needs a method linear_step(gradient).")
 
-    def _validate(self) -> None:
-        """Check the parameters."""
+
+def project_to_simplex(rows: np.ndarray) -> np.ndarray:
+    """Return the nearest probability vector to each vector along the last axis."""
+    rows = np.asarray(rows, dtype=np.float64)
+    rows = rows - rows.max(axis=-1, keepdims=True)
+    excess = np.sort(rows, axis=-1)[..., ::-1].cumsum(axis=-1) - 1
+    shift = (excess / np.arange(1, rows.shape[-1] + 1)).max(axis=-1, keepdims=True)
+    return np.maximum(rows - shift, 0)
+
+
+class Box(WeightSet):
+    """Weights that sum to one, each between the two ``_bounds``."""
+
+    def _bounds(self, n: int) -> tuple[float, float]:
+        return 0.0, 1.0
+
+    def linear_step(self, gradient: np.ndarray) -> np.ndarray:
+        """Give the member ``w`` with the least ``gradient @ w``; both have shape (weights,)."""
+        g = np.asarray(gradient)
+        low, high = self._bounds(len(g))
+        spare, w = 1 - low * len(g), np.full(len(g), low)
+        if high == 1:
+            w[g.argmin()] += spare
+        else:
+            room = high - low
+            w[g.argsort(kind="stable")] += np.clip(spare - room * np.arange(len(g)), 0, room)
+        return w
+
+    def _pairwise_move(self, w: np.ndarray, g: np.ndarray) -> np.ndarray:
+        """Give a move from a bad vertex to a good one, as long as the set allows."""
+        low, high = self._bounds(len(g))
+        giver = np.where(w > low + 1e-15, g, -np.inf).argmax()
+        taker = np.where(w < high - 1e-15, g, np.inf).argmin()
+        move = np.zeros(len(g))
+        move[[giver, taker]] = np.array([-1, 1]) * min(w[giver] - low, high - w[taker])
+        return move * (giver != taker)
+
+    def project(self, point: np.ndarray) -> np.ndarray:
+        """Give the member nearest to ``point``; both have shape (weights,)."""
+        v = np.asarray(point)
+        low, high = self._bounds(len(v))
+        if high == 1:
+            spare = 1 - low * len(v)
+            return low + spare * project_to_simplex(v / max(spare, 1e-16))
+        # The sum of clip(v + shift) is piecewise linear in the shift: find where it is one.
+        kinks = np.concatenate([low - v, high - v])
+        order = kinks.argsort(kind="stable")
+        kinks, slopes = kinks[order], np.where(order < len(v), 1, -1).cumsum()
+        sums = low * len(v) + np.append(0, (slopes[:-1] * np.diff(kinks)).cumsum())
+        w = np.clip(v + np.interp(1, sums, kinks), low, high)
+        return w / w.sum()
+
+    def constraints(self, w: Any) -> list:
+        """List the constraints on a cvxpy variable of shape (weights,)."""
+        low, high = self._bounds(w.size)
+        return [w.sum() == 1, w >= low, w <= high]
+
+
+class Imprecise(WeightSet):
+    """A set around the uniform weights that grows with ``epsilon``."""
+
+    _largest_epsilon = 1.0
+
+    def __init__(self, epsilon: float = 0.5) -> None:
+        self.epsilon = epsilon
+
+
+class Simplex(Box):
+    """All weights that are non-negative and sum to one.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dfresearch.weights import Simplex, frank_wolfe
+    >>> cost = np.array([3.0, 1.0, 2.0, 4.0])
+    >>> frank_wolfe(lambda w: (cost @ w, cost), 4, within=Simplex()).weights.round(3)
+    array([0., 1., 0., 0.])
+    """
+
+
+class Contaminated(Imprecise, Box):
+    """The epsilon-contaminated set: none of T weights is below ``(1 - epsilon) / T``.
+
+    Parameters
+    ----------
+    epsilon : float in [0, 1], default=0.5
+        The share of the weight that is free to move. 0 leaves only uniform weights, and 1
+        gives the whole simplex.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dfresearch.weights import Contaminated, frank_wolfe
+    >>> cost = np.array([3.0, 1.0, 2.0, 4.0])
+    >>> frank_wolfe(lambda w: (cost @ w, cost), 4, within=Contaminated(0.2)).weights.round(3)
+    array([0.2, 0.4, 0.2, 0.2])
+    """
+
+    def _bounds(self, n: int) -> tuple[float, float]:
+        return (1 - float(self.epsilon)) / n, 1.0
+
+
+class PariMutuel(Imprecise, Box):
+    """The pari-mutuel set: none of T weights is above ``(1 + epsilon) / T``.
+
+    Parameters
+    ----------
+    epsilon : float >= 0, default=0.5
+        0 leaves only uniform weights, and T - 1 or more gives the whole simplex.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dfresearch.weights import PariMutuel, frank_wolfe
+    >>> cost = np.array([3.0, 1.0, 2.0, 4.0])
+    >>> frank_wolfe(lambda w: (cost @ w, cost), 4, within=PariMutuel(0.2)).weights.round(3)
+    array([0.3, 0.3, 0.3, 0.1])
+    """
+
+    _largest_epsilon = np.inf
+
+    def _bounds(self, n: int) -> tuple[float, float]:
+        return 0.0, min(1.0, (1 + float(self.epsilon)) / n)
+
+
+class ConstantOddsRatio(Imprecise):
+    """The constant odds-ratio set: no weight is below ``1 - epsilon`` times any other.
+
+    Parameters
+    ----------
+    epsilon : float in [0, 1], default=0.5
+        0 leaves only uniform weights, and 1 gives the whole simplex.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dfresearch.weights import ConstantOddsRatio, frank_wolfe
+    >>> cost = np.array([3.0, 1.0, 2.0, 4.0])
+    >>> frank_wolfe(lambda w: (cost @ w, cost), 4, within=ConstantOddsRatio(0.5)).weights.round(3)
+    array([0.167, 0.333, 0.333, 0.167])
+    """
+
+    @property
+    def _ratio(self) -> float:
+        return 1 - float(self.epsilon)
+
+    def linear_step(self, gradient: np.ndarray) -> np.ndarray:
+        """Give the member ``w`` with the least ``gradient @ w``; both have shape (weights,)."""
+        g = np.asarray(gradient)
+        n, r = len(g), self._ratio
+        # A vertex raises the k best weights, and leaves the others at r times their level.
+        order, k = g.argsort(kind="stable"), np.arange(1, n + 1)
+        sums, sizes = r * g.sum() + (1 - r) * g[order].cumsum(), r * n + (1 - r) * k
+        best = (sums / sizes).argmin()
+        w = np.full(n, r)
+        w[order[: best + 1]] = 1
+        return w / sizes[best]
+
+    def project(self, point: np.ndarray) -> np.ndarray:
+        """Give the member nearest to ``point``; both have shape (weights,)."""
+        v = np.asarray(point)
+        n, r = len(v), self._ratio
+        if r == 0:
+            return project_to_simplex(v)
+        # The answer is clip(v, floor, ceiling) - shift, where the ceiling cuts off r times the
+        # mass that the floor adds. All three are piecewise linear in that mass.
+        v = v - v.mean()
+        rising, k = np.sort(v), np.arange(1, n)
+        added = np.append(0, (k * np.diff(rising)).cumsum())
+        cut = np.append(0, (k * np.diff(rising)[::-1]).cumsum()) / r
+        mass = np.sort(np.minimum(np.append(added, cut), min(added[-1], cut[-1])))
+        floor, ceiling = np.interp(mass, added, rising), np.interp(mass, cut, rising[::-1])
+        shift = ((1 - r) * mass - 1) / n
+        slack = floor - shift - r * (ceiling - shift)
+        low, high, by = (np.interp(0, slack, each) for each in (floor, ceiling, shift))
+        w = np.clip(v, low, high) - by
+        w = np.maximum(w, r * w.max())  # only rounding is left to undo
+        return w / w.sum()
+
+    def constraints(self, w: Any) -> list:
+        """List the constraints on a cvxpy variable of shape (weights,)."""
+        return [w.sum() == 1, w >= 0, w.min() >= self._ratio * w.max()]
+
+
+def is_one_point(within: Any) -> bool:
+    """Tell whether a set is known to hold the uniform weights alone."""
+    return isinstance(within, Imprecise) and within.epsilon == 0
 
 
 class Guarded:
@@ -54,17 +244,12 @@ class Guarded:
 
     def __init__(self, within: WeightSet) -> None:
         self.within = within
+        self.linear_step = partial(self._ask, "linear_step")
         # A subclass with a new linear step is another set, for which its parent's shortcuts fail.
         if _is_as_recent_as_the_linear_step(within, "project"):
-            self.project = self._project
+            self.project = partial(self._ask, "project")
         if _is_as_recent_as_the_linear_step(within, "constraints"):
             self.constraints = within.constraints
-
-    def linear_step(self, gradient: np.ndarray) -> np.ndarray:
-        return self._ask("linear_step", gradient)
-
-    def _project(self, point: np.ndarray) -> np.ndarray:
-        return self._ask("project", point)
 
     def _ask(self, method: str, argument: np.ndarray) -> np.ndarray:
         name = f"{type(self.within).__name__}.{method}"
@@ -84,8 +269,9 @@ def check_set(within: Any) -> Any:
         )
     if overridden(within, "linear_step", "project"):
         return Guarded(within)
-    within._validate()
-    return within
+    if isinstance(within, Imprecise):
+        check_number(f"{type(within).__name__}'s epsilon", within.epsilon, within._largest_epsilon)
+    return Simplex() if type(within) is ConstantOddsRatio and within.epsilon == 1 else within
 
 
 def check_weight_vector(given: Any, n_weights: int, name: str) -> np.ndarray:
@@ -122,224 +308,3 @@ def _is_as_recent_as_the_linear_step(within: WeightSet, method: str) -> bool:
         if method in vars(parent) or "linear_step" in vars(parent):
             return method in vars(parent)
     return False
-
-
-# Our sets of weights around the uniform vector, each with its exact projection.
-
-
-def project_to_simplex(rows: np.ndarray) -> np.ndarray:
-    """Return the nearest probability vector to each vector along the last axis."""
-    rows = np.asarray(rows, dtype=np.float64)
-    rows = rows - rows.max(axis=-1, keepdims=True)
-    excess = np.sort(rows, axis=-1)[..., ::-1].cumsum(axis=-1) - 1
-    shift = (excess / np.arange(1, rows.shape[-1] + 1)).max(axis=-1, keepdims=True)
-    return np.maximum(rows - shift, 0)
-
-
-class Bounded(WeightSet):
-    """Weights that sum to one, each between the two ``_bounds``."""
-
-    def _is_one_point(self) -> bool:
-        return getattr(self, "epsilon", None) == 0
-
-    def _bounds(self, n: int) -> tuple[float, float]:
-        return 0.0, 1.0
-
-    def linear_step(self, gradient: np.ndarray) -> np.ndarray:
-        """Give the member ``w`` with the least ``gradient @ w``; both have shape (weights,)."""
-        g = np.asarray(gradient)
-        low, high = self._bounds(len(g))
-        spare, w = 1 - low * len(g), np.full(len(g), low)
-        if high == 1:
-            w[g.argmin()] += spare
-        else:
-            room = high - low
-            w[g.argsort(kind="stable")] += np.clip(spare - room * np.arange(len(g)), 0, room)
-        return w
-
-    def _pairwise(self, w: np.ndarray, g: np.ndarray) -> np.ndarray:
-        """Give a move from a bad vertex to a good one, as long as the set allows."""
-        low, high = self._bounds(len(g))
-        giver = np.where(w > low + 1e-15, g, -np.inf).argmax()
-        taker = np.where(w < high - 1e-15, g, np.inf).argmin()
-        move = np.zeros(len(g))
-        move[[giver, taker]] = np.array([-1, 1]) * min(w[giver] - low, high - w[taker])
-        return move * (giver != taker)
-
-    def project(self, point: np.ndarray) -> np.ndarray:
-        """Give the member nearest to ``point``; both have shape (weights,)."""
-        v = np.asarray(point)
-        low, high = self._bounds(len(v))
-        if high == 1:
-            spare = 1 - low * len(v)
-            return low + spare * project_to_simplex(v / max(spare, 1e-16))
-        # The sum of clip(v + shift) is piecewise linear in the shift: find where it is one.
-        kinks = np.concatenate([low - v, high - v])
-        order = kinks.argsort(kind="stable")
-        kinks, slopes = kinks[order], np.where(order < len(v), 1, -1).cumsum()
-        sums = low * len(v) + np.append(0, (slopes[:-1] * np.diff(kinks)).cumsum())
-        w = np.clip(v + np.interp(1, sums, kinks), low, high)
-        return w / w.sum()
-
-    def constraints(self, w: Any) -> list:
-        """List the constraints on a cvxpy variable of shape (weights,)."""
-        low, high = self._bounds(w.size)
-        return [w.sum() == 1, w >= low, w <= high]
-
-
-class Simplex(Bounded):
-    """All weights that are non-negative and sum to one.
-
-    Examples
-    --------
-    >>> import numpy as np
-    >>> from dfresearch.weights import Simplex, frank_wolfe
-    >>> cost = np.array([3.0, 1.0, 2.0, 4.0])
-    >>> frank_wolfe(lambda w: (cost @ w, cost), 4, within=Simplex()).weights.round(3)
-    array([0., 1., 0., 0.])
-    """
-
-
-class Contaminated(Bounded):
-    """The epsilon-contaminated set: none of T weights is below ``(1 - epsilon) / T``.
-
-    Parameters
-    ----------
-    epsilon : float in [0, 1], default=0.5
-        The share of the weight that is free to move. 0 leaves only uniform weights, and 1
-        gives the whole simplex.
-
-    Examples
-    --------
-    >>> import numpy as np
-    >>> from dfresearch.weights import Contaminated, frank_wolfe
-    >>> cost = np.array([3.0, 1.0, 2.0, 4.0])
-    >>> frank_wolfe(lambda w: (cost @ w, cost), 4, within=Contaminated(0.2)).weights.round(3)
-    array([0.2, 0.4, 0.2, 0.2])
-    """
-
-    def __init__(self, epsilon: float = 0.5) -> None:
-        self.epsilon = epsilon
-
-    def _validate(self) -> None:
-        check_number("Contaminated's epsilon", self.epsilon, 1)
-
-    def _bounds(self, n: int) -> tuple[float, float]:
-        return (1 - float(self.epsilon)) / n, 1.0
-
-
-class PariMutuel(Bounded):
-    """The pari-mutuel set: none of T weights is above ``(1 + epsilon) / T``.
-
-    Parameters
-    ----------
-    epsilon : float >= 0, default=0.5
-        0 leaves only uniform weights, and T - 1 or more gives the whole simplex.
-
-    Examples
-    --------
-    >>> import numpy as np
-    >>> from dfresearch.weights import PariMutuel, frank_wolfe
-    >>> cost = np.array([3.0, 1.0, 2.0, 4.0])
-    >>> frank_wolfe(lambda w: (cost @ w, cost), 4, within=PariMutuel(0.2)).weights.round(3)
-    array([0.3, 0.3, 0.3, 0.1])
-    """
-
-    def __init__(self, epsilon: float = 0.5) -> None:
-        self.epsilon = epsilon
-
-    def _validate(self) -> None:
-        check_number("PariMutuel's epsilon", self.epsilon)
-
-    def _bounds(self, n: int) -> tuple[float, float]:
-        return 0.0, min(1.0, (1 + float(self.epsilon)) / n)
-
-
-class ConstantOddsRatio(Bounded):
-    """The constant odds-ratio set: no weight is below ``1 - epsilon`` times any other.
-
-    Parameters
-    ----------
-    epsilon : float in [0, 1], default=0.5
-        0 leaves only uniform weights, and 1 gives the whole simplex.
-
-    Examples
-    --------
-    >>> import numpy as np
-    >>> from dfresearch.weights import ConstantOddsRatio, frank_wolfe
-    >>> cost = np.array([3.0, 1.0, 2.0, 4.0])
-    >>> frank_wolfe(lambda w: (cost @ w, cost), 4, within=ConstantOddsRatio(0.5)).weights.round(3)
-    array([0.167, 0.333, 0.333, 0.167])
-    """
-
-    def __init__(self, epsilon: float = 0.5) -> None:
-        self.epsilon = epsilon
-
-    def _validate(self) -> None:
-        check_number("ConstantOddsRatio's epsilon", self.epsilon, 1)
-
-    @property
-    def _ratio(self) -> float:
-        return 1 - float(self.epsilon)
-
-    def linear_step(self, gradient: np.ndarray) -> np.ndarray:
-        """Give the member ``w`` with the least ``gradient @ w``; both have shape (weights,)."""
-        return self._vertex(np.asarray(gradient))
-
-    def _vertex(self, g: np.ndarray, forced: Any = 0) -> np.ndarray:
-        """Raise the k best weights; ``forced`` is -1 where one must be high, +1 where low."""
-        n, r = len(g), self._ratio
-        forced = np.broadcast_to(forced, n)
-        order, k = np.lexsort((g, forced)), np.arange(1, n + 1)
-        sums, sizes = r * g.sum() + (1 - r) * g[order].cumsum(), r * n + (1 - r) * k
-        allowed = (k >= (forced < 0).sum()) & (k <= (forced <= 0).sum())
-        best = np.where(allowed, sums / sizes, np.inf).argmin()
-        w = np.full(n, r)
-        w[order[: best + 1]] = 1
-        return w / sizes[best]
-
-    def _pairwise(self, w: np.ndarray, g: np.ndarray) -> np.ndarray:
-        r = self._ratio
-        if r == 0:
-            return super()._pairwise(w, g)
-        # The worst vertex on the face of w, and the most of it that w can give up.
-        at_floor, at_ceiling = w - r * w.max() < 1e-14, w.min() - r * w < 1e-14
-        away = self._vertex(-g, at_floor.astype(int) - at_ceiling)
-        groups = [(w[away == level], level) for level in np.unique(away)]
-        share = min(
-            (small.min() - r * large.max()) / (a - r * b)
-            for small, a in groups
-            for large, b in groups
-            if a >= b
-        )
-        return np.clip(share, 0, 1) * (self._vertex(g) - away)
-
-    def project(self, point: np.ndarray) -> np.ndarray:
-        """Give the member nearest to ``point``; both have shape (weights,)."""
-        v = np.asarray(point)
-        n, r = len(v), self._ratio
-        if r == 0:
-            return project_to_simplex(v)
-        # The answer is clip(v, floor, ceiling) - shift, where the ceiling cuts off r times the
-        # mass that the floor adds. All three are piecewise linear in that mass.
-        v = v - v.mean()
-        rising, k = np.sort(v), np.arange(1, n)
-        added = np.append(0, (k * np.diff(rising)).cumsum())
-        cut = np.append(0, (k * np.diff(rising)[::-1]).cumsum()) / r
-        mass = np.sort(np.minimum(np.append(added, cut), min(added[-1], cut[-1])))
-        floor, ceiling = np.interp(mass, added, rising), np.interp(mass, cut, rising[::-1])
-        shift = ((1 - r) * mass - 1) / n
-        slack = floor - shift - r * (ceiling - shift)
-        low, high, by = (np.interp(0, slack, each) for each in (floor, ceiling, shift))
-        w = np.clip(v, low, high) - by
-        w = np.maximum(w, r * w.max())  # only rounding is left to undo
-        return w / w.sum()
-
-    def constraints(self, w: Any) -> list:
-        """List the constraints on a cvxpy variable of shape (weights,)."""
-        return [*super().constraints(w), w.min() >= self._ratio * w.max()]
-
-
-def is_one_point(within: Any) -> bool:
-    """Tell whether a set is known to hold the uniform weights alone."""
-    return isinstance(within, Bounded) and within._is_one_point()

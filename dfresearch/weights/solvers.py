@@ -1,8 +1,14 @@
-"""The solver: choose a step rule, and run it until the duality gap is small."""
+"""Minimising a loss over a set of weights: choose a step rule, and run it until the gap is small.
+
+A step rule yields ``(w, value, gap)`` for its start and then after every step. A quadratic loss
+can spare a rule its evaluations, by offering ``hessian_times(x)`` and ``linear``, its gradient at
+zero. cvxpy solves the same problems, as an independent check.
+"""
 
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import count, islice
 from typing import Any
 
@@ -10,25 +16,30 @@ import numpy as np
 from scipy.optimize import brentq
 
 from ..base import check_count, check_flag, check_number
-from .losses import Objective, check_gradient, evaluate
-from .sets import Guarded, Simplex, WeightSet, check_set, corners, is_one_point, project_to_simplex
-
-# Step rules. Each yields `(w, value, gap)` for its start and then after every step.
-#
-# A quadratic loss can spare them its evaluations, by offering `hessian_times(x)` and `linear`,
-# its gradient at zero.
+from .losses import Evaluation, Objective, check_gradient, evaluate
+from .sets import (
+    Box,
+    Guarded,
+    Simplex,
+    WeightSet,
+    check_set,
+    corners,
+    is_one_point,
+    project_to_simplex,
+)
 
 Iterates = Iterator[tuple[np.ndarray, float, float]]
 Rule = Callable[[Any, Any, np.ndarray], Iterates]
 
 MEMORY = 10  # A projected step need only beat the worst of this many values.
+INNER_STEPS = 100  # The most among the vertices met so far, before another is sought.
 
 
 def duality_gap(within: Any, w: np.ndarray, g: np.ndarray) -> float:
     return max(0.0, float(g @ (w - within.linear_step(g))))
 
 
-def slide(objective: Any, within: Any, w: np.ndarray) -> Iterates:
+def _open_loop(objective: Any, within: Any, w: np.ndarray) -> Iterates:
     """Move 2 / (j + 2) of the way to the best vertex."""
     value, g = evaluate(objective, w)
     for j in count():
@@ -43,7 +54,7 @@ def slide(objective: Any, within: Any, w: np.ndarray) -> Iterates:
             value, g = evaluate(objective, w)
 
 
-def line_search(objective: Objective, w: np.ndarray, move: np.ndarray, ceiling: float) -> float:
+def _line_search(objective: Objective, w: np.ndarray, move: np.ndarray, ceiling: float) -> float:
     """Return the size in [0, 1] at which a move that starts downhill stops descending."""
 
     def slope(size: float) -> float:
@@ -56,12 +67,12 @@ def line_search(objective: Objective, w: np.ndarray, move: np.ndarray, ceiling: 
     return brentq(slope, 0, 1, xtol=1e-15, rtol=1e-3, disp=False)
 
 
-def pairwise(objective: Objective, within: Any, w: np.ndarray) -> Iterates:
+def _pairwise(objective: Objective, within: Any, w: np.ndarray) -> Iterates:
     """Shift weight from the worst vertex in use to the best one, with a line search."""
     value, g = evaluate(objective, w)
     while True:
         yield w, value, duality_gap(within, w, g)
-        move = within._pairwise(w, g)
+        move = within._pairwise_move(w, g)
         slope = g @ move
         if slope >= 0:
             return
@@ -71,19 +82,14 @@ def pairwise(objective: Objective, within: Any, w: np.ndarray) -> Iterates:
             w = np.maximum(w + size * move, 0)
             value, g = value + size * (slope + size * (move @ change) / 2), g + size * change
         else:
-            size = line_search(objective, w, move, value + rounding(value, g))
+            size = _line_search(objective, w, move, value + _rounding(value, g))
             w = np.maximum(w + size * move, 0)
             value, g = evaluate(objective, w)
 
 
-def rounding(value: float, g: np.ndarray) -> float:
+def _rounding(value: float, g: np.ndarray) -> float:
     """Return a change in the loss that is too small to be believed."""
     return 1e-12 * max(1, abs(value), np.abs(g).max())
-
-
-def is_low_enough(value: float, recent: deque, promised: float, g: np.ndarray) -> bool:
-    """Armijo's rule: a step must make a small part of the fall that its slope ``promised``."""
-    return value <= max(recent) + 1e-4 * promised + rounding(value, g)
 
 
 def centre(g: np.ndarray, w: np.ndarray) -> np.ndarray:
@@ -92,7 +98,7 @@ def centre(g: np.ndarray, w: np.ndarray) -> np.ndarray:
     return g - g @ w
 
 
-def projected(objective: Objective, within: Any, w: np.ndarray) -> Iterates:
+def _projected(objective: Objective, within: Any, w: np.ndarray) -> Iterates:
     """Step against the gradient and project back: the spectral projected gradient method.
 
     The length is the inverse of the curvature met on the last step. Such lengths work only if
@@ -108,7 +114,8 @@ def projected(objective: Objective, within: Any, w: np.ndarray) -> Iterates:
         new = within.project(w - length * centred)
         for _ in range(60):
             value, new_g = evaluate(objective, new)
-            if is_low_enough(value, recent, centred @ (new - w), g):
+            # Armijo's rule: a step must make a small part of the fall that its slope promised.
+            if value <= max(recent) + 1e-4 * (centred @ (new - w)) + _rounding(value, g):
                 break
             new = w + (new - w) / 3
         move = new - w
@@ -120,76 +127,33 @@ def projected(objective: Objective, within: Any, w: np.ndarray) -> Iterates:
         recent.append(value)
 
 
-# Step rules for a set that has only a linear step.
-#
-# They keep the weights as a mixture of the vertices met so far, and move shares between those.
+def _in_hull(rule: Rule, objective: Objective, within: Any, w: np.ndarray) -> Iterates:
+    """Run a rule in a set that has only a linear step, by simplicial decomposition.
 
+    The weights are ``shares @ vertices``, a mixture of the vertices met so far. Each step adds the
+    best vertex, and lets the rule move the shares, which lie in a simplex.
+    """
+    vertices = corners(within, len(w))
+    if not np.allclose(vertices.mean(axis=0), w, rtol=0, atol=1e-12):
+        vertices = w[None]
+    shares = np.full(len(vertices), 1 / len(vertices))
 
-class Mixture:
-    """Weights as ``shares @ vertices``."""
+    def of_shares(shares: np.ndarray) -> Evaluation:
+        value, g = evaluate(objective, shares @ vertices)
+        return value, vertices @ g
 
-    def __init__(self, within: Any, w: np.ndarray) -> None:
-        self.vertices = corners(within, len(w))
-        if not np.allclose(self.vertices.mean(axis=0), w, rtol=0, atol=1e-12):
-            self.vertices = w[None]
-        self.shares = np.full(len(self.vertices), 1 / len(self.vertices))
-
-    def offer(self, vertex: np.ndarray) -> int:
-        """Drop the vertices without a share, make sure that this one is there, and find it."""
-        used = self.shares > 0
-        self.vertices, self.shares = self.vertices[used], self.shares[used]
-        known = np.flatnonzero((self.vertices == vertex).all(axis=1))
-        if len(known):
-            return known[0]
-        self.vertices = np.vstack([self.vertices, vertex])
-        self.shares = np.append(self.shares, 0.0)
-        return len(self.shares) - 1
-
-
-def pairwise_in_hull(objective: Objective, within: Any, w: np.ndarray) -> Iterates:
-    """Shift a share from the worst vertex in use to the best one, with a line search."""
-    mixture = Mixture(within, w)
     while True:
         value, g = evaluate(objective, w)
         vertex = within.linear_step(g)
-        yield w, value, max(0.0, float(g @ (w - vertex)))
-        best = mixture.offer(vertex)
-        worst = np.where(mixture.shares > 0, mixture.vertices @ g, -np.inf).argmax()
-        move = mixture.shares[worst] * (vertex - mixture.vertices[worst])
-        if g @ move >= 0:
-            return
-        size = line_search(objective, w, move, value + rounding(value, g))
-        mixture.shares[best] += size * mixture.shares[worst]
-        mixture.shares[worst] *= 1 - size
-        w = mixture.shares @ mixture.vertices
-
-
-def projected_in_hull(objective: Objective, within: Any, w: np.ndarray) -> Iterates:
-    """Offer the best vertex, then take a step of `projected` on the simplex of the shares."""
-    mixture = Mixture(within, w)
-    value, g = evaluate(objective, w)
-    recent = deque([value], maxlen=MEMORY)
-    length = 1 / (len(w) * max(np.ptp(g), 1e-100))
-    while True:
-        vertex = within.linear_step(g)
-        yield w, value, max(0.0, float(g @ (w - vertex)))
-        mixture.offer(vertex)
-        vertices, shares = mixture.vertices, mixture.shares
-        slopes = centre(vertices @ g, shares)
-        length = min(length, 1e4 / max(np.ptp(slopes), 1e-100))
-        move = project_to_simplex(shares - length * slopes) - shares
-        for _ in range(60):
-            w = (shares + move) @ vertices
-            value, new_g = evaluate(objective, w)
-            if is_low_enough(value, recent, slopes @ move, g):
+        gap = max(0.0, float(g @ (w - vertex)))
+        yield w, value, gap
+        vertices = np.vstack([vertices[shares > 0], vertex])
+        steps = rule(of_shares, Simplex(), np.append(shares[shares > 0], 0))
+        for new, _, inner_gap in islice(steps, INNER_STEPS):
+            shares = new
+            if inner_gap <= gap / 2:
                 break
-            move /= 3
-        if not move.any():
-            return
-        curvature = move @ (vertices @ (new_g - g))
-        length = move @ move / curvature if curvature > 0 else 10 * length
-        mixture.shares, g = shares + move, new_g
-        recent.append(value)
+        w = shares @ vertices
 
 
 @dataclass(frozen=True, eq=False)
@@ -222,9 +186,9 @@ def choose_rule(step: Any, within: Any) -> Rule:
     if callable(step):
         return step
     rules: dict[str, Rule] = {
-        "projected": projected if hasattr(within, "project") else projected_in_hull,
-        "pairwise": pairwise if hasattr(within, "_pairwise") else pairwise_in_hull,
-        "slide": slide,
+        "projected": _projected if hasattr(within, "project") else partial(_in_hull, _projected),
+        "pairwise": _pairwise if isinstance(within, Box) else partial(_in_hull, _pairwise),
+        "slide": _open_loop,
     }
     if not isinstance(step, str) or step not in rules:
         raise ValueError(f"step must be one of {list(rules)} or a function, got {step!r}.")
@@ -323,9 +287,6 @@ def frank_wolfe(
     return Solution(*best, len(values) - 1, converged, history)
 
 
-# The same problems handed to cvxpy, as an independent check.
-
-
 def solve_with_cvxpy(
     objective: Callable, n_weights: int, *, within: WeightSet | None = None
 ) -> Solution:
@@ -361,7 +322,7 @@ def solve_with_cvxpy(
         raise ImportError("The reference solver needs cvxpy: pip install cvxpy") from error
 
     w = cp.Variable(n_weights)
-    expression = objective.expression(cp, w) if hasattr(objective, "expression") else objective(w)
+    expression = objective(w)
     if not isinstance(expression, cp.Expression):
         raise TypeError("objective must return one cvxpy expression, with no gradient.")
     problem = cp.Problem(cp.Minimize(expression), region.constraints(w))

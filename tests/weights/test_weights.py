@@ -2,25 +2,24 @@ import itertools
 import pickle
 import sys
 
+import cvxpy as cp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import linprog
 from sklearn.base import clone
 
-from dfresearch.deep import transfer as _unlabelled
+from dfresearch.deep import transfer
 from dfresearch.weights import (
     ConstantOddsRatio,
     Contaminated,
     PariMutuel,
     Simplex,
     frank_wolfe,
+    losses,
     solve_with_cvxpy,
 )
-from dfresearch.weights import losses as _losses
-from dfresearch.weights import losses as _pair_losses
 from dfresearch.weights.sets import project_to_simplex
-from dfresearch.weights.solvers import projected
 
 N, C, T = 30, 3, 12
 RNG = np.random.default_rng(0)
@@ -37,16 +36,33 @@ def log_loss(w, votes, y):
 
 
 CONVEX = {
-    "squared": lambda lam: _losses.SquaredError(VOTES, Y, lam, WEIGHT),
-    "siamese": lambda lam: _pair_losses.SiameseHinge(PAIR_VOTES, Y % 2, lam, WEIGHT),
-    "contrastive": lambda lam: _pair_losses.Contrastive(VOTES, Y, 1.5, lam, 100, 0, WEIGHT),
-    "printed": lambda lam: _unlabelled.PrintedTransfer(VOTES, lam, WEIGHT),
+    "squared": lambda lam: losses.SquaredError(VOTES, Y, lam, WEIGHT),
+    "siamese": lambda lam: losses.SiameseHinge(PAIR_VOTES, Y % 2, lam, WEIGHT),
+    "contrastive": lambda lam: losses.Contrastive(VOTES, Y, 1.5, lam, 10**6, 0, WEIGHT),
+    "printed": lambda lam: transfer.PrintedTransfer(VOTES, lam, WEIGHT),
 }
 OTHER = {
-    "surrogate": lambda lam: _unlabelled.SurrogateTransfer(VOTES, lam, WEIGHT),
-    "entropy": lambda lam: _unlabelled.EntropyTransfer(VOTES, lam, WEIGHT),
-    "user": lambda lam: _losses.UserLoss(log_loss, VOTES, Y, lam),
+    "surrogate": lambda lam: transfer.SurrogateTransfer(VOTES, lam, WEIGHT),
+    "entropy": lambda lam: transfer.EntropyTransfer(VOTES, lam, WEIGHT),
+    "user": lambda lam: losses.UserLoss(log_loss, VOTES, Y, lam),
 }
+
+
+def in_cvxpy(name, w):
+    """The convex losses without their ridge, written from their definitions."""
+    p = VOTES.astype(float)
+    v = cp.vstack([p[:, c] @ w for c in range(C)])
+    if name == "squared":
+        return cp.sum(cp.square(v - np.eye(C)[Y].T) @ WEIGHT)
+    if name == "printed":
+        return WEIGHT @ (2 - 2 * cp.min(v, axis=0))
+    if name == "siamese":
+        lead = (2 * (Y % 2) - 1)[:, None] * (PAIR_VOTES[:, 0] - PAIR_VOTES[:, 1])
+        return WEIGHT @ cp.square(cp.pos(lead @ w))
+    i, j = np.triu_indices(N, 1)
+    weight, same = WEIGHT[i] * WEIGHT[j], Y[i] == Y[j]
+    pull = (weight * same) @ ((p[i] - p[j]) ** 2).sum(axis=1) @ cp.square(w)
+    return pull + (weight * ~same) @ cp.square(cp.pos(1.5 - abs(p[i] - p[j]).sum(axis=1) @ w))
 
 
 def inequalities(within):
@@ -71,10 +87,12 @@ def assert_member(w, within):
 @pytest.mark.parametrize("name", CONVEX)
 def test_convex_losses_agree_with_cvxpy_and_the_gap_bounds_the_error(name, within, lam):
     loss = CONVEX[name](lam)
-    reference = solve_with_cvxpy(loss, T, within=within)
+    reference = solve_with_cvxpy(
+        lambda w: in_cvxpy(name, w) + lam * cp.sum_squares(w), T, within=within
+    )
     assert_member(reference.weights, within)
     assert loss(reference.weights)[0] == pytest.approx(reference.value)
-    for step in [_unlabelled.multipliers] if name == "printed" else STEPS:
+    for step in [transfer.multipliers] if name == "printed" else STEPS:
         max_iter = 100 if step == "slide" else 2000
         found = frank_wolfe(loss, T, within=within, step=step, max_iter=max_iter, check=False)
         assert_member(found.weights, within)
@@ -111,7 +129,7 @@ def test_gradients_match_finite_differences(name):
 
 
 def test_losses_equal_their_formulas(monkeypatch):
-    monkeypatch.setattr(_losses, "CHUNK", 200)
+    monkeypatch.setattr(losses, "CHUNK", 200)
     w, p = np.random.default_rng(3).dirichlet(np.ones(T)), VOTES.astype(float)
     v, u = p @ w, PAIR_VOTES @ w
     expected = {
@@ -128,21 +146,19 @@ def test_losses_equal_their_formulas(monkeypatch):
         pull = ((p[i] - p[j]) ** 2).sum(axis=0) @ w**2
         push = max(0, 1.5 - np.abs(p[i] - p[j]).sum(axis=0) @ w) ** 2
         total += WEIGHT[i] * WEIGHT[j] * (pull if Y[i] == Y[j] else push)
-    assert _pair_losses.Contrastive(VOTES, Y, 1.5, 2, 10**6, 0, WEIGHT)(w)[0] == pytest.approx(
-        total
-    )
+    assert losses.Contrastive(VOTES, Y, 1.5, 2, 10**6, 0, WEIGHT)(w)[0] == pytest.approx(total)
 
 
 def test_squared_errors_of_pure_votes_add_up_exactly_over_chunks():
     votes = (VOTES.max(axis=1, keepdims=True) == VOTES).astype(np.float32)
-    loss = _losses.SquaredError(votes[:9], Y[:9], 0) + _losses.SquaredError(votes[9:], Y[9:], 0)
+    loss = losses.SquaredError(votes[:9], Y[:9], 0) + losses.SquaredError(votes[9:], Y[9:], 0)
     assert_array_equal(loss.gram, np.einsum("ics,ict->st", votes, votes, dtype=float))
     assert_array_equal(loss.linear, -2 * votes[np.arange(N), Y].sum(axis=0))
     assert loss.constant == N
 
 
 def test_pairs_are_sampled_without_building_them_all():
-    i, j = _pair_losses.sample_pairs(10**6, 500, 0)
+    i, j = losses.sample_pairs(10**6, 500, 0)
     assert len(set(zip(i, j, strict=True))) == 500
     assert ((j >= 0) & (j < i) & (i < 10**6)).all()
 
@@ -151,7 +167,7 @@ def test_pairs_are_sampled_without_building_them_all():
 @pytest.mark.parametrize("within", SETS, ids=repr)
 @pytest.mark.parametrize("name", ["surrogate", "entropy"])
 def test_concave_losses_fall_at_every_step_to_a_stationary_point(name, within, lam):
-    found = frank_wolfe(OTHER[name](lam), T, within=within, step=_unlabelled.linearised)
+    found = frank_wolfe(OTHER[name](lam), T, within=within, step=transfer.linearised)
     assert_member(found.weights, within)
     assert found.converged and found.value < found.history["value"][0]
     assert np.diff(found.history["value"]).max() < 1e-9
@@ -160,8 +176,6 @@ def test_concave_losses_fall_at_every_step_to_a_stationary_point(name, within, l
 @pytest.mark.parametrize("step", STEPS[:2])
 @pytest.mark.parametrize("within", SETS, ids=repr)
 def test_a_users_loss_reaches_cvxpys_minimum(within, step):
-    import cvxpy as cp
-
     right = VOTES[np.arange(N), Y].astype(float) + 0.01
     reference = solve_with_cvxpy(
         lambda w: cp.sum_squares(w) - cp.sum(cp.log(right @ w)), T, within=within
@@ -194,7 +208,7 @@ def test_epsilon_runs_from_exactly_uniform_to_the_whole_simplex(kind, step):
 @pytest.mark.parametrize("step", STEPS)
 @pytest.mark.parametrize("within", SETS, ids=repr)
 def test_one_tree_or_identical_trees_keep_uniform_weights(within, step, n_trees):
-    loss = _losses.SquaredError(VOTES[:, :, [0] * n_trees], Y, 0)
+    loss = losses.SquaredError(VOTES[:, :, [0] * n_trees], Y, 0)
     found = frank_wolfe(loss, n_trees, within=within, step=step)
     assert_array_equal(found.weights, np.full(n_trees, 1 / n_trees))
 
@@ -230,12 +244,12 @@ def test_bad_arguments_are_named(arguments, message):
 @pytest.mark.parametrize(
     ("build", "message"),
     [
-        (lambda: _losses.SquaredError(VOTES[0], Y, 1), "votes must"),
-        (lambda: _losses.SquaredError(VOTES, Y - 1, 1), "y must"),
-        (lambda: _losses.SquaredError(VOTES, Y, -1), "lam"),
-        (lambda: _losses.SquaredError(VOTES, Y, 1, -WEIGHT), "sample_weight"),
-        (lambda: _pair_losses.SiameseHinge(VOTES, Y, 1), "2 classes"),
-        (lambda: _losses.UserLoss(log_loss, VOTES, Y, 1, WEIGHT), "sample_weight argument"),
+        (lambda: losses.SquaredError(VOTES[0], Y, 1), "votes must"),
+        (lambda: losses.SquaredError(VOTES, Y - 1, 1), "y must"),
+        (lambda: losses.SquaredError(VOTES, Y, -1), "lam"),
+        (lambda: losses.SquaredError(VOTES, Y, 1, -WEIGHT), "sample_weight"),
+        (lambda: losses.SiameseHinge(VOTES, Y, 1), "2 classes"),
+        (lambda: losses.UserLoss(log_loss, VOTES, Y, 1, WEIGHT), "sample_weight argument"),
         (lambda: solve_with_cvxpy(lambda w: (1.0, w), T), "one cvxpy expression"),
     ],
 )
@@ -247,12 +261,11 @@ def test_bad_losses_are_named(build, message):
 def test_missing_cvxpy_is_explained(monkeypatch):
     monkeypatch.setitem(sys.modules, "cvxpy", None)
     with pytest.raises(ImportError, match="pip install cvxpy"):
-        solve_with_cvxpy(CONVEX["squared"](1), T)
+        solve_with_cvxpy(cp.sum_squares, T)
 
 
 def test_a_flat_gradient_takes_no_projected_step():
-    within, w = PariMutuel(0.4), np.full(T, 1 / T)
     for level in np.linspace(0.1, 9, 30):
-        steps = projected(lambda w, level=level: (level, np.full(T, level)), within, w)
-        for found, _, _ in itertools.islice(steps, 3):
-            assert_allclose(found, w)
+        flat = lambda w, level=level: (level, np.full(T, level))  # noqa: E731
+        found = frank_wolfe(flat, T, within=PariMutuel(0.4), tol=0, max_iter=3)
+        assert_allclose(found.weights, np.full(T, 1 / T))
