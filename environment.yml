@@ -7,7 +7,6 @@ dependencies:
   - distributed >=2025.1
   - filelock >=3.12
   - ipykernel >=6.29,<7
-  - ipywidgets >=8
   - joblib >=1.5
   - jupyterlab >=4
   - matplotlib-base >=3.9

@@ -1,7 +1,6 @@
 """Contributions, against Shapley's formula, a walk down `describe`, and hand-worked trees."""
 
 import pickle
-import sys
 from dataclasses import replace
 from itertools import combinations
 from math import comb
@@ -14,10 +13,7 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.exceptions import NotFittedError
 
 from dfresearch import DeepForestClassifier, ForestClassifier, ForestRegressor, TreeClassifier, pack
-from dfresearch import base as checks
 from dfresearch.importance import contributions
-from dfresearch.importance import explanations as _paths
-from dfresearch.importance import explanations as _shapley
 from dfresearch.splits import (
     Axis,
     CompletelyRandom,
@@ -43,12 +39,6 @@ TABLE = pd.DataFrame(
     }
 ).astype({"town": "category"})
 SUMS = [Oblique(), SparseOblique(), Patch((3, 3)), Graph(3), Projections(rng.normal(size=(5, 9)))]
-
-
-@pytest.fixture(autouse=True)
-def small_blocks(monkeypatch):
-    monkeypatch.setattr(_paths, "_TERMS_AT_ONCE", 200)
-    monkeypatch.setattr(_shapley, "_LEAVES_AT_ONCE", 1000)
 
 
 def total(parts):
@@ -190,13 +180,29 @@ def test_trees_without_splits_and_awkward_values(method):
         assert np.allclose(total(contributions(forest, rows, method=method)), forest.predict(rows))
 
 
-def test_long_paths_are_not_left_to_shap():
-    rows = np.eye(70)
-    forest = ForestRegressor(1, bootstrap=False).fit(rows, 2.0 ** np.arange(70) / 2**69)
+def test_shapley_values_are_exact_on_a_path_of_64_columns():
+    rows = np.vstack([1 - np.eye(64), np.ones(64)])
+    weight = np.linspace(1, 9, 65)
+    forest = ForestRegressor(1, bootstrap=False).fit(rows, np.arange(65) == 64, weight)
     parts = contributions(forest, rows)
-    assert parts.method == "path" and abs(total(parts) - forest.predict(rows)).max() < 1e-12
-    with pytest.raises(ValueError, match=r"69 columns.*max_depth=40"):
-        contributions(forest, rows, method="shapley")
+    assert parts.method == "shapley" and abs(total(parts) - forest.predict(rows)).max() < 1e-12
+    assert forest.describe().depth.max() == 64
+    # Knowing a column divides the chance of reaching that leaf by its share at that node.
+    tree, at, shares = NaiveTree(forest, 0, rows, weight), 0, {}
+    while (node := tree.nodes[at]).leaf < 0:
+        shares[node.features[0]], at = tree.weight(node.no) / tree.weight(at), node.no
+    for column, share in shares.items():
+        # The coefficient of degree k adds up the sets of k other columns that are known.
+        sets = np.poly([-other for f, other in shares.items() if f != column])[::-1]
+        exact = (1 - share) * sum(s / (64 * comb(63, k)) for k, s in enumerate(sets))
+        assert parts.values[-1, column] == pytest.approx(exact, abs=1e-7)
+
+
+@pytest.mark.parametrize("splits", [Axis(), SparseOblique()], ids=repr)
+def test_many_rows_are_explained_as_each_is_alone_on_any_number_of_threads(splits):
+    forest = ForestRegressor(300, splits, max_depth=2, n_jobs=2, random_state=0).fit(X, TARGET)
+    values = contributions(forest, np.tile(NEW, (600, 1))).values
+    assert np.allclose(values, np.tile(contributions(forest, NEW).values, (600, 1)), atol=1e-14)
 
 
 def test_images_keep_their_axes_and_threads_change_nothing():
@@ -238,15 +244,7 @@ def test_a_regressors_plot_ends_at_its_prediction():
     )
 
 
-def test_without_shap_the_error_names_the_extra_and_paths_still_work(monkeypatch):
-    monkeypatch.setitem(sys.modules, "shap", None)
-    forest = ForestRegressor(3, random_state=0).fit(X, TARGET)
-    with pytest.raises(ImportError, match=r'dfresearch\[shap\].*method="path"'):
-        contributions(forest, NEW)
-    assert np.allclose(total(contributions(forest, NEW, method="path")), forest.predict(NEW))
-
-
-def test_bad_requests_name_their_cause(monkeypatch):
+def test_bad_requests_name_their_cause():
     class Doubled(ForestRegressor):
         def predict(self, X):
             return 2 * super().predict(X)
@@ -266,6 +264,10 @@ def test_bad_requests_name_their_cause(monkeypatch):
     ]:
         with pytest.raises(error, match=words):
             contributions(model, rows, method=method)
-    monkeypatch.setattr(checks, "_memory", lambda: 1000)
-    with pytest.raises(MemoryError, match="7 by 9 by 1 contributions"):
-        contributions(forest, NEW)
+
+
+def test_contributions_too_large_for_memory_are_refused_with_their_size():
+    rows = np.zeros((10**5, 1000), np.uint8)
+    tree = TreeClassifier().fit(rows[:4000], np.arange(4000) // 2)
+    with pytest.raises(MemoryError, match="100000 by 1000 by 2000 contributions"):
+        contributions(tree, rows)

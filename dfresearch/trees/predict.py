@@ -509,3 +509,98 @@ def _question(
         question = f"{words[0]} ≤ {categories[feature][int(last)]}"
     features, weights = tuple(index), tuple(value)
     return {"question": question, "features": features, "weights": weights, "threshold": threshold}
+
+
+# Shapley values of trees whose questions each read one column.
+
+# From a node, which asks about a column, to a child that took this share of its training weight.
+STEP = record(parent=np.int64, column=np.int64, share=np.float64)
+
+
+class ShapleyBuffers(NamedTuple):
+    """For the distinct columns on one leaf's path, and for some rows."""
+
+    column: np.ndarray  # (columns,)
+    share: np.ndarray  # (columns,) of the training weight that its questions send along the path
+    follows: np.ndarray  # (columns, rows) 1 if they all send the row along it, and otherwise 0
+    integral: np.ndarray  # (columns, rows)
+    product: np.ndarray  # (rows,)
+
+
+@kernel
+def mark_steps(
+    nodes: np.ndarray, terms: Terms, children: np.ndarray, X: np.ndarray, takes: np.ndarray
+) -> None:
+    """Tell which rows of the flattened ``X`` would step from each node to each of its children."""
+    n_rows = takes.shape[1]
+    n_features = len(X) // n_rows
+    for at in range(len(nodes)):
+        for row in range(n_rows):
+            goes_right = _step(nodes, terms, X, row * n_features, at) == nodes[at]["child"][RIGHT]
+            takes[children[at, LEFT], row] = not goes_right
+            takes[children[at, RIGHT], row] = goes_right
+
+
+@kernel
+def add_shapley_values(
+    steps: np.ndarray,
+    takes: np.ndarray,
+    values: Terms,
+    rules: np.ndarray,
+    buffers: ShapleyBuffers,
+    out: np.ndarray,
+) -> None:
+    """Add each leaf's part in the Shapley values to ``out``, of shape (features, outputs, rows).
+
+    ``steps`` has the `STEP` into each node and then into each leaf, and ``takes`` (steps, rows)
+    tells who would take it. ``rules[m, :m]`` are the points and weights of a quadrature on [0, 1].
+
+    Let each column be known with probability t. A row then reaches a leaf with probability
+    ``product = prod(share + t * (follows - share))``, over the columns on its path. A column's part
+    is the leaf's value times the integral over t of ``product``, with that column's factor replaced
+    by ``follows - share``. For n columns this has degree n - 1, so n / 2 points are exact.
+    """
+    column, share, follows, integral, product = buffers
+    n_leaves, n_rows = len(values.start) - 1, len(product)
+    for leaf in range(n_leaves):
+        n = _read_path(steps, takes, len(steps) - n_leaves + leaf, buffers)
+        n_points = (n + 1) // 2
+        for point in range(n_points):
+            t = rules[n_points, point, 0]
+            product[:] = rules[n_points, point, 1]
+            for k in range(n):
+                unknown = share[k] * (1 - t)
+                for row in range(n_rows):
+                    product[row] *= unknown + t * follows[k, row]
+            for k in range(n):
+                if_not = -1 / (1 - t)
+                if_so = (1 - share[k]) / (share[k] * (1 - t) + t)
+                for row in range(n_rows):
+                    integral[k, row] += product[row] * (if_so if follows[k, row] else if_not)
+        for entry in range(values.start[leaf], values.start[leaf + 1]):
+            for k in range(n):
+                total, value = out[column[k], values.index[entry]], values.value[entry]
+                for row in range(n_rows):
+                    total[row] += value * integral[k, row]
+
+
+@helper
+def _read_path(steps: np.ndarray, takes: np.ndarray, at: int, buffers: ShapleyBuffers) -> int:
+    """Climb from a leaf to its root, fill the buffers, and count the distinct columns."""
+    column, share, follows, integral, _ = buffers
+    n = 0
+    while steps[at].parent >= 0:
+        column[n] = steps[at].column
+        k = 0
+        while column[k] != column[n]:
+            k += 1
+        if k == n:
+            share[k] = 1
+            follows[k] = 1
+            integral[k] = 0
+            n += 1
+        share[k] *= steps[at].share
+        for row in range(takes.shape[1]):
+            follows[k, row] *= takes[at, row]
+        at = steps[at].parent
+    return n

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from dfresearch import ForestClassifier, ForestRegressor, pack, splits
+from dfresearch.importance import contributions
 from dfresearch.trees import columns, predict
 from dfresearch.trees.compile import source_digest
 
@@ -32,6 +33,8 @@ def answers():
         found += [pack(classifier, layout).predict_proba(X) for layout in ("bins", "row-blocks")]
     with patch.object(columns, "LONG", 1), patch.object(predict, "MANY_ROWS", 1):
         found += as_in_a_long_table(rng)
+    classifier = ForestClassifier(1, random_state=0).fit(table, y // 1)
+    found += [contributions(classifier, table[:3]).values]
     return np.concatenate([np.ravel(each) for each in found])
 
 
