@@ -16,7 +16,6 @@ from dfresearch.experiments.definition import Setting, describe, key, matches
 from dfresearch.experiments.results import Run
 
 from . import catalogue, published
-from .published import one_more_run
 
 MAX_HALF_WIDTH = 0.05  # for an accuracy or an error rate
 MAX_RELATIVE_HALF_WIDTH = 0.25  # for anything else, as a share of the figure
@@ -67,7 +66,7 @@ def judge_figure(figure: published.Figure, ours: Estimate) -> str:
 
 def _figure_row(figure: published.Figure, answers: Sequence[Run]) -> dict[str, Any]:
     values = [run.measurements[figure.measurement] for run in answers]
-    ours = one_more_run(values, figure.test_rows)
+    ours = published.one_more_run(values, figure.test_rows)
     where = claims.in_words(figure.setting)
     if figure.test_rows:
         where += f", allowing for a test set of {figure.test_rows}"
@@ -120,19 +119,19 @@ def _trial(
         answers = [run for run in runs if matches(run.setting, figure.setting)]
         gaps += [(run.seed, run.measurements[name] - value) for run in answers]
         values = [run.measurements[name] for run in answers]
-        ours = one_more_run(values, figure.test_rows, alpha=0.05 / len(figures))
+        ours = published.one_more_run(values, figure.test_rows, alpha=0.05 / len(figures))
         n_missed += not ours.low - figure.rounding <= value <= ours.high + figure.rounding
     gains = [(run.seed, run.measurements["weighted"] - run.measurements["plain"]) for run in runs]
     return Trial(protocol, _over_seeds(gaps), n_missed, _over_seeds(gains))
 
 
-def _verdict(trials: dict[str, Trial], passes: Callable[[Trial], bool]) -> tuple[str, Trial | None]:
-    if passes(trials["first"]):
-        return "reproduces", trials["first"]
-    for trial in trials.values():
-        if passes(trial):
-            return "reproduces only under a protocol found by search", trial
-    return "reproduces under none that we tried", None
+def _verdict(trials: dict[str, Trial], passes: Callable, best: str) -> tuple[dict[str, str], Trial]:
+    """Judge by the first stage that passes, or else show the stage that is `best` by the search."""
+    stage = next((stage for stage in ["first", *trials] if passes(trials[stage])), None)
+    plain = {"first": "reproduces", None: "reproduces under none that we tried"}
+    verdict = plain.get(stage, "reproduces only under a protocol found by search")
+    where = describe(trials[stage or best].protocol)
+    return {"verdict": verdict, "setting": where, "where": where}, trials[stage or best]
 
 
 def _table_rows(experiment: Experiment, runs: Sequence[Run]) -> list[dict[str, Any]]:
@@ -155,16 +154,10 @@ def _table_rows(experiment: Experiment, runs: Sequence[Run]) -> list[dict[str, A
         trials[block["stage"]] = _trial(slide, figures, protocol, fresh)
 
     shared = {"kind": "table", "source": figures[0].source}
-    verdict, trial = _verdict(trials, lambda trial: trial.n_missed == 0)
-    trial = trial or trials["closest"]
-    level = {"claim": "The level of the slide's figures", "verdict": verdict, **_where(trial)}
-    level |= {"measurement": "accuracy: ours minus the slide's", **trial.gap._asdict()}
-    verdict, trial = _verdict(trials, lambda trial: trial.gain.low > 0)
-    trial = trial or trials["largest-gain"]
-    gain = {"claim": "A gain from the weights", "verdict": verdict, **_where(trial)}
-    gain |= {"measurement": "accuracy: weighted minus plain", **trial.gain._asdict()}
+    level, trial = _verdict(trials, lambda trial: trial.n_missed == 0, "closest")
+    level |= {"claim": "The level of the slide's figures", **trial.gap._asdict()}
+    level["measurement"] = "accuracy: ours minus the slide's"
+    gain, trial = _verdict(trials, lambda trial: trial.gain.low > 0, "largest-gain")
+    gain |= {"claim": "A gain from the weights", **trial.gain._asdict()}
+    gain["measurement"] = "accuracy: weighted minus plain"
     return [shared | level, shared | gain]
-
-
-def _where(trial: Trial) -> dict[str, str]:
-    return dict.fromkeys(["setting", "where"], describe(trial.protocol))

@@ -43,18 +43,12 @@ def is_sealed(name: str) -> bool:
 
 def _typed_like(present: Sequence[Run], runs: Sequence[Run]) -> list[Run]:
     """Undo what a DataFrame does to a column with gaps: it turns whole numbers into floats."""
-    cells = (cell for run in present for cell in run.cells.items())
-    counts = {name for name, value in cells if type(value) is int}
+    counts = {name for run in present for name, v in run.measurements.items() if type(v) is int}
 
     def typed(values: Mapping[str, Any]) -> dict[str, Any]:
-        return {
-            name: int(value)
-            if name in counts and type(value) is float and value % 1 == 0
-            else value
-            for name, value in values.items()
-        }
+        return {name: int(v) if name in counts and v % 1 == 0 else v for name, v in values.items()}
 
-    return [replace(r, setting=typed(r.setting), measurements=typed(r.measurements)) for r in runs]
+    return [replace(run, measurements=typed(run.measurements)) for run in runs]
 
 
 def _recognise(name: str, runs: Sequence[Run]) -> int:
@@ -127,11 +121,11 @@ def _renamed(name: str, run: Run) -> Run:
     return replace(run, setting=today)
 
 
-def with_version(experiment: Experiment, runs: Sequence[Run]) -> list[Run]:
+def with_version(experiment: Experiment, runs: Sequence[Run], is_stored: bool = False) -> list[Run]:
     """Mark each run with the results version of them all, which is 0 for a reader's own."""
     if not owns(experiment):
         return [_stamp(run, 0) for run in runs]
-    number = _recognise(experiment.name, runs)
+    number = version(runs) if is_stored else _recognise(experiment.name, runs)
     return [_stamp(_renamed(experiment.name, run), number) for run in runs]
 
 

@@ -110,7 +110,6 @@ def write_all(source, root):
     plt.switch_backend("agg")
     plot.use_style()
     plt.rc("font", size=9)
-    plt.rc("axes", titlesize=9)
     judged = experiments.verdicts().data
     for name in catalogue.names():
         runs = experiments.load(name)

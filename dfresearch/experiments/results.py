@@ -138,6 +138,8 @@ def from_frame(frame: pd.DataFrame, name: str, grid: GridValues) -> list[Run]:
     if (frame["experiment"] != name).any():
         raise ExperimentError(f"Some of these rows are not runs of {name}.")
     settings = ordered([frame.columns.intersection(list(grid)), grid])
+    # In a column with gaps, pandas has turned whole numbers into floats.
+    frame = frame.assign(**frame.filter(settings).loc[:, frame.isna().any()].convert_dtypes())
     runs = []
     for row in frame.to_dict("records"):
         row = {column: value for column, value in row.items() if not pd.isna(value)}
@@ -151,10 +153,7 @@ def from_frame(frame: pd.DataFrame, name: str, grid: GridValues) -> list[Run]:
 
 def _typed(value: Any, usual: Sequence[Any]) -> Any:
     """Give a setting its type in the grid: a spreadsheet saves 1.0 as 1, and pandas 1 as 1.0."""
-    if value in usual:
-        return usual[usual.index(value)]
-    is_count = isinstance(value, float) and value.is_integer() and float not in map(type, usual)
-    return int(value) if is_count and usual else value
+    return usual[usual.index(value)] if value in usual else value
 
 
 # Reading a file
@@ -187,7 +186,7 @@ def read(path: Path, name: str, grid: GridValues | None = None) -> list[Run]:
         return _to_runs(_with_decimal_points(_read_cells(path)), name, grid)
     except FileNotFoundError:
         return []
-    except (ValueError, OSError) as error:
+    except (ValueError, csv.Error, OSError) as error:
         is_encoding = isinstance(error, UnicodeDecodeError)
         cause = "cannot decode it as UTF-8 text. Save it as 'CSV UTF-8'" if is_encoding else error
         raise ExperimentError(
@@ -200,8 +199,8 @@ def _read_cells(path: Path) -> pd.DataFrame:
     # This decoder holds back a last character that a crash has cut in two.
     content = codecs.getincrementaldecoder("utf-8")().decode(path.read_bytes())
     lines = io.StringIO(content.replace("\ufeff", ""), newline=None).readlines()
-    start = next((n for n, line in enumerate(lines) if "cpu_seconds" in line.lower()), None)
-    if start is None:
+    headers = (n for n, line in enumerate(lines) if sum(name in line for name in REQUIRED) > 4)
+    if (start := next(headers, None)) is None:
         raise ValueError("no line names the columns of a results file, such as cpu_seconds")
     delimiter = max(",;\t|", key=lines[start].count)
     header, last = (next(csv.reader([lines[n]], delimiter=delimiter)) for n in (start, -1))

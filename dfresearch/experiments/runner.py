@@ -271,7 +271,7 @@ def choose(
         for run, count in Counter(map(str, runs)).items():
             if count > 1:
                 raise ExperimentError(f"Some runs appear twice, and would count twice: {run}.")
-    runs = book().with_version(experiment, runs)
+    runs = book().with_version(experiment, runs, is_stored=frame is None)
     wanted = {setting: definition.as_list(values) for setting, values in settings.items()}
     for setting, values in wanted.items():
         for value in values:

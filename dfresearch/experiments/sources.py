@@ -27,7 +27,7 @@ from .definition import Experiment, ExperimentError, Setting
 Study = str | os.PathLike[str] | Experiment
 
 BOOK = "dfresearch_studies"
-_spec: Any = importlib.util.find_spec(BOOK)
+_spec: Any = importlib.util.find_spec(BOOK)  # Importing it here would be circular.
 PACKAGES = (Path(__file__).parents[1], Path(_spec.origin).parent)
 # From a function's hash after its runs to that before them.
 _before_runs: dict[str, str] = {}
@@ -148,6 +148,8 @@ class _CodeHasher(NumpyHasher):
     def save(self, value: Any) -> None:
         try:
             super().save(value)
+        except (SyntaxError, RecursionError):  # To go on would hide code from the hash.
+            raise
         except Exception:  # An open file or a lock: whatever cannot be pickled says nothing.
             super().save(type(value).__name__)
 

@@ -30,6 +30,11 @@ def test_a_tables_command_remakes_it(toys, capsys):
     assert capsys.readouterr().out == first
 
 
+def test_a_count_that_only_some_methods_have_stays_whole_in_the_command(toys, capsys):
+    main(["reproduce", "toy", "--set", "method=plain,better", "--set", "strength=3"])
+    assert "--set strength=3\n" in capsys.readouterr().out
+
+
 def test_ctrl_c_says_how_to_resume(toys, capsys):
     Path("interrupt.fault").touch()
     assert main(["reproduce", "toy"]) == 130

@@ -1,7 +1,5 @@
 """Fitting forests and cascades, against each peer that has the same model."""
 
-from typing import Any
-
 from dfresearch.base import check_choice
 from dfresearch.experiments import Experiment, Setting
 from dfresearch_studies.shared.bench import FIGURES, RACE, machine_bound, race, side_by_side
@@ -29,7 +27,7 @@ def measure(setting: Setting, seed: int) -> dict[str, float]:
 
 def _block(
     model: str, peers: list[str], dataset: str, n_train: int = 0, n_trees: int = 20
-) -> dict[str, Any]:
+) -> Setting:
     sizes = {"n_train": n_train or ROWS[dataset], "n_trees": n_trees, "seeds": 3}
     return {"model": model, "dataset": dataset, "method": peers} | sizes
 

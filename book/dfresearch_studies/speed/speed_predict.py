@@ -1,7 +1,5 @@
 """Packed prediction and packed size, against each peer."""
 
-from typing import Any
-
 from dfresearch.experiments import Experiment, Setting
 from dfresearch_studies.shared.bench import FIGURES, RACE, machine_bound, race, side_by_side
 from dfresearch_studies.shared.bench_data import DATA, DATASETS, ROWS, WITH_TEXT
@@ -19,7 +17,7 @@ def measure(setting: Setting, seed: int) -> dict[str, float]:
     return ratios | side_by_side(ours, peer, "peer", NAMES)
 
 
-def _block(dataset: str, peers: list[str], n_trees: int = 20) -> dict[str, Any]:
+def _block(dataset: str, peers: list[str], n_trees: int = 20) -> Setting:
     sizes = {"n_train": ROWS[dataset], "n_trees": n_trees, "seeds": 3}
     return {"dataset": dataset, "method": peers} | sizes
 
