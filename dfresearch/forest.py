@@ -347,7 +347,7 @@ class TreeModel(Packable):
             asked about, as column numbers, with their ``weights`` and the ``threshold``; and
             for a leaf its number ``leaf``, as in :meth:`apply`, and its ``value``.
         """
-        return describe(fitted(self).trees, tree, self._schema.names, self._schema.categories)
+        return describe(fitted(self).trees, tree, self._schema)
 
 
 @dataclass(frozen=True, eq=False)

@@ -42,7 +42,7 @@ RENAMED = {
     "PackedCascadeRegressor": "PackedCascade",
     "PackedClassifier": "Packed",
     "PackedRegressor": "Packed",
-    "deep._pairs.PairSchema": "PairColumns",
+    "PairSchema": "PairColumns",
 }
 
 # What is stored, but is no part of a model or is imported only when it is needed.

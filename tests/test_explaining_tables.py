@@ -42,6 +42,11 @@ def polars(frame):
     return table
 
 
+def as_read(frame, convert):
+    """The order of a polars Enum is not used."""
+    return frame.assign(grade=frame.grade.cat.as_unordered()) if convert is polars else frame
+
+
 each_library = pytest.mark.parametrize("convert", [polars, arrow])
 
 
@@ -71,7 +76,7 @@ def everything(table, column):
 
 @pytest.mark.parametrize(("convert", "column"), [(polars, pl.Series), (arrow, pa.array)])
 def test_other_libraries_give_what_pandas_does(convert, column):
-    expected = everything(WITH_EMPTY, pd.Series)
+    expected = everything(as_read(WITH_EMPTY, convert), pd.Series)
     for got, wanted in zip(everything(convert(WITH_EMPTY), column), expected, strict=True):
         np.testing.assert_array_equal(got, wanted)
 
@@ -95,7 +100,7 @@ def test_a_pipeline_is_handed_the_kind_of_table_that_it_was_written_for():
 @each_library
 def test_the_imputer_gives_back_the_library_and_types_that_it_got(convert):
     ours, theirs = (ProximityImputer(n_iter=2, random_state=0) for _ in range(2))
-    expected = convert(theirs.fit_transform(TABLE, LABELS))
+    expected = convert(theirs.fit_transform(as_read(TABLE, convert), LABELS))
     filled = ours.fit_transform(convert(TABLE), LABELS)
     assert type(filled) is type(expected)
     assert pl.DataFrame(filled).rows() == pl.DataFrame(expected).rows()

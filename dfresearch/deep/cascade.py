@@ -26,7 +26,7 @@ from ..base import (
 from ..folds import Folds, assign_folds, make_folds
 from ..forest import Rows, check_n_trees, fitted
 from ..splits import before_vectors
-from ..table import Schema
+from ..table import Schema, quietly
 from ..trees.layouts import lay_out
 from ..trees.predict import Votes, collect_votes
 from ..trees.storage import Trees
@@ -130,11 +130,13 @@ class SubclassMember(Member):
     outputs: np.ndarray  # Where the forest's classes stand among the cascade's.
     forest: Any  # None, unless it predicts in its own way.
 
+    @quietly()
     def votes(self, X: np.ndarray, abstain: np.ndarray | None = None) -> Votes:
         if len(self.categorical) and len(X):
             X = self.schema.encode(_as_table(X, self.categorical))
         return collect_votes(self.trees, X, abstain)
 
+    @quietly()
     def vectors(self, X: np.ndarray, abstain: np.ndarray | None = None) -> np.ndarray:
         if self.forest is None:
             return super().vectors(X, abstain)

@@ -33,9 +33,8 @@ from ..preprocessing.image_codes import (
     plan_moves,
     plan_windows,
 )
-from ..preprocessing.images import Layout, check_pixels, with_shape
+from ..preprocessing.images import Layout, check_pixels, learn_pixels, with_shape
 from ..splits import Graph, Oblique, Patch, Splits
-from ..table import Schema
 from ..threads import map_rows
 from ..trees.predict import collect_votes
 from ..weights.sets import project_to_simplex
@@ -43,14 +42,14 @@ from ..weights.sets import project_to_simplex
 N_CANDIDATES = 2  # Few, so that the trees differ: they are there to sort, not to predict.
 LEAST_LEAF = 20  # Windows. A leaf with fewer would seldom be visited.
 LEAST_PENALTY = 1e-6  # It keeps the ridge solvable beside a row of far greater weight.
+PASSED_ON = "channel_axis", "window", "cells", "smoothing", "power", "n_components", "shift"
 
 
 class TreeSorter(BaseEstimator):
     """Trees as the sorter of `ImageCodes`, with less work for each call than a forest has."""
 
     def __init__(self, recipe: Any, random_state: Any = None) -> None:
-        self.recipe = recipe
-        self.random_state = random_state
+        store_parameters(self, locals())
 
     def fit(self, patterns: np.ndarray, shapes: np.ndarray) -> Self:
         sample = Rows(patterns, shapes, np.ones(len(shapes)), int(shapes.max()) + 1)
@@ -181,8 +180,8 @@ class ImageForestClassifier(Classifier, Packable):
         """
         start_fit(self)
         self._check_parameters()
-        self._schema, X = Schema.learn(self, X, sample_weight)
-        classes, y = check_labels(y, len(check_pixels(self._schema, X)))
+        self._schema, X = learn_pixels(self, X, sample_weight)
+        classes, y = check_labels(y, len(X))
         weight = weigh_classes(self.class_weight, classes, y, check_weights(sample_weight, len(X)))
         if not weight.all():
             X, y, weight = X[weight > 0], y[weight > 0], weight[weight > 0]
@@ -259,19 +258,10 @@ class ImageForestClassifier(Classifier, Packable):
             max_depth=self.max_depth,
             n_jobs=self.n_jobs,
         )
-        return ImageCodes(
-            # Left to find the same layout in unflattened rows, or else spared a second warning.
-            layout.shape if len(layout.shape) == 1 else self.shape,
-            channel_axis=self.channel_axis,
-            window=self.window,
-            sorter=TreeSorter(recipe),
-            cells=self.cells,
-            smoothing=self.smoothing,
-            power=self.power,
-            n_components=self.n_components,
-            shift=self.shift,
-            n_jobs=self.n_jobs,
-        )
+        # The codes find the same layout in unflattened rows. A series must not warn twice.
+        shape = layout.shape if len(layout.shape) == 1 else self.shape
+        shared = {name: getattr(self, name) for name in PASSED_ON}
+        return ImageCodes(shape, sorter=TreeSorter(recipe), n_jobs=self.n_jobs, **shared)
 
 
 # Ridge regression on features and their pairwise products, which are never formed.

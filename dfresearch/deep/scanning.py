@@ -26,7 +26,7 @@ from ..forest import Recipe, Rows, check_n_trees
 from ..packing import Packable
 from ..preprocessing.images import Layout, read_layout, slide, with_shape
 from ..splits import Axis, CompletelyRandom, Patch, Splits, takes_nan
-from ..table import Schema
+from ..table import Schema, quietly
 from ..threads import run_in_threads
 from ..trees.layouts import lay_out
 from .cascade import Level, Member, Progress
@@ -247,7 +247,8 @@ class MultiGrainedScanner(TransformerMixin, Packable):
         layout = read_layout(self.shape, self.channel_axis, self._schema, X.shape[1:])
         schema = with_shape(self._schema, layout.shape)
         self._schema: Schema = replace(schema, takes_nan=takes_nan(self.splits))
-        self._schema.encode(X)  # The sample of windows might miss a gap that the splits refuse.
+        with quietly():  # The sample of windows might miss a gap that the splits refuse.
+            self._schema.encode(X)
         self.shape_ = layout.shape
         return layout
 

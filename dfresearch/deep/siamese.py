@@ -1,7 +1,7 @@
 """The Siamese deep forest (SDF): a cascade that tells similar pairs from dissimilar ones."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -21,110 +21,16 @@ from ..base import (
     weigh_classes,
 )
 from ..forest import ForestClassifier, check_n_trees
-from ..preprocessing.pairs import (
-    Described,
-    ObjectReader,
-    PairFeatures,
-    check_dissimilar,
-    fitted_columns,
-    identify,
-    unpair,
-)
+from ..preprocessing.pairs import Described, PairFeatures, check_dissimilar, identify, unpair
 from ..splits import Splits, takes_nan
-from ..table import NO_NAN, as_pandas
+from ..table import as_pandas, quietly
 from ..threads import map_rows
-from .cascade import Level, run_levels
+from .cascade import run_levels
 from .discriminative import SiameseWeights
 from .gcforest import EarlyStopping, FromTheSlides
 from .weighting import Weighting
 
-# Comparing each of some objects with each object of a gallery, a tile of pairs at a time.
-
-TILE = 256  # Objects along each side. Each is described once for the tile, not once for each pair.
-
-
-@dataclass(frozen=True, eq=False)
-class Search:
-    """A fitted Siamese forest's parts, and the objects to compare, as rows of numbers."""
-
-    columns: Any  # It has the `describe` and `compare` of `PairColumns`.
-    levels: list[Level]
-    queries: np.ndarray
-    gallery: np.ndarray
-    n_jobs: int | None
-
-    def distances(self) -> np.ndarray:
-        """Give (queries, gallery) probabilities of being dissimilar."""
-        shape = len(self.queries), len(self.gallery)
-        what = f"The distances of {shape[0]:,} objects to {shape[1]:,}"
-        check_memory(8 * shape[0] * shape[1], what, "kneighbors keeps only the nearest.")
-        distances = np.empty(shape)
-        for rows, columns, tile in self._tiles():
-            distances[np.ix_(rows, columns)] = tile
-        return distances
-
-    def nearest(self, k: Any, skip_itself: bool) -> tuple[np.ndarray, np.ndarray]:
-        """Give the (queries, k) least distances, and where in the gallery they are."""
-        k = check_count("n_neighbors", k, 1, len(self.gallery) - skip_itself)
-        shape = len(self.queries), k
-        what = f"{k:,} neighbours for each of {shape[0]:,} objects"
-        check_memory(16 * shape[0] * k, what, "Lower n_neighbors.")
-        distances, positions = np.full(shape, np.inf), np.zeros(shape, np.intp)
-        for rows, columns, tile in self._tiles():
-            if skip_itself:
-                tile[rows[:, None] == columns] = np.inf
-            rivals = np.hstack([distances[rows], tile])
-            places = np.hstack([positions[rows], np.broadcast_to(columns, tile.shape)])
-            best = np.argsort(rivals, axis=1, kind="stable")[:, :k]
-            distances[rows] = np.take_along_axis(rivals, best, axis=1)
-            positions[rows] = np.take_along_axis(places, best, axis=1)
-        return distances, positions
-
-    def _tiles(self) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        for rows in _blocks(len(self.queries)):
-            left = self.columns.describe(self.queries[rows])
-            for columns in _blocks(len(self.gallery)):
-                right = self.columns.describe(self.gallery[columns])
-                yield rows, columns, self._tile(left, right)
-
-    def _tile(self, left: Any, right: Any) -> np.ndarray:
-        i, j = np.indices((len(left), len(right))).reshape(2, -1)
-
-        def dissimilarity(some: slice) -> np.ndarray:
-            rows = self.columns.compare(left[i[some]], right[j[some]])
-            return run_levels(self.levels, rows).mean(axis=1)[:, 1]
-
-        return map_rows(dissimilarity, len(i), self.n_jobs).reshape(len(left), len(right))
-
-
-def _blocks(n: int) -> list[np.ndarray]:
-    return np.split(np.arange(n), range(TILE, n, TILE))
-
-
-@dataclass(frozen=True, eq=False)
-class PairSchema:
-    """Stands in for a cascade's `Schema`, so that prediction and packing accept pairs."""
-
-    features: PairFeatures
-    takes_nan: bool = True
-
-    @property
-    def reader(self) -> ObjectReader:
-        return fitted_columns(self.features).reader
-
-    def encode(self, pairs: Any) -> np.ndarray:
-        return self._checked(self.features.transform(pairs))
-
-    def describe(self, X: np.ndarray) -> Described:
-        return fitted_columns(self.features).describe(X)
-
-    def compare(self, a: Described, b: Described) -> np.ndarray:
-        return self._checked(fitted_columns(self.features).compare(a, b))
-
-    def _checked(self, rows: np.ndarray) -> np.ndarray:
-        if not self.takes_nan and np.isnan(rows).any():
-            raise ValueError(NO_NAN)
-        return np.ascontiguousarray(rows)
+TILE = 256  # A search compares this many objects with this many at a time.
 
 
 class SiameseDeepForest(EarlyStopping, FromTheSlides):
@@ -192,13 +98,6 @@ class SiameseDeepForest(EarlyStopping, FromTheSlides):
     array([[0],
            [2]])
     """
-
-    features: str
-    shape: Sequence[int] | None
-    margin: float
-    lam: float | str
-    within: Any
-    weighting: Weighting | None
 
     def __init__(
         self,
@@ -279,11 +178,12 @@ class SiameseDeepForest(EarlyStopping, FromTheSlides):
         kind = "concatenated" if self.as_printed else self.features
         features = PairFeatures(kind, shape=self.shape, random_state=self.random_state)
         rows = features.set_output(transform="default").fit_transform(X, dissimilar, weight)
-        self._schema = PairSchema(features, all(map(takes_nan, self._all_splits())))
+        self._schema = replace(features._columns, takes_nan=all(map(takes_nan, self._all_splits())))
         self._schema.reader.schema.noted_on(self)
         self.shape_ = features.shape_
         repeats = np.zeros(n_pairs, np.int64)
-        repeats[weight > 0] = identify(self._schema.reader.pairs(X)[weight > 0])[1]
+        with quietly():
+            repeats[weight > 0] = identify(self._schema.reader.pairs(X)[weight > 0])[1]
         n_categories = np.zeros(rows.shape[1], np.int64)
         return self._fit_encoded((X, y, groups), rows, sample_weight, n_categories, repeats)
 
@@ -302,7 +202,13 @@ class SiameseDeepForest(EarlyStopping, FromTheSlides):
         ndarray of shape (objects, gallery objects)
             Entry (i, j) is ``predict_proba([[X[i], gallery[j]]])[0, 1]``.
         """
-        return self._search(X, gallery).distances()
+        queries, objects = self._read_objects(X, gallery)
+        what = f"The distances of {len(queries):,} objects to {len(objects):,}"
+        check_memory(8 * len(queries) * len(objects), what, "kneighbors keeps only the nearest.")
+        distances = np.empty((len(queries), len(objects)))
+        for rows, columns, tile in self._tiles(queries, objects):
+            distances[np.ix_(rows, columns)] = tile
+        return distances
 
     def kneighbors(
         self, X: Any, gallery: Any = None, n_neighbors: int = 5, *, return_distance: bool = True
@@ -330,10 +236,23 @@ class SiameseDeepForest(EarlyStopping, FromTheSlides):
             In the gallery.
         """
         check_flag("return_distance", return_distance)
-        distances, positions = self._search(X, gallery).nearest(n_neighbors, gallery is None)
+        queries, objects = self._read_objects(X, gallery)
+        k = check_count("n_neighbors", n_neighbors, 1, len(objects) - (gallery is None))
+        what = f"{k:,} neighbours for each of {len(queries):,} objects"
+        check_memory(16 * len(queries) * k, what, "Lower n_neighbors.")
+        distances = np.full((len(queries), k), np.inf)
+        positions = np.zeros(distances.shape, np.intp)
+        for rows, columns, tile in self._tiles(queries, objects):
+            if gallery is None:
+                tile[rows[:, None] == columns] = np.inf
+            rivals = np.hstack([distances[rows], tile])
+            places = np.hstack([positions[rows], np.broadcast_to(columns, tile.shape)])
+            best = np.argsort(rivals, axis=1, kind="stable")[:, :k]
+            distances[rows] = np.take_along_axis(rivals, best, axis=1)
+            positions[rows] = np.take_along_axis(places, best, axis=1)
         return (distances, positions) if return_distance else positions
 
-    def _search(self, X: Any, gallery: Any) -> Search:
+    def _read_objects(self, X: Any, gallery: Any) -> tuple[np.ndarray, np.ndarray]:
         check_is_fitted(self)
         if np.isscalar(gallery):
             raise ValueError(f"gallery must hold objects; got {gallery!r}. Is it n_neighbors?")
@@ -346,5 +265,24 @@ class SiameseDeepForest(EarlyStopping, FromTheSlides):
                 f"{list(gallery.columns)[:10]}. They must be the same, in the same order."
             )
         queries = self._schema.reader(X)
-        searched = queries if gallery is None else self._schema.reader(gallery)
-        return Search(self._schema, self._levels, queries, searched, self.n_jobs)
+        return queries, queries if gallery is None else self._schema.reader(gallery)
+
+    def _tiles(self, queries: np.ndarray, gallery: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
+        """Yield rows, columns and distances. An object is described once for a whole tile."""
+        for rows in _blocks(len(queries)):
+            left = self._schema.describe(queries[rows])
+            for columns in _blocks(len(gallery)):
+                yield rows, columns, self._tile(left, self._schema.describe(gallery[columns]))
+
+    def _tile(self, left: Described, right: Described) -> np.ndarray:
+        i, j = np.indices((len(left.values), len(right.values))).reshape(2, -1)
+
+        def dissimilarity(some: slice) -> np.ndarray:
+            rows = self._schema.compare(left.take(i[some]), right.take(j[some]))
+            return run_levels(self._levels, rows).mean(axis=1)[:, 1]
+
+        return map_rows(dissimilarity, len(i), self.n_jobs).reshape(len(left.values), -1)
+
+
+def _blocks(n: int) -> list[np.ndarray]:
+    return np.split(np.arange(n), range(TILE, n, TILE))

@@ -24,7 +24,7 @@ from ..base import (
 )
 from ..folds import check_folds, if_given, make_folds, read_cv
 from ..forest import Rows
-from ..table import Schema, as_pandas
+from ..table import Schema, as_pandas, quietly
 from ..threads import run_in_threads
 
 
@@ -171,12 +171,15 @@ class StackedClassifier(Classifier, TransformerMixin, Estimator):
         folds = make_folds(cv, rows, rng)
         n_tests = folds.count_tests()
         self.estimators_ = fit_level(kept)
-        features = self._answers(self.estimators_, X)
+        with quietly():
+            features = self._answers(self.estimators_, X)
         if self.cv is not None:
             features[kept] = 0
             for train, test in folds:
                 if test.any():
-                    answers = self._answers(fit_level(kept[train]), _safe_indexing(X, kept[test]))
+                    level = fit_level(kept[train])
+                    with quietly():  # One fold may have a gap or a category that the others lack.
+                        answers = self._answers(level, _safe_indexing(X, kept[test]))
                     features[kept[test]] += answers / n_tests[test, None]
             shares = rows.take(folds.train[0]).mean_goal()
             features[kept[n_tests == 0]] = np.tile(shares, len(learners))

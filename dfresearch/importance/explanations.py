@@ -196,9 +196,8 @@ def _check_explainable(model: Any) -> None:
 
 def _decode(schema: Schema, encoded: np.ndarray, index: Any) -> pd.DataFrame:
     rows = pd.DataFrame(encoded, index, schema.names, copy=True)
-    for j, categories in schema.categories.items():
-        codes = np.nan_to_num(encoded[:, j], nan=len(categories)).astype(int)
-        rows.isetitem(j, np.append(categories, np.array([None]))[codes])
+    for j in [*schema.categories, *schema.times]:
+        rows.isetitem(j, schema.decode(j, encoded[:, j]))
     return rows
 
 

@@ -35,7 +35,8 @@ def to_onnx(forest: Any) -> Any:
     float32, which is exact, and flatten images. A model with text or categorical columns has an
     input of shape (rows,) for each column, under that column's name: float64 for numbers and for
     categories that are numbers, and otherwise the values as text. A gap is NaN, or among text
-    anything that is not a known category.
+    anything that is not a known category. Give a date as its seconds since 1970 in UTC, and a
+    duration or a time of day as its seconds, in float64.
 
     A classifier's outputs are ``label`` (rows,) and ``probabilities`` (rows, classes), and a
     regressor's is ``prediction`` (rows,). An output gets a trailing underscore if a column has its

@@ -132,7 +132,7 @@ class DomainAligner(OneToOneFeatureMixin, TransformerMixin, Estimator):
             return aligned.reshape(np.asarray(X).shape)
         frame = X.copy()
         for j in numeric:
-            frame.isetitem(j, aligned[:, j])
+            frame.isetitem(j, schema.decode(j, aligned[:, j]))
         return frame
 
     def transform(self, X: Any) -> Any:

@@ -1,10 +1,15 @@
-"""Images described by the principal components of their windows' codes."""
+"""Images described by which shapes their windows have, and where.
+
+A `WindowCoder` sorts an image's windows into bins and counts the visits to each in each cell of a
+grid. `ImageCodes` scales the pixels, shifts the images, and keeps the codes' principal components.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from math import prod
-from typing import Any, NamedTuple, Self
+from itertools import product
+from math import isqrt, prod
+from typing import Any, Self
 
 import numpy as np
 from scipy.linalg import eigh
@@ -19,12 +24,140 @@ from .images import (
     MOST_CHANNELS,
     Describer,
     Layout,
-    Windows,
+    Shape,
     check_pixels,
+    learn_pixels,
     read_layout,
-    square_or_series,
+    slide,
     with_shape,
 )
+
+N_WINDOWS = 10_000  # What the sorter learns from: hundreds for each bin of a partition.
+OVERDRAW = 4  # They are picked by contrast from this many times as many, since most are blank.
+N_PROTOTYPES = 32  # The shapes that it learns to tell apart; more than a partition has bins.
+N_PATTERNS = 8  # A grey window's components: its slopes, bars and corners. The rest is noise.
+N_COLOUR_PATTERNS = 16  # Twice as many leave room for differences between the channels.
+# Contrasts, in standard deviations of the pixels.
+FLAT = 0.03  # A window with less has no shape, and is not sorted. That saves most of the work.
+SOFTENING = 0.15  # Added before dividing by the contrast, so that faint noise is not blown up.
+SHADING = 0.25  # The length of brightness and contrast beside a code of length one: a hint only.
+FAINTEST_AXIS = 1e-5  # As a share of the first eigenvalue. Below lies the rounding of float32.
+
+
+@dataclass(frozen=True)
+class Windows:
+    """Where the windows lie."""
+
+    size: Shape
+    stride: Shape
+
+    def view(self, images: np.ndarray) -> np.ndarray:
+        """Give (rows, *positions, channels, *size). The border is repeated outwards."""
+        margins = [(0, 0), *[((side - 1) // 2,) * 2 for side in self.size], (0, 0)]
+        return slide(np.pad(images, margins, "edge"), self.size, self.stride)
+
+
+def leading_axes(square: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]:
+    """Give up to n leading eigenvalues that are clearly positive, and their vectors as columns."""
+    values, vectors = eigh(square, subset_by_index=(max(0, len(square) - n), len(square) - 1))
+    keep = np.flatnonzero(values > FAINTEST_AXIS * max(values[-1], 1e-3))[::-1]
+    # The signs are arbitrary, and would otherwise depend on the LAPACK library.
+    signs = np.where(np.sqrt(np.arange(len(square)) + 1) @ vectors[:, keep] < 0, -1.0, 1.0)
+    return values[keep], vectors[:, keep] * signs
+
+
+def pooling_weights(positions: tuple[int, ...], cells: int, smoothing: float) -> np.ndarray:
+    """Give each position's weight in each cell; shape (positions, cells), columns summing to 1."""
+    factors = []
+    for n in positions:
+        k = min(cells, n)
+        offset = (np.arange(n)[:, None] + 0.5) * k / n - (np.arange(k) + 0.5)  # In cell widths.
+        excess = offset**2 - (offset**2).min(axis=0)
+        bell = np.exp(-excess / (2 * smoothing**2)) if smoothing else 1.0 * (abs(offset) <= 0.5)
+        factors.append(bell / bell.sum(axis=0))
+    return reduce(np.kron, factors)
+
+
+class Hyperplanes(BaseEstimator):
+    """A sorter that learns nothing: a bin is a pattern of sides of random planes through zero."""
+
+    def __init__(self, n_partitions: int = 16, n_planes: int = 4, random_state: Any = None) -> None:
+        store_parameters(self, locals())
+
+    def fit(self, patterns: np.ndarray, shapes: np.ndarray) -> Self:
+        size = patterns.shape[1], self.n_partitions * self.n_planes
+        self.normals_ = self.random_state.normal(size=size)
+        return self
+
+    def apply(self, patterns: np.ndarray) -> np.ndarray:
+        sides = (patterns @ self.normals_ > 0).reshape(-1, self.n_partitions, self.n_planes)
+        return sides @ 2 ** np.arange(self.n_planes)
+
+
+@dataclass(frozen=True, eq=False)
+class WindowCoder:
+    """From (rows, *sides, channels) images of unit variance to pooled counts of bins."""
+
+    windows: Windows
+    basis: np.ndarray  # (window entries, patterns); blind to each channel's brightness
+    sorter: Any  # It reads a window's patterns, with its contrast divided out.
+    n_bins: np.ndarray  # (partitions,)
+    pooling: np.ndarray  # (positions, cells)
+    power: float
+
+    def batch_size(self) -> int:
+        """Tell how many images have windows and bins that take a few megabytes."""
+        numbers_an_image = len(self.pooling) * (len(self.basis) + len(self.n_bins))
+        return min(256, max(1, 2**21 // numbers_an_image))
+
+    def __call__(self, images: np.ndarray) -> np.ndarray:
+        """Give (rows, bins * cells + shading) codes in float32."""
+        n_images, n_positions = len(images), len(self.pooling)
+        view = self.windows.view(images)
+        patterns, contrast = _normalise(view.reshape(n_images * n_positions, -1) @ self.basis)
+        codes = self._count_visits(patterns, contrast) ** self.power
+        codes /= np.maximum(np.linalg.norm(codes, axis=1, keepdims=True), 1e-30)
+        # The codes have lost brightness, colour and overall contrast, which may be the class.
+        middle: Any = (..., *[side // 2 for side in self.windows.size])
+        centres = view[middle].reshape(n_images, n_positions, -1)
+        maps = np.dstack([centres, contrast.reshape(n_images, -1, 1)])
+        shading = (self.pooling.T @ maps).reshape(n_images, -1)
+        return np.hstack([codes, SHADING / np.sqrt(shading.shape[1]) * shading], dtype=np.float32)
+
+    def _count_visits(self, patterns: np.ndarray, contrast: np.ndarray) -> np.ndarray:
+        """Add up the windows' contrasts by image, bin and cell; shape (images, bins * cells)."""
+        n_positions, n_cells = self.pooling.shape
+        n_images, n_bins = len(patterns) // n_positions, int(self.n_bins.sum())
+        active = np.flatnonzero(contrast > FLAT).astype(np.int32)
+        if len(active) == 0:
+            return np.zeros((n_images, n_bins * n_cells), np.float32)
+        image, position = np.divmod(active, n_positions)
+        # A bin beyond those of the sample is too rare to matter, and joins the last.
+        bins = np.minimum(_sort(self.sorter, patterns[active]), self.n_bins[:, None] - 1)
+        bins += (np.cumsum(self.n_bins, dtype=np.int32) - self.n_bins)[:, None]
+        bins += image * n_bins
+        amounts = np.tile(contrast[active].astype(np.float32), len(bins))
+        places = bins.ravel(), np.tile(position, len(bins))
+        visits = coo_array((amounts, places), (n_images * n_bins, n_positions))
+        return (visits @ self.pooling.astype(np.float32)).reshape(n_images, -1)
+
+
+def _sort(sorter: Any, patterns: np.ndarray) -> np.ndarray:
+    """Give the (partitions, windows) bins."""
+    bins = np.asarray(sorter.apply(patterns))
+    if bins.dtype.kind not in "iu" or bins.shape[:1] != (len(patterns),):
+        raise ValueError(
+            f"The sorter's apply must give whole numbers for each window: {bins!r:.80}"
+        )
+    return bins.reshape(len(patterns), -1).T.astype(np.int32, copy=False)
+
+
+def _normalise(patterns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    contrast = np.sqrt(np.einsum("ij,ij->i", patterns, patterns))
+    return patterns / (contrast[:, None] + SOFTENING), contrast
+
+
+# From images of any range to the principal components of their codes.
 
 N_SAMPLED = 1500  # Images from which all is learned. Their components cost the cube of this.
 MOST_PIXELS = 2**23  # Of those, the sorter sees no more than this, since each window is a copy...
@@ -36,13 +169,7 @@ LEAST_SHIFTED = 16  # On a shorter side, one pixel is too far to move.
 MOST_SHIFT = 10**6  # Beyond the side of any image.
 FARTHEST = 1e4  # In standard deviations. Beyond, a new pixel is clipped, so that float32 holds it.
 
-
-class Move(NamedTuple):
-    axis: int
-    pixels: int
-
-
-STAY = Move(1, 0)
+Move = tuple[int, int]  # An axis, and the pixels by which an image is shifted along it.
 
 
 class ImageCodes(Describer):
@@ -95,17 +222,6 @@ class ImageCodes(Describer):
     """
 
     _learned = ("shape_", "n_copies_", "_layout", "_offset", "_unit", "_coder", "_centre", "_axes")
-    shape: Sequence[int] | None
-    channel_axis: int | str | None
-    window: int | Sequence[int] | None
-    sorter: Any
-    cells: int
-    smoothing: float
-    power: float
-    n_components: int
-    shift: int
-    n_jobs: int | None
-    random_state: Any
 
     def __init__(
         self,
@@ -138,8 +254,7 @@ class ImageCodes(Describer):
         """Learn the sorter and the components from images, flat or not. ``y`` is ignored."""
         start_fit(self)
         self._check_parameters()
-        schema, X = Schema.learn(self, X)
-        check_pixels(schema, X)
+        schema, X = learn_pixels(self, X)
         self._layout = plan_layout(self.shape, self.channel_axis, schema)
         self.shape_ = self._layout.shape
         self._schema = with_shape(schema, self.shape_)
@@ -151,11 +266,7 @@ class ImageCodes(Describer):
 
         sample = X[np.unique(rows)[: max(LEAST_IMAGES, MOST_PIXELS // X.shape[1])]]
         self._learn_range(sample)
-        sorter = Hyperplanes() if self.sorter is None else clone(self.sorter)
-        images = self._images(sample)
-        self._coder = WindowCoder.learn(
-            images, windows, sorter, self.cells, self.smoothing, self.power, rng
-        )
+        self._coder = self._learn_coder(self._images(sample), windows, rng)
 
         codes = [
             self._stream(partial(self._code, move), X[rows[which_move == k]])
@@ -201,6 +312,33 @@ class ImageCodes(Describer):
             self._offset = (least + width * shares.mean(axis=0)).reshape(along)
             self._unit = self._unit.reshape(along)
 
+    def _learn_coder(self, images: np.ndarray, windows: Windows, rng: Any) -> WindowCoder:
+        """Fit a sorter on a sample of the windows."""
+        view = windows.view(images)
+        n_channels = images.shape[-1]
+        places = view.shape[: images.ndim - 1]
+        drawn = view[np.unravel_index(rng.randint(prod(places), size=OVERDRAW * N_WINDOWS), places)]
+        drawn = drawn.reshape(len(drawn), n_channels, -1)
+        drawn = (drawn - drawn.mean(axis=2, keepdims=True)).reshape(len(drawn), -1)
+        n_patterns = N_PATTERNS if n_channels == 1 else N_COLOUR_PATTERNS
+        basis = leading_axes(drawn.T @ drawn, n_patterns)[1]
+        basis = basis / np.sqrt(len(basis)) if basis.size else np.zeros((len(basis), 1))
+        patterns, contrast = _normalise(drawn @ basis)
+        chance = contrast + 1e-12
+        patterns = patterns[rng.choice(len(drawn), N_WINDOWS, p=chance / chance.sum())]
+
+        # A small window says little of its image's class, so the sorter learns shapes instead.
+        prototypes = patterns[:N_PROTOTYPES]
+        nearest = (2 * patterns @ prototypes.T - (prototypes**2).sum(axis=1)).argmax(axis=1)
+        sorter = Hyperplanes() if self.sorter is None else clone(self.sorter)
+        if "random_state" in sorter.get_params():
+            sorter.set_params(random_state=rng).fit(patterns, nearest).set_params(random_state=None)
+        else:
+            sorter.fit(patterns, nearest)
+        n_bins = _sort(sorter, patterns).max(axis=1).astype(np.int32) + 1
+        pooling = pooling_weights(places[1:], self.cells, self.smoothing)
+        return WindowCoder(windows, basis, sorter, n_bins, pooling, self.power)
+
     def _learn_components(self, codes: np.ndarray) -> None:
         self._centre = codes.mean(axis=0, dtype=np.float64).astype(np.float32)
         codes -= self._centre
@@ -216,10 +354,10 @@ class ImageCodes(Describer):
         return np.clip(images, -FARTHEST, FARTHEST)
 
     def _code(self, move: Move, X: np.ndarray) -> np.ndarray:
+        axis, pixels = move
         images = self._images(X)
-        if move.pixels:
-            origins = np.arange(images.shape[move.axis]) + move.pixels
-            images = images.take(origins, move.axis, mode="clip")
+        if pixels:
+            images = images.take(np.arange(images.shape[axis]) + pixels, axis, mode="clip")
         return self._coder(images)
 
     def _components(self, move: Move, X: np.ndarray) -> np.ndarray:
@@ -236,7 +374,9 @@ def fitted_sorter(codes: ImageCodes) -> Any:
 
 def plan_layout(shape: Any, channel_axis: Any, schema: Schema) -> Layout:
     """Read the rows' axes. A series of few channels is scanned like a narrow image."""
-    layout = read_layout(shape, channel_axis, schema, square_or_series(schema.n_features))
+    side = isqrt(schema.n_features)
+    flat = (side, side) if side**2 == schema.n_features else (schema.n_features,)
+    layout = read_layout(shape, channel_axis, schema, flat)
     axis = layout.channel_axis
     is_series = channel_axis == "auto" and len(layout.shape) == 2
     if is_series and axis is not None and 1 < layout.shape[axis] <= MOST_CHANNELS:
@@ -260,156 +400,4 @@ def plan_moves(layout: Layout, shift: Any) -> list[Move]:
     """List the copies of an image to learn from, the first of which is the image itself."""
     steps = (-shift, shift) if check_count("shift", shift, 0, MOST_SHIFT) else ()
     axes = [axis for axis, side in enumerate(layout.sides, 1) if side >= LEAST_SHIFTED]
-    return [STAY, *(Move(axis, pixels) for axis in axes for pixels in steps)]
-
-
-# Images described by the bins into which their windows are sorted.
-
-N_WINDOWS = 10_000  # What the sorter learns from: hundreds for each bin of a partition.
-OVERDRAW = 4  # They are picked by contrast from this many times as many, since most are blank.
-N_PROTOTYPES = 32  # The shapes that it learns to tell apart; more than a partition has bins.
-N_PATTERNS = 8  # A grey window's components: its slopes, bars and corners. The rest is noise.
-N_COLOUR_PATTERNS = 16  # Twice as many leave room for differences between the channels.
-# Contrasts, in standard deviations of the pixels.
-FLAT = 0.03  # A window with less has no shape, and is not sorted. That saves most of the work.
-SOFTENING = 0.15  # Added before dividing by the contrast, so that faint noise is not blown up.
-SHADING = 0.25  # The length of brightness and contrast beside a code of length one: a hint only.
-FAINTEST_AXIS = 1e-5  # As a share of the first eigenvalue. Below lies the rounding of float32.
-
-
-def leading_axes(square: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]:
-    """Give up to n leading eigenvalues that are clearly positive, and their vectors as columns."""
-    values, vectors = eigh(square, subset_by_index=(max(0, len(square) - n), len(square) - 1))
-    keep = np.flatnonzero(values > FAINTEST_AXIS * max(values[-1], 1e-3))[::-1]
-    # The signs are arbitrary, and would otherwise depend on the LAPACK library.
-    signs = np.where(np.sqrt(np.arange(len(square)) + 1) @ vectors[:, keep] < 0, -1.0, 1.0)
-    return values[keep], vectors[:, keep] * signs
-
-
-def pooling_weights(positions: tuple[int, ...], cells: int, smoothing: float) -> np.ndarray:
-    """Give each position's weight in each cell; shape (positions, cells), columns summing to 1."""
-    factors = []
-    for n in positions:
-        k = min(cells, n)
-        offset = (np.arange(n)[:, None] + 0.5) * k / n - (np.arange(k) + 0.5)  # In cell widths.
-        excess = offset**2 - (offset**2).min(axis=0)
-        bell = np.exp(-excess / (2 * smoothing**2)) if smoothing else 1.0 * (abs(offset) <= 0.5)
-        factors.append(bell / bell.sum(axis=0))
-    return reduce(np.kron, factors)
-
-
-class Hyperplanes(BaseEstimator):
-    """A sorter that learns nothing: a bin is a pattern of sides of random planes through zero."""
-
-    def __init__(self, n_partitions: int = 16, n_planes: int = 4, random_state: Any = None) -> None:
-        self.n_partitions = n_partitions
-        self.n_planes = n_planes
-        self.random_state = random_state
-
-    def fit(self, patterns: np.ndarray, shapes: np.ndarray) -> Self:
-        size = patterns.shape[1], self.n_partitions * self.n_planes
-        self.normals_ = self.random_state.normal(size=size)
-        return self
-
-    def apply(self, patterns: np.ndarray) -> np.ndarray:
-        sides = (patterns @ self.normals_ > 0).reshape(-1, self.n_partitions, self.n_planes)
-        return sides @ 2 ** np.arange(self.n_planes)
-
-
-@dataclass(frozen=True, eq=False)
-class WindowCoder:
-    """From (rows, *sides, channels) images of unit variance to pooled counts of bins."""
-
-    windows: Windows
-    basis: np.ndarray  # (window entries, patterns); blind to each channel's brightness
-    sorter: Any  # It reads a window's patterns, with its contrast divided out.
-    n_bins: np.ndarray  # (partitions,)
-    pooling: np.ndarray  # (positions, cells)
-    power: float
-
-    @classmethod
-    def learn(
-        cls,
-        images: np.ndarray,
-        windows: Windows,
-        sorter: Any,
-        cells: int,
-        smoothing: float,
-        power: float,
-        rng: np.random.RandomState,
-    ) -> "WindowCoder":
-        """Fit ``sorter`` on a sample of the windows."""
-        view = windows.view(images)
-        n_channels = images.shape[-1]
-        places = view.shape[: images.ndim - 1]
-        drawn = view[np.unravel_index(rng.randint(prod(places), size=OVERDRAW * N_WINDOWS), places)]
-        drawn = drawn.reshape(len(drawn), n_channels, -1)
-        drawn = (drawn - drawn.mean(axis=2, keepdims=True)).reshape(len(drawn), -1)
-        n_patterns = N_PATTERNS if n_channels == 1 else N_COLOUR_PATTERNS
-        basis = leading_axes(drawn.T @ drawn, n_patterns)[1]
-        basis = basis / np.sqrt(len(basis)) if basis.size else np.zeros((len(basis), 1))
-        patterns, contrast = _normalise(drawn @ basis)
-        chance = contrast + 1e-12
-        patterns = patterns[rng.choice(len(drawn), N_WINDOWS, p=chance / chance.sum())]
-
-        # A small window says little of its image's class, so the sorter learns shapes instead.
-        prototypes = patterns[:N_PROTOTYPES]
-        nearest = (2 * patterns @ prototypes.T - (prototypes**2).sum(axis=1)).argmax(axis=1)
-        if "random_state" in sorter.get_params():
-            sorter.set_params(random_state=rng).fit(patterns, nearest).set_params(random_state=None)
-        else:
-            sorter.fit(patterns, nearest)
-        n_bins = _sort(sorter, patterns).max(axis=1).astype(np.int32) + 1
-        pooling = pooling_weights(places[1:], cells, smoothing)
-        return cls(windows, basis, sorter, n_bins, pooling, power)
-
-    def batch_size(self) -> int:
-        """Tell how many images have windows and bins that take a few megabytes."""
-        numbers_an_image = len(self.pooling) * (len(self.basis) + len(self.n_bins))
-        return min(256, max(1, 2**21 // numbers_an_image))
-
-    def __call__(self, images: np.ndarray) -> np.ndarray:
-        """Give (rows, bins * cells + shading) codes in float32."""
-        n_images, n_positions = len(images), len(self.pooling)
-        view = self.windows.view(images)
-        patterns, contrast = _normalise(view.reshape(n_images * n_positions, -1) @ self.basis)
-        codes = self._count_visits(patterns, contrast) ** self.power
-        codes /= np.maximum(np.linalg.norm(codes, axis=1, keepdims=True), 1e-30)
-        # The codes have lost brightness, colour and overall contrast, which may be the class.
-        middle: Any = (..., *[side // 2 for side in self.windows.size])
-        centres = view[middle].reshape(n_images, n_positions, -1)
-        maps = np.dstack([centres, contrast.reshape(n_images, -1, 1)])
-        shading = (self.pooling.T @ maps).reshape(n_images, -1)
-        return np.hstack([codes, SHADING / np.sqrt(shading.shape[1]) * shading], dtype=np.float32)
-
-    def _count_visits(self, patterns: np.ndarray, contrast: np.ndarray) -> np.ndarray:
-        """Add up the windows' contrasts by image, bin and cell; shape (images, bins * cells)."""
-        n_positions, n_cells = self.pooling.shape
-        n_images, n_bins = len(patterns) // n_positions, int(self.n_bins.sum())
-        active = np.flatnonzero(contrast > FLAT).astype(np.int32)
-        if len(active) == 0:
-            return np.zeros((n_images, n_bins * n_cells), np.float32)
-        image, position = np.divmod(active, n_positions)
-        # A bin beyond those of the sample is too rare to matter, and joins the last.
-        bins = np.minimum(_sort(self.sorter, patterns[active]), self.n_bins[:, None] - 1)
-        bins += (np.cumsum(self.n_bins, dtype=np.int32) - self.n_bins)[:, None]
-        bins += image * n_bins
-        amounts = np.tile(contrast[active].astype(np.float32), len(bins))
-        places = bins.ravel(), np.tile(position, len(bins))
-        visits = coo_array((amounts, places), (n_images * n_bins, n_positions))
-        return (visits @ self.pooling.astype(np.float32)).reshape(n_images, -1)
-
-
-def _sort(sorter: Any, patterns: np.ndarray) -> np.ndarray:
-    """Give the (partitions, windows) bins."""
-    bins = np.asarray(sorter.apply(patterns))
-    if bins.dtype.kind not in "iu" or bins.shape[:1] != (len(patterns),):
-        raise ValueError(
-            f"The sorter's apply must give whole numbers for each window: {bins!r:.80}"
-        )
-    return bins.reshape(len(patterns), -1).T.astype(np.int32, copy=False)
-
-
-def _normalise(patterns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    contrast = np.sqrt(np.einsum("ij,ij->i", patterns, patterns))
-    return patterns / (contrast[:, None] + SOFTENING), contrast
+    return [(1, 0), *product(axes, steps)]

@@ -1,4 +1,8 @@
-"""Sliding windows over rows that are flattened sequences, images or volumes."""
+"""Rows that are flattened series, images or volumes: their shape, windows, ink and edges.
+
+A row's shape comes from the axes of ``X`` or from ``shape=``, and never from its values. An image's
+is (height, width), (height, width, channels) or (channels, height, width).
+"""
 
 import warnings
 from collections.abc import Sequence
@@ -27,7 +31,82 @@ from ..base import (
 )
 from ..table import Schema
 
+Shape = tuple[int, ...]
+
 MOST_CHANNELS = 4  # Red, green, blue and opacity.
+LEAST_SIDE = 8  # A shorter side more likely counts channels than pixels.
+LONG = 4  # A row with this many times more steps than channels is hardly a picture.
+
+
+def known_shape(shape: Any, schema: Schema) -> Shape | None:
+    """Give the shape that a user named, or else the one that X came in."""
+    if shape is None:
+        return schema.row_shape
+    sides = check_shape(shape, schema.n_features)
+    if schema.row_shape and len(sides) > 1 and _squeezed(sides) != _squeezed(schema.row_shape):
+        raise ValueError(f"Each row of X has shape {schema.row_shape}, but shape={sides}.")
+    return sides
+
+
+def _squeezed(shape: Shape) -> Shape:
+    return tuple(side for side in shape if side > 1)
+
+
+def with_shape(schema: Schema, shape: Shape | None) -> Schema:
+    """Let new rows come in a model's shape, even if its training rows came flat."""
+    if schema.row_shape or shape is None or len(shape) == 1:
+        return schema
+    return replace(schema, row_shape=shape)
+
+
+def series_channels(shape: Shape | None) -> int | None:
+    """Give the short axis of rows that are (channels, steps) or (steps, channels)."""
+    if shape is None or len(shape) != 2:
+        return None
+    short, long = sorted(shape)
+    is_series = long >= LONG * short or (short < LEAST_SIDE and long > 2 * short)
+    return shape.index(short) if is_series else None
+
+
+def warn_of_flat_images(schema: Schema, reading: str, confirmation: Shape | None) -> None:
+    """Warn if rows that are not read as images have as many columns as a square image has."""
+    for colours in [(), (3,)]:
+        side = isqrt(schema.n_features // prod(colours))
+        image = (side, side, *colours)
+        if side >= LEAST_SIDE and prod(image) == schema.n_features:
+            warnings.warn(
+                f"{schema.owner} reads each row as {reading}, but it may be an image of a shape "
+                f"such as {image}. If so, set shape or pass X unflattened, which is far more "
+                f"accurate. If not, set shape={confirmation}.",
+                stacklevel=4,
+            )
+
+
+def is_image(shape: Shape | None) -> bool:
+    if shape is None or len(shape) not in (2, 3):
+        return False
+    return min(shape[1:] if _has_channels_first(shape) else shape[:2]) > 1
+
+
+def _has_channels_first(shape: Shape) -> bool:
+    return len(shape) == 3 and shape[0] <= MOST_CHANNELS < shape[2]
+
+
+def to_images(X: np.ndarray, shape: Shape) -> np.ndarray:
+    """View flat rows as (rows, height, width, channels)."""
+    if _has_channels_first(shape):
+        return np.moveaxis(X.reshape(len(X), *shape), 1, 3)
+    return X.reshape(len(X), *shape[:2], -1)
+
+
+def to_rows(images: np.ndarray, shape: Shape) -> np.ndarray:
+    """Undo `to_images`."""
+    if _has_channels_first(shape):
+        images = np.moveaxis(images, 3, 1)
+    return images.reshape(len(images), -1)
+
+
+# Sliding windows.
 
 
 @dataclass(frozen=True)
@@ -80,34 +159,26 @@ class Layout:
         return np.moveaxis(images, self.channel_axis + 1, -1)
 
 
-@dataclass(frozen=True)
-class Windows:
-    """Where the windows lie."""
-
-    size: tuple[int, ...]
-    stride: tuple[int, ...]
-
-    def view(self, images: np.ndarray) -> np.ndarray:
-        """Give (rows, *positions, channels, *size). The border is repeated outwards."""
-        margins = [(0, 0), *[((side - 1) // 2,) * 2 for side in self.size], (0, 0)]
-        return slide(np.pad(images, margins, "edge"), self.size, self.stride)
+def read_layout(shape: Any, channel_axis: Any, schema: Schema, flat: Shape) -> Layout:
+    """Give the rows' layout. If neither ``shape`` nor X's axes tell it, assume ``flat``."""
+    sides = known_shape(shape, schema)
+    if sides is None and len(flat) == 1:
+        warn_of_flat_images(schema, "one series", flat)
+    elif sides and shape is None and channel_axis == "auto" and len(sides) == 2:
+        channel_axis = series_channels(sides)
+    return Layout.read(sides or flat, channel_axis, schema.n_features)
 
 
-def slide(images: np.ndarray, size: tuple[int, ...], stride: tuple[int, ...]) -> np.ndarray:
+def slide(images: np.ndarray, size: Shape, stride: Shape) -> np.ndarray:
     """View (rows, *sides, channels) as (rows, *positions, channels, *size), without a copy."""
-    # NumPy's annotations start_fit that axis may be a tuple.
+    # NumPy's annotations forget that axis may be a tuple.
     axes: Any = tuple(range(1, len(size) + 1))
     view = sliding_window_view(images, size, axes)
     return view[(slice(None), *(slice(None, None, step) for step in stride))]
 
 
-# Rows that are flattened images: telling their ink from their paper.
-#
-# An image's shape is (height, width), (height, width, channels) or (channels, height, width).
+# An image's ink: what differs from its background.
 
-Shape = tuple[int, ...]
-
-LEAST_SIDE = 8  # A shorter side more likely counts channels than pixels.
 TRACE = 1e-300  # Ink added everywhere, so that a blank image has a centre too.
 LEAST_SPREAD = 0.5  # In pixels. It keeps ratios finite when all the ink lies on one line.
 
@@ -115,30 +186,6 @@ LEAST_SPREAD = 0.5  # In pixels. It keeps ratios finite when all the ink lies on
 def largest_value(X: np.ndarray) -> float:
     """Give what to divide by, so that squares neither overflow nor vanish."""
     return np.nanmax(np.abs(X, dtype=np.float64), initial=0) or np.float64(1)
-
-
-def is_image(shape: Shape | None) -> bool:
-    if shape is None or len(shape) not in (2, 3):
-        return False
-    return min(shape[1:] if _has_channels_first(shape) else shape[:2]) > 1
-
-
-def _has_channels_first(shape: Shape) -> bool:
-    return len(shape) == 3 and shape[0] <= MOST_CHANNELS < shape[2]
-
-
-def to_images(X: np.ndarray, shape: Shape) -> np.ndarray:
-    """View flat rows as (rows, height, width, channels)."""
-    if _has_channels_first(shape):
-        return np.moveaxis(X.reshape(len(X), *shape), 1, 3)
-    return X.reshape(len(X), *shape[:2], -1)
-
-
-def to_rows(images: np.ndarray, shape: Shape) -> np.ndarray:
-    """Undo `to_images`."""
-    if _has_channels_first(shape):
-        images = np.moveaxis(images, 3, 1)
-    return images.reshape(len(images), -1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -187,70 +234,6 @@ def set_upright(images: np.ndarray) -> np.ndarray:
     return ndimage.map_coordinates(images, places, order=1, mode="grid-constant")
 
 
-# What a row looked like before it was flattened: as a user says, or as X shows.
-
-LONG = 4  # A row with this many times more steps than channels is hardly a picture.
-
-
-def known_shape(shape: Any, schema: Schema) -> Shape | None:
-    """Give the shape that a user named, or else the one that X came in."""
-    if shape is None:
-        return schema.row_shape
-    sides = check_shape(shape, schema.n_features)
-    if schema.row_shape and len(sides) > 1 and _squeezed(sides) != _squeezed(schema.row_shape):
-        raise ValueError(f"Each row of X has shape {schema.row_shape}, but shape={sides}.")
-    return sides
-
-
-def _squeezed(shape: Shape) -> Shape:
-    return tuple(side for side in shape if side > 1)
-
-
-def with_shape(schema: Schema, shape: Shape | None) -> Schema:
-    """Let new rows come in a model's shape, even if its training rows came flat."""
-    if schema.row_shape or shape is None or len(shape) == 1:
-        return schema
-    return replace(schema, row_shape=shape)
-
-
-def series_channels(shape: Shape | None) -> int | None:
-    """Give the short axis of rows that are (channels, steps) or (steps, channels)."""
-    if shape is None or len(shape) != 2:
-        return None
-    short, long = sorted(shape)
-    is_series = long >= LONG * short or (short < LEAST_SIDE and long > 2 * short)
-    return shape.index(short) if is_series else None
-
-
-def read_layout(shape: Any, channel_axis: Any, schema: Schema, flat: Shape) -> Layout:
-    """Give the rows' layout. If neither ``shape`` nor X's axes tell it, assume ``flat``."""
-    sides = known_shape(shape, schema)
-    if sides is None and len(flat) == 1:
-        warn_of_flat_images(schema, "one series", flat)
-    elif sides and shape is None and channel_axis == "auto" and len(sides) == 2:
-        channel_axis = series_channels(sides)
-    return Layout.read(sides or flat, channel_axis, schema.n_features)
-
-
-def square_or_series(n_features: int) -> Shape:
-    side = isqrt(n_features)
-    return (side, side) if side**2 == n_features else (n_features,)
-
-
-def warn_of_flat_images(schema: Schema, reading: str, confirmation: Shape | None) -> None:
-    """Warn if rows that are not read as images have as many columns as a square image has."""
-    for colours in [(), (3,)]:
-        side = isqrt(schema.n_features // prod(colours))
-        image = (side, side, *colours)
-        if side >= LEAST_SIDE and prod(image) == schema.n_features:
-            warnings.warn(
-                f"{schema.owner} reads each row as {reading}, but it may be an image of a shape "
-                f"such as {image}. If so, set shape or pass X unflattened, which is far more "
-                f"accurate. If not, set shape={confirmation}.",
-                stacklevel=4,
-            )
-
-
 # What the transformers share.
 
 
@@ -270,10 +253,16 @@ class Describer(TransformerMixin, Estimator):
         return np.array([f"{prefix}{j}" for j in range(self.n_features_out_)], object)
 
 
-def check_pixels(schema: Schema, X: np.ndarray) -> np.ndarray:
-    """Give an encoded matrix back, if it has neither categories nor gaps."""
+def learn_pixels(model: Any, X: Any, sample_weight: Any = None) -> tuple[Schema, np.ndarray]:
+    """Do as `Schema.learn` does, for a model that takes neither categories nor gaps."""
+    schema, X = Schema.learn(model, X, sample_weight)
     if schema.categories:
         raise ValueError(f"{schema.owner} reads numbers, but X has text or categorical columns.")
+    return replace(schema, with_gaps=None), check_pixels(schema, X)
+
+
+def check_pixels(schema: Schema, X: np.ndarray) -> np.ndarray:
+    """Give an encoded matrix back, if it has no gaps."""
     if X.dtype.kind == "f" and np.isnan(X).any():
         raise ValueError(
             f"{schema.owner} cannot take NaN. Fill the gaps with "
@@ -323,11 +312,6 @@ class EdgeHistograms(Describer):
     """
 
     _learned = ("shape_", "_paper")
-    shape: Sequence[int] | None
-    cells: int
-    reach: float
-    power: int
-    upright: bool
 
     def __init__(
         self,
@@ -347,13 +331,13 @@ class EdgeHistograms(Describer):
         check_number("reach", self.reach, zero=False)
         check_count("power", self.power, 3, 100)
         check_flag("upright", self.upright)
-        schema, X = Schema.learn(self, X)
+        schema, X = learn_pixels(self, X)
         square = (isqrt(X.shape[1]),) * 2
         self.shape_ = known_shape(self.shape, schema) or check_shape(square, X.shape[1])
         self._schema = with_shape(schema, self.shape_)
         if not is_image(self.shape_):
             raise ValueError(f"Edges need a height and a width of 2 or more; got {self.shape_}.")
-        self._paper = Paper.learn(check_pixels(self._schema, X), self.shape_)
+        self._paper = Paper.learn(X, self.shape_)
         self.n_features_out_ = N_DIRECTIONS * n_cells
         return self
 

@@ -1,8 +1,13 @@
-"""Making pairs for the Siamese deep forest out of labelled rows."""
+"""Pairs of objects, and the one row by which a classifier sees each.
+
+`draw_pairs` makes pairs from labelled rows. `PairFeatures` describes them in three steps: an
+`ObjectReader` turns the objects into numbers, `PairColumns.describe` does the work that depends on
+one object alone, and `PairColumns.compare` joins two described objects into a row.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -23,7 +28,15 @@ from ..base import (
     store_parameters,
 )
 from ..folds import assign_folds
-from ..table import Schema, as_pandas, is_categorical, refuse_times
+from ..table import (
+    NO_NAN,
+    Schema,
+    as_pandas,
+    check_unique,
+    holds_numbers,
+    plain_categorical,
+    quietly,
+)
 from .images import (
     Describer,
     Shape,
@@ -50,7 +63,7 @@ def draw_pairs(
     Parameters
     ----------
     X : array-like or DataFrame of shape (rows, features), or array of shape (rows, ...)
-        A table may have text and categorical columns.
+        A table may have text, categorical and date columns.
     y : array-like of shape (rows,)
     n_pairs : int
         How many pairs to draw.
@@ -60,7 +73,7 @@ def draw_pairs(
     Returns
     -------
     pairs : ndarray of shape (n_pairs, 2, features) or (n_pairs, 2, ...)
-        From a table with text, an array of objects that keeps the columns' names and types.
+        From a table with text or dates, objects that keep the columns' names and types.
     dissimilar : ndarray of shape (n_pairs,)
         1 where the two rows differ in class, otherwise 0.
 
@@ -72,7 +85,7 @@ def draw_pairs(
     """
     n_pairs = check_count("n_pairs", n_pairs, 1, MOST_PAIRS)
     X, rng = _to_array(as_pandas(X)), make_rng(random_state)
-    n_bytes = n_pairs * (2 * X[0].nbytes + BYTES_TO_DRAW)
+    n_bytes = n_pairs * (2 * X[:1].nbytes + BYTES_TO_DRAW)
     check_memory(n_bytes, f"n_pairs={n_pairs:,}", "Draw fewer pairs.")
     y = check_labels(y, len(X))[1]
     order, counts = np.argsort(y, kind="stable"), np.bincount(y)
@@ -90,29 +103,15 @@ def draw_pairs(
 
 
 def _to_array(X: Any) -> np.ndarray:
-    if isinstance(X, pd.DataFrame):
-        for name, column in X.items():
-            refuse_times(name, column)
-        if len(X) and any(is_categorical(column) for _, column in X.items()):
-            return to_cells(X)
+    """Give a mixed table as objects, whose dtype remembers the columns' names and types."""
+    if isinstance(X, pd.DataFrame) and not all(holds_numbers(column) for _, column in X.items()):
+        check_unique(X)
+        columns = {name: plain_categorical(column).dtype for name, column in X.items()}
+        # An array of pairs has three axes, so it cannot be a DataFrame. Indexing keeps its dtype.
+        return X.to_numpy(object).astype(np.dtype(object, metadata={"columns": columns}))
     is_mixed = not (issparse(X) or isinstance(X, pd.DataFrame)) and np.asarray(X).dtype.kind in "OU"
     dtype = object if is_mixed else "numeric"
     return check_array(X, dtype=dtype, ensure_all_finite=False, allow_nd=True)
-
-
-# The objects of which pairs are made: from a user's table or array to numbers.
-
-N_COMMON = 8  # Values of a text column that get a column each. The others can only match or not.
-
-
-def to_cells(frame: pd.DataFrame) -> np.ndarray:
-    """Give a table as an array of objects, whose dtype remembers the columns' names and types."""
-    if not frame.columns.is_unique:
-        twice = frame.columns[frame.columns.duplicated()].unique().tolist()
-        raise ValueError(f"X has duplicate columns: more than one is called {twice[:10]}.")
-    # An array of pairs has three axes, so it cannot be a DataFrame. Indexing keeps its dtype.
-    dtype = np.dtype(object, metadata={"columns": dict(frame.dtypes)})
-    return frame.to_numpy(object).astype(dtype)
 
 
 def unpair(pairs: Any) -> Any:
@@ -136,12 +135,19 @@ def unpair(pairs: Any) -> Any:
     return pd.DataFrame(objects, columns=list(columns)).infer_objects().astype(declared)
 
 
-def learn_columns(model: Any, X: Any, weight: Any = None) -> tuple[Schema, np.ndarray]:
-    """Do as `Schema.learn` does, but let an array hold text too."""
-    if not (isinstance(X, np.ndarray) and X.dtype.kind in "OU" and X.ndim == 2):
-        return Schema.learn(model, X, weight)
-    schema, numbers = Schema.learn(model, pd.DataFrame(X).infer_objects(), weight)
-    return replace(schema, names=None), numbers
+def check_dissimilar(y: Any, n_pairs: int) -> np.ndarray:
+    labels, positions = check_labels(y, n_pairs)
+    if not set(labels.tolist()) <= {0, 1}:
+        raise ValueError(
+            "Only binary classification is supported. "
+            f"dissimilar must hold 0 (similar) or 1; got {labels[:5].tolist()}."
+        )
+    return labels.astype(np.intp)[positions]
+
+
+# From a user's objects to numbers.
+
+N_COMMON = 8  # Values of a text column that get a column each. The others can only match or not.
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,16 +162,29 @@ class ObjectReader:
     common: dict[int, np.ndarray] = field(default_factory=dict)  # text column -> codes
 
     @classmethod
-    def learn(cls, schema: Schema, numbers: np.ndarray) -> "ObjectReader":
-        common = {}
+    def learn(cls, model: Any, objects: Any, weight: np.ndarray) -> "ObjectReader":
+        """Do as `Schema.learn` does, but let an array hold text too."""
+        is_text = isinstance(objects, np.ndarray) and objects.dtype == object and objects.ndim == 2
+        table = pd.DataFrame(objects).infer_objects() if is_text else objects
+        schema, numbers = Schema.learn(model, table, weight)
+        common, shares = {}, dict(schema.unseen_shares)
         for j in np.flatnonzero(schema.n_categories()).tolist():
-            codes, counts = np.unique(numbers[~np.isnan(numbers[:, j]), j], return_counts=True)
+            codes, counts = np.unique(
+                pd.Series(numbers[weight > 0, j]).dropna(), return_counts=True
+            )
             common[j] = codes[np.argsort(-counts, kind="stable")[:N_COMMON]]
-        return cls(schema, common)
+            if len(codes) > N_COMMON:  # New objects may well bring new names.
+                shares[j] = 1.0
+        schema = with_shape(schema, known_shape(model.shape, schema))
+        names = None if is_text else schema.names
+        return cls(replace(schema, names=names, unseen_shares=shares), common)
 
     def __call__(self, X: Any) -> np.ndarray:
-        X = as_pandas(X)
-        numbers = self.schema.encode(X)
+        X, schema = as_pandas(X), self.schema
+        if schema.names is None or not isinstance(X, pd.DataFrame):
+            # Most pairs cannot carry names, so to lack them is no reason for a warning.
+            schema = replace(schema, names=getattr(X, "columns", None))
+        numbers = schema.encode(X)
         if not self.common:
             return numbers
         cells = np.asarray(X, dtype=object)
@@ -217,23 +236,22 @@ def unit(Z: np.ndarray) -> np.ndarray:
 
 def cosine_distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """Compare ever longer prefixes of two (pairs, coordinates) arrays; shape (pairs, prefixes)."""
-    return np.column_stack([1 - (unit(a[:, :k]) * unit(b[:, :k])).sum(axis=1) for k in PREFIXES])
+    cosines = [(unit(a[:, :k]) * unit(b[:, :k])).sum(axis=1) for k in PREFIXES]
+    return (1 - np.column_stack(cosines)).astype(np.float32)
 
 
 @dataclass(frozen=True, eq=False)
 class Compressor:
     """Puts objects on a common scale, in at most `N_COMPONENTS` columns."""
 
-    shape: tuple[int, ...] | None
+    shape: Shape | None
     centre: np.ndarray  # (features,)
     span: np.ndarray  # (features,)
     mean: np.ndarray | float = 0.0
     axes: np.ndarray | None = None  # (columns, components)
 
     @classmethod
-    def learn(
-        cls, X: np.ndarray, shape: tuple[int, ...] | None, rng: np.random.RandomState
-    ) -> "Compressor":
+    def learn(cls, X: np.ndarray, shape: Shape | None, rng: np.random.RandomState) -> Self:
         X = X.astype(np.float64)
         axis = None if shape else 0  # The pixels of an image share one scale.
         span = np.fmax.reduce(X, axis) - np.fmin.reduce(X, axis)
@@ -339,60 +357,47 @@ def identify(pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.sort(first), groups
 
 
-def order_free(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    low = np.minimum(a, b)
-    return np.hstack([np.maximum(a, b) - low, low])  # Unsigned pixels cannot hold a - b.
-
-
-def mismatches(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Give 0 for equal identities, 1 for unequal ones, and a half where one is missing."""
-    return np.where(np.isnan(a) | np.isnan(b), 0.5, a != b)
-
-
 def parts(rows: np.ndarray) -> list[np.ndarray]:
     return np.array_split(rows, -(-len(rows) // BLOCK))
 
 
-def feature_gaps(pairs: np.ndarray, compress: Compressor) -> np.ndarray:
-    return np.abs(compress.scale(pairs[:, 0]) - compress.scale(pairs[:, 1]))
-
-
-@dataclass(frozen=True, eq=False)
-class Described:
+class Described(NamedTuple):
     """What is known of some objects before they are paired. Each array has a row for each."""
 
-    own: np.ndarray  # The object's values, compressed if they are many.
-    identities: np.ndarray  # Of its text cells.
-    coordinates: tuple[np.ndarray, ...] = ()  # Compressed, in each chart, and in each turned chart.
-    telling: Any = None  # The scaled features that follow the labels.
+    values: np.ndarray  # Compressed, if they are many.
+    identities: np.ndarray  # Of the text cells.
+    relevant: np.ndarray  # The scaled features that follow the labels.
+    coordinates: list[np.ndarray]  # Compressed, in each chart, and in each turned chart.
 
-    def __len__(self) -> int:
-        return len(self.own)
-
-    def __getitem__(self, which: np.ndarray) -> "Described":
-        coordinates = tuple(each[which] for each in self.coordinates)
-        telling = None if self.telling is None else self.telling[which]
-        return Described(self.own[which], self.identities[which], coordinates, telling)
+    def take(self, rows: np.ndarray) -> "Described":
+        coordinates = [each[rows] for each in self.coordinates]
+        return Described(self.values[rows], self.identities[rows], self.relevant[rows], coordinates)
 
 
 @dataclass(frozen=True, eq=False)
 class PairColumns:
-    """All that `PairFeatures` learns. Without a compressor, nothing is."""
+    """All that `PairFeatures` learns. It is also the Siamese forest's schema."""
 
     n_features: int  # of one object
     concatenate: bool
-    compress: Compressor | None = None
+    compress: Compressor | None = None  # None, unless the features are "learned".
     charts: tuple[Chart, ...] = ()
     turns: tuple[np.ndarray, ...] = ()  # For each chart, the result of `agreement`.
     relevant: np.ndarray | None = None  # (features,) the result of `relevance`
     objects: ObjectReader | None = None  # Before format 3 there was none, and no text.
+    takes_nan: bool = True
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Load a pickle. In format 3, a Siamese forest's schema held a whole `PairFeatures`."""
+        held = vars(state.pop("features")._columns) if "features" in state else {}
+        vars(self).update(held | state)
 
     def learn(
         self,
         pairs: np.ndarray,
         dissimilar: np.ndarray,
         weight: np.ndarray,
-        shape: tuple[int, ...] | None,
+        shape: Shape | None,
         rng: np.random.RandomState,
     ) -> tuple["PairColumns", np.ndarray]:
         """Give the learned columns, and the training pairs' rows."""
@@ -414,8 +419,8 @@ class PairColumns:
             turned = np.empty((2, *a.shape))
             for held in folds:
                 turned[:, held] = np.stack([a[held], b[held]]) @ agreement(a, b, similarity * ~held)
-            columns.append(cosine_distances(*turned).astype(np.float32))
-        gaps = feature_gaps(values, compress)
+            columns.append(cosine_distances(*turned))
+        gaps = np.abs(compress.scale(values[:, 0]) - compress.scale(values[:, 1]))
         manhattan = np.empty((len(pairs), 1), np.float32)
         for held in folds:
             manhattan[held, 0] = gaps[held] @ relevance(gaps, dissimilar, weight * ~held)
@@ -431,32 +436,35 @@ class PairColumns:
     def describe(self, X: np.ndarray) -> Described:
         """Do the work that depends on one object alone, given the rows that `reader` makes."""
         values, identities = self._split(X)
+        relevant = values[:, :0]
         if self.compress is None:
-            return Described(values, identities)
+            return Described(values, identities, relevant, [])
         Z = np.vstack([self.compress(part) for part in parts(values)])
-        own = values if self.compress.axes is None else Z
         places = [chart(Z) for chart in self.charts]
-        if self.relevant is None:
-            return Described(own, identities, (Z, *places))
-        turned = [place @ turn for place, turn in zip(places, self.turns, strict=True)]
-        telling = self.compress.scale(values)[:, self.relevant > 0]
-        return Described(own, identities, (Z, *places, *turned), telling)
+        if self.relevant is not None:
+            places += [place @ turn for place, turn in zip(places, self.turns, strict=True)]
+            relevant = self.compress.scale(values)[:, self.relevant > 0]
+        values = values if self.compress.axes is None else Z
+        return Described(values, identities, relevant, [Z, *places])
 
     def compare(self, a: Described, b: Described) -> np.ndarray:
         """Give one row for each pair of a described object in ``a`` and its fellow in ``b``."""
+        if not self.takes_nan and (np.isnan(a.values).any() or np.isnan(b.values).any()):
+            raise ValueError(NO_NAN)
         if self.concatenate:
-            return np.hstack([a.own, b.own])
-        own = order_free(a.own, b.own)
-        is_compressed = self.compress is not None and self.compress.axes is not None
-        columns = [own.astype(np.float32) if is_compressed else own]
+            return np.ascontiguousarray(np.hstack([a.values, b.values]))
+        low = np.minimum(a.values, b.values)  # Unsigned pixels cannot hold a - b.
+        columns = [np.hstack([np.maximum(a.values, b.values) - low, low])]
+        if self.compress is not None and self.compress.axes is not None:
+            columns[0] = columns[0].astype(np.float32)
         if a.identities.size:
-            columns.append(mismatches(a.identities, b.identities))
-        for sides in zip(a.coordinates, b.coordinates, strict=True):
-            columns.append(cosine_distances(*sides).astype(np.float32))
+            is_missing = np.isnan(a.identities) | np.isnan(b.identities)
+            columns.append(np.where(is_missing, 0.5, a.identities != b.identities))
+        columns += map(cosine_distances, a.coordinates, b.coordinates)
         if self.relevant is not None:
-            manhattan = np.abs(a.telling - b.telling) @ self.relevant[self.relevant > 0]
+            manhattan = np.abs(a.relevant - b.relevant) @ self.relevant[self.relevant > 0]
             columns.append(manhattan.astype(np.float32))
-        return np.column_stack(columns)
+        return np.ascontiguousarray(np.column_stack(columns))
 
     def rows(self, pairs: np.ndarray) -> np.ndarray:
         """Give one row for each of the pairs that `reader` has read."""
@@ -471,9 +479,6 @@ class PairColumns:
     def _split(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         n_values = X.shape[-1] - len(self.reader.common)
         return X[..., :n_values], X[..., n_values:]
-
-
-# Turning each pair of objects into one row.
 
 
 class PairFeatures(Describer):
@@ -519,9 +524,6 @@ class PairFeatures(Describer):
     """
 
     _learned = ("_columns",)
-    features: str
-    shape: Sequence[int] | None
-    random_state: Any
 
     def __init__(
         self,
@@ -566,21 +568,17 @@ class PairFeatures(Describer):
         check_choice("features", self.features, ["learned", "order-free", "concatenated"])
         objects = unpair(X)
         weight = check_weights(sample_weight, len(objects) // 2)
-        kept = weight > 0
-        schema, numbers = learn_columns(self, objects, np.repeat(weight, 2))
-        self.shape_ = known_shape(self.shape, schema)
-        image_shape = self._image_shape(schema)
-        reader = ObjectReader.learn(with_shape(schema, self.shape_), numbers[np.repeat(kept, 2)])
-        pairs = reader.pairs(X)
-        columns = PairColumns(schema.n_features, self.features == "concatenated", objects=reader)
+        reader = ObjectReader.learn(self, objects, np.repeat(weight, 2))
+        self.shape_ = known_shape(self.shape, reader.schema)
+        shape = self._image_shape(reader.schema)
+        with quietly():
+            pairs = reader.pairs(X)
+        columns = PairColumns(self.n_features_in_, self.features == "concatenated", objects=reader)
         if self.features == "learned":
-            dissimilar = check_dissimilar(y, len(pairs))
-            rng = make_rng(self.random_state)
-            columns, own = columns.learn(
-                pairs[kept], dissimilar[kept], weight[kept], image_shape, rng
-            )
-            rows = own if kept.all() else columns.rows(pairs)
-            rows[kept] = own
+            y, kept, rng = check_dissimilar(y, len(pairs)), weight > 0, make_rng(self.random_state)
+            columns, held_out = columns.learn(pairs[kept], y[kept], weight[kept], shape, rng)
+            rows = held_out if kept.all() else columns.rows(pairs)
+            rows[kept] = held_out
         else:
             rows = columns.rows(pairs)
         self._columns = columns
@@ -605,17 +603,3 @@ class PairFeatures(Describer):
         if schema.categories:
             raise ValueError("shape says that the objects are images, but they have text columns.")
         return self.shape_
-
-
-def fitted_columns(features: PairFeatures) -> PairColumns:
-    return features._columns
-
-
-def check_dissimilar(y: Any, n_pairs: int) -> np.ndarray:
-    labels, positions = check_labels(y, n_pairs)
-    if not set(labels.tolist()) <= {0, 1}:
-        raise ValueError(
-            "Only binary classification is supported. "
-            f"dissimilar must hold 0 (similar) or 1; got {labels[:5].tolist()}."
-        )
-    return labels.astype(np.intp)[positions]

@@ -1,5 +1,6 @@
 """Filling gaps from the rows that share a row's leaves."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import narwhals.stable.v2 as nw
@@ -20,7 +21,7 @@ from ..base import (
     store_parameters,
 )
 from ..forest import ForestClassifier, ForestRegressor, fitted
-from ..table import Schema, as_pandas
+from ..table import Schema, as_pandas, plain_categorical
 from .matrix import by_leaf, leaf_members
 
 MOST_ROUNDS = 10**4
@@ -134,7 +135,8 @@ class ProximityImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         check_choice("kind", self.kind, ["gap", "classic"])
         n_iter = check_count("n_iter", self.n_iter, 1, MOST_ROUNDS)
         rng = make_rng(self.random_state)
-        self._schema, codes = Schema.learn(self, _flags_as_categories(as_pandas(X)))
+        schema, codes = Schema.learn(self, _flags_as_categories(as_pandas(X)))
+        self._schema = replace(schema, with_gaps=None)  # A gap is welcome in any column.
         codes, n = codes.astype(np.float64), len(codes)
         gaps, forest = np.isnan(codes), self._make_forest(y)
         self._start = self._first_guess(codes, gaps)
@@ -171,6 +173,7 @@ class ProximityImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         ndarray or DataFrame of shape (rows, features)
             A copy in which only the gaps have changed; an unseen category stays as it is. A
             table stays one of the same library, and its integer columns with gaps become floats.
+            Dates and durations with gaps become typed ones, if they were text or Python objects.
         """
         check_is_fitted(self)
         codes = self._schema.encode(X)
@@ -257,12 +260,16 @@ def write_back(X: Any, filled: np.ndarray, schema: Schema) -> Any:
     """Copy ``X``, taking what it lacks from the encoded (rows, features) ``filled``."""
     frame = as_pandas(X)
     is_table = isinstance(frame, pd.DataFrame)
-    if not is_table and not schema.categories:
+    if not (is_table or schema.categories or schema.times):
         return filled.reshape(np.asarray(X).shape)  # Images keep their axes.
     frame = frame.copy() if is_table else pd.DataFrame(np.array(X, dtype=object))
     changed = np.flatnonzero(frame.isna().any()).tolist()
     for j in changed:
-        frame.isetitem(j, _fill(frame.iloc[:, j], filled[:, j], schema.categories.get(j)))
+        column = plain_categorical(frame.iloc[:, j])
+        if j in schema.times:
+            frame.isetitem(j, _fill_times(column, schema.decode(j, filled[:, j])))
+        else:
+            frame.isetitem(j, _fill(column, filled[:, j], schema.categories.get(j)))
     if not is_table:
         return frame.to_numpy()
     if isinstance(X, pd.DataFrame):
@@ -285,13 +292,28 @@ def _fill(column: pd.Series, filled: np.ndarray, categories: np.ndarray | None) 
     return pd.Series(values, column.index, dtype)
 
 
+def _fill_times(column: pd.Series, filled: np.ndarray) -> pd.Series:
+    times = pd.Series(filled, column.index)
+    if column.dtype.kind not in "mM" or isinstance(column.dtype, pd.ArrowDtype):
+        return times
+    if isinstance(column.dtype, pd.DatetimeTZDtype):
+        times = times.dt.tz_localize("UTC")
+    return column.fillna(times.astype(column.dtype))
+
+
 def _like(original: nw.Series, column: pd.Series) -> nw.Series:
     """Give a filled column under the name and in the library of the original."""
     name, library = original.name, original.implementation
+    if column.dtype.kind in "mM":
+        column = column.dt.as_unit("ms") if column.dt.unit == "s" else column  # polars lacks "s".
+        times = nw.new_series(name, column.to_numpy(), backend=library)
+        return times.cast(original.dtype) if original.dtype in (nw.Date, nw.Datetime) else times
     if not isinstance(column.dtype, pd.CategoricalDtype):
         values = column.to_numpy() if column.dtype.kind == "f" else column.tolist()
         return nw.new_series(name, values, backend=library)
     if library.is_pyarrow():  # narwhals cannot make its ordered dictionaries.
         return nw.from_native(library.to_native_namespace().table({name: column}))[name]
-    dtype = nw.Enum(column.cat.categories.tolist()) if column.cat.ordered else nw.Categorical()
+    dtype = (
+        nw.Enum(column.cat.categories.tolist()) if original.dtype == nw.Enum else nw.Categorical()
+    )
     return nw.new_series(name, column.tolist(), dtype, backend=library)

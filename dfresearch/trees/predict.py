@@ -460,10 +460,8 @@ def _suits_partitioning(trees: Trees, n_rows: int) -> bool:
     )
 
 
-def describe(
-    trees: Trees, tree: int, names: np.ndarray | None, categories: dict[int, np.ndarray]
-) -> pd.DataFrame:
-    """List the nodes of one tree, depth first, with "yes" before "no"."""
+def describe(trees: Trees, tree: int, schema: Any) -> pd.DataFrame:
+    """List one tree's nodes, depth first and "yes" before "no", in the words of a `Schema`."""
     if not 0 <= tree < len(trees.roots):
         raise ValueError(f"tree must be from 0 to {len(trees.roots) - 1}; got {tree}.")
     first_leaf = trees.first_leaves()[tree]
@@ -480,7 +478,7 @@ def describe(
             row |= {"leaf": ~at - first_leaf, "value": value}
             continue
         node = trees.nodes[at]
-        row |= _question(trees, at, names, categories)
+        row |= _question(trees, at, schema)
         yes = int(node["feature"] == SUBSET)
         for side, answer in ((1 - yes, "no"), (yes, "yes")):
             answers = (
@@ -490,9 +488,8 @@ def describe(
     return pd.DataFrame(table)
 
 
-def _question(
-    trees: Trees, at: int, names: np.ndarray | None, categories: dict[int, np.ndarray]
-) -> dict[str, Any]:
+def _question(trees: Trees, at: int, schema: Any) -> dict[str, Any]:
+    names, categories = schema.names, schema.categories
     feature, threshold = trees.nodes[at]["feature"], float(trees.nodes[at]["threshold"])
     index, value = [int(feature)], [1.0]
     if feature < 0:
@@ -507,6 +504,8 @@ def _question(
     if feature in categories:  # Ordered levels, of which the codes are the ranks.
         last = np.clip(np.floor(threshold), 0, len(categories[feature]) - 1)
         question = f"{words[0]} ≤ {categories[feature][int(last)]}"
+    elif feature in schema.times:
+        question = f"{words[0]} ≤ {pd.Series(schema.decode(feature, np.array([threshold])))[0]}"
     features, weights = tuple(index), tuple(value)
     return {"question": question, "features": features, "weights": weights, "threshold": threshold}
 

@@ -107,7 +107,6 @@ def test_text_becomes_flags_and_a_mismatch_as_by_hand():
     ]
 
 
-@pytest.mark.filterwarnings("ignore:Column .* has no value that was seen")
 @pytest.mark.parametrize("features", ["learned", "order-free"])
 def test_records_are_matched_by_surnames_that_fit_never_saw(features, tmp_path):
     pairs, dissimilar = draw_pairs(*people(0), 300, random_state=0)

@@ -86,9 +86,9 @@ def test_scikit_learns_forest_can_be_the_second_level(passthrough):
 
 
 def test_what_a_column_may_hold_is_for_the_learners_to_say():
-    table = pd.DataFrame({"x": X[:, 3], "when": pd.date_range("2020", periods=len(y))})
+    table = pd.DataFrame({"x": X[:, 3], "tags": [["a", "b"]] * len(y)})
     learner = make_pipeline(make_column_transformer(("passthrough", ["x"])), GaussianNB())
     stack = StackedClassifier([learner], random_state=0).fit(table, y)
     assert stack.score(table, y) > 0.9
-    with pytest.raises(ValueError, match="'when'"):
+    with pytest.raises(ValueError, match="'tags'"):
         StackedClassifier([TreeClassifier()]).fit(table, y)

@@ -21,7 +21,6 @@ def words(n_values):
     return codes, [f"word {code}" for code in codes]
 
 
-@pytest.mark.filterwarnings("ignore:Column 'extra' has no value")
 @pytest.mark.parametrize("n_values", [30, 300, 2000])
 @pytest.mark.parametrize(
     ("model", "target"),

@@ -1,6 +1,5 @@
 """Columns as other libraries, laboratories and CSV files hand them over."""
 
-import datetime
 import warnings
 
 import numpy as np
@@ -9,6 +8,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from sklearn.base import clone
+from sklearn.model_selection import KFold
 
 from dfresearch import (
     BlendedForestClassifier,
@@ -16,11 +16,16 @@ from dfresearch import (
     DeepForestRegressor,
     ForestClassifier,
     ForestRegressor,
+    MultiGrainedScanner,
+    SiameseDeepForest,
     StackedClassifier,
     TransferDeepForest,
     TreeClassifier,
+    draw_pairs,
     pack,
 )
+from dfresearch.importance import contributions, permutation_importance
+from dfresearch.proximity import ProximityImputer, proximities
 from dfresearch.splits import Oblique, Patch
 
 MODELS = [
@@ -79,9 +84,18 @@ def test_a_stray_cell_among_numbers_is_named_in_fit_and_in_predict(model, name, 
         [f"{code}" for code in range(90100, 90220)],
         pd.Categorical(with_cell("age", ">89").age),
         ["2", "3", "4", "more"] * 30,
+        ["0", "1", "2", "3+"] * 30,
+        [f"{low}-{low + 4}" for low in range(0, 60, 5)] * 10,
+        [f"{letter}{number}" for letter in "TPM" for number in range(1, 21)] * 2,
+        [f"{a}.{b}.{c}" for a in (1, 2, 3) for b in range(5) for c in range(4)] * 2,
+        [f"{part}-{variant:02d}" for part in range(4711, 4721) for variant in (1, 2, 3)] * 4,
+        [f"{year}-{year - 1999}" for year in range(2012, 2024)] * 10,
+        ["January", "May", "Monday", "now", "today"] * 24,
+        ["16:9", "4:3", "16:10"] * 40,
+        ["1 day", "3 days", "1 week", "2 months"] * 30,
     ],
 )
-def test_postcodes_levels_and_declared_categories_fit(column):
+def test_codes_levels_and_declared_categories_fit(column):
     tree = TreeClassifier(random_state=0).fit(pd.DataFrame({"code": column}), Y)
     assert tree.describe().question[0].startswith("code in {")
 
@@ -99,7 +113,7 @@ def test_a_column_of_unseen_values_warns_and_one_new_value_does_not(model):
     fitted = clone(model).fit(TABLE, Y)
     with pytest.warns(UserWarning, match="'sex' has '[fm]' where fit had '[FM]'"):
         fitted.predict(TABLE.assign(sex=TABLE.sex.str.lower()))
-    with pytest.warns(UserWarning, match="'sex' has no value that was seen"):
+    with pytest.warns(UserWarning, match="'sex' has values that fit never saw, such as 'female'"):
         fitted.predict(TABLE.assign(sex="female"))
     with warnings.catch_warnings(action="error"):
         fitted.predict(with_cell("sex", "X"))
@@ -137,22 +151,6 @@ def test_two_columns_with_one_name_are_refused(model):
         clone(model).fit(TABLE.rename(columns={"dose": "age"}), Y)
 
 
-@every_model
-@pytest.mark.parametrize(
-    "day",
-    [
-        datetime.date(2020, 1, 1),
-        datetime.time(12),
-        pd.Period("2020-01"),
-        np.datetime64("2020-01-01"),
-    ],
-)
-@pytest.mark.parametrize("kind", [object, None])
-def test_dates_of_any_type_are_refused(model, day, kind):
-    with pytest.raises(ValueError, match="'seen' has type .* Convert"):
-        clone(model).fit(TABLE.assign(seen=pd.Series([day] * 120, dtype=kind)), Y)
-
-
 @pytest.mark.parametrize("make", [ForestClassifier, DeepForestClassifier, DeepForestRegressor])
 def test_oblique_splits_refuse_gaps_in_predict_as_in_fit(make):
     model = make(2, Oblique(), random_state=0).fit(TABLE, Y)
@@ -175,3 +173,159 @@ def test_rows_with_axes_fit_as_they_are(model, shape):
 def test_a_patch_must_have_the_shape_of_the_rows():
     with pytest.raises(ValueError, match=r"shape \(4, 5\), unlike Patch"):
         ForestClassifier(2, Patch((5, 4))).fit(np.zeros((120, 4, 5)), Y)
+
+
+@pytest.mark.parametrize("form", ["${:,}", "{:,} €", "{}%", "{},5"])
+def test_numbers_with_symbols_are_not_taken_for_categories(form):
+    prices = [form.format(37 * k) for k in range(120)]
+    with pytest.raises(ValueError, match="'price' looks like numbers"):
+        TreeClassifier().fit(TABLE.assign(price=prices), Y)
+
+
+def test_a_question_mark_among_few_numbers_is_refused():
+    with pytest.raises(ValueError, match="'grade' looks like numbers, but holds '\\?'"):
+        TreeClassifier().fit(TABLE.assign(grade=["1", "2", "3", "?"] * 30), Y)
+
+
+@every_model
+def test_a_polars_enum_is_split_into_sets(model):
+    shops = [f"shop {age % 20}" for age in TABLE.age]
+    as_enum = pl.DataFrame({"shop": pl.Series(shops, dtype=pl.Enum(sorted(set(shops))))})
+    tables = as_enum, pd.DataFrame({"shop": shops})
+    y = TABLE.age % 2
+    np.testing.assert_array_equal(*(clone(model).fit(X, y).predict(X) for X in tables))
+    assert TreeClassifier(max_depth=1).fit(as_enum, y).score(as_enum, y) == 1
+
+
+def test_the_imputer_keeps_an_enum():
+    sex = pl.Series([None, *TABLE.sex[1:]], dtype=pl.Enum(["M", "F", "X"]))
+    table = pl.from_pandas(TABLE).with_columns(sex=sex)
+    filled = ProximityImputer(ForestClassifier(5), n_iter=1).fit_transform(table, Y)
+    assert filled.schema == table.schema and filled["sex"].null_count() == 0
+
+
+@every_model
+def test_an_ordered_arrow_dictionary_keeps_its_order(model):
+    ranks = TABLE.age // 10 - 2
+    levels = pa.DictionaryArray.from_arrays(pa.array(ranks), list("gbfadec"), ordered=True)
+    in_pandas = TABLE.assign(age=pd.arrays.ArrowExtensionArray(levels))
+    in_arrow = pa.Table.from_pandas(TABLE).set_column(0, "age", levels)
+    expected = clone(model).fit(TABLE.assign(age=ranks), Y).predict(TABLE.assign(age=ranks))
+    for X in (in_pandas, in_arrow):
+        np.testing.assert_array_equal(clone(model).fit(X, Y).predict(X), expected)
+        assert TreeClassifier().fit(X, ranks > 2).describe().question[0] == "age ≤ f"
+
+
+@every_model
+@pytest.mark.parametrize("cell", [[1, 2], {"a": 1}])
+@pytest.mark.parametrize("library", ["polars", "arrow", "objects", "arrow in pandas"])
+def test_lists_and_structs_are_refused_by_name(model, cell, library):
+    table = pa.Table.from_pandas(TABLE).set_column(1, "dose", pa.array([cell] * 120))
+    X = {
+        "polars": pl.from_arrow(table),
+        "arrow": table,
+        "objects": TABLE.assign(dose=[cell] * 120),
+        "arrow in pandas": table.to_pandas(types_mapper=pd.ArrowDtype),
+    }[library]
+    with pytest.raises(ValueError, match="Column 'dose'"):
+        clone(model).fit(X, Y)
+    with pytest.raises(ValueError, match="Column 'dose'"):
+        clone(model).fit(TABLE, Y).predict(X)
+
+
+@pytest.mark.filterwarnings("error")
+@every_model
+@pytest.mark.parametrize("kinds", [("float32", "float64"), ("float64", "float32")])
+def test_categories_match_across_float32_and_float64(model, kinds):
+    steps = TABLE.age // 10 / 10
+    old, new = (TABLE.assign(age=steps.astype(kind).astype("category")) for kind in kinds)
+    fitted = clone(model).fit(old, Y)
+    np.testing.assert_array_equal(fitted.predict(new), fitted.predict(old))
+    np.testing.assert_array_equal(fitted.predict(new[:1]), fitted.predict(old[:1]))
+
+
+@pytest.mark.parametrize("twin", ["F ", " F", "f"])
+def test_two_spellings_of_a_category_warn_in_fit_unless_they_are_declared(twin):
+    with pytest.warns(UserWarning, match=f"'sex' has both {twin!r} and 'F'"):
+        ForestClassifier(2).fit(with_cell("sex", twin), Y)
+    with warnings.catch_warnings(action="error"):
+        ForestClassifier(2).fit(with_cell("sex", twin).astype({"sex": "category"}), Y)
+
+
+@every_model
+def test_names_in_only_one_of_fit_and_predict_warn(model):
+    named = TABLE[["age", "dose"]]
+    with pytest.warns(UserWarning, match="does not have valid feature names, but .* with"):
+        clone(model).fit(named, Y).predict(named.to_numpy())
+    with pytest.warns(UserWarning, match="X has feature names, but .* without"):
+        clone(model).fit(named.to_numpy(), Y).predict(named)
+
+
+@every_model
+@pytest.mark.parametrize("name", ["dose", "sex"])
+@pytest.mark.parametrize("n_rows", [1, 120])
+def test_a_gap_where_fit_had_none_warns(model, name, n_rows):
+    gappy = TABLE.assign(**{name: TABLE[name].mask(TABLE.index == 0)})
+    with pytest.warns(UserWarning, match=f"Columns \\['{name}'\\] have missing values"):
+        clone(model).fit(TABLE, Y).predict(gappy[:n_rows])
+    with warnings.catch_warnings(action="error"):
+        clone(model).fit(gappy, Y).predict(gappy[:n_rows])
+
+
+@pytest.mark.parametrize("n_shops", [5, 100, 1000, 10**5])
+def test_unseen_categories_warn_only_if_they_are_far_more_than_fit_suggested(n_shops):
+    rng = np.random.default_rng(0)
+
+    def shops(n, prefix="shop"):
+        return pd.DataFrame({"shop": [f"{prefix} {k}" for k in rng.zipf(1.2, n) % n_shops]})
+
+    for _ in range(10):
+        model = TreeClassifier(max_depth=1).fit(shops(1000), np.arange(1000) % 2)
+        with warnings.catch_warnings(action="error"):
+            model.predict(shops(30))
+            model.predict(shops(3000))
+        with pytest.warns(UserWarning, match="'shop' has values that fit never saw"):
+            model.predict(pd.concat([shops(200), shops(200, "store")]))
+
+
+class OwnForest(ForestClassifier):
+    def fit(self, X, y, sample_weight=None):
+        return super().fit(X, y, sample_weight)
+
+    def predict_proba(self, X):
+        return super().predict_proba(X)
+
+
+# One gap and many rare values, so that every fold meets something that the others lack.
+RAGGED = TABLE.assign(
+    dose=TABLE.dose.mask(TABLE.index == 0), town=[f"town {k // 2}" for k in range(120)]
+)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "model",
+    [
+        *MODELS,
+        DeepForestClassifier(forests=[OwnForest(3)], max_levels=2, cv=KFold(3), random_state=0),
+        StackedClassifier([ForestClassifier(3)], cv=KFold(3)),
+    ],
+)
+def test_the_librarys_own_calls_do_not_warn(model):
+    model = clone(model).fit(RAGGED, Y)
+    assert len(model.predict(RAGGED)) == len(RAGGED)
+    assert len(permutation_importance(model, RAGGED, Y, n_repeats=2).names) == 4
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_what_is_built_on_a_forest_does_not_warn_either():
+    forest, numbers = ForestClassifier(30, random_state=0).fit(RAGGED, Y), TABLE[["age", "dose"]]
+    assert proximities(forest, RAGGED).shape == (120, 120)
+    assert contributions(forest, RAGGED).rows.shape == RAGGED.shape
+    imputer = ProximityImputer(ForestClassifier(5), n_iter=2).fit(TABLE, Y)
+    assert imputer.transform(TABLE.mask(TABLE.age > 80, axis=0)).notna().all(axis=None)
+    assert len(MultiGrainedScanner(n_estimators=2).fit(numbers, Y).transform(numbers)) == 120
+    for table in (numbers, RAGGED):
+        siamese = SiameseDeepForest(3, max_levels=1).fit(*draw_pairs(table[:60], Y[:60], 200))
+        assert siamese.pairwise_distances(table[60:]).shape == (60, 60)
+        assert len(siamese.predict([[table.iloc[1].tolist(), table.iloc[2].tolist()]])) == 1
