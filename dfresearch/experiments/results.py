@@ -199,7 +199,7 @@ def _read_cells(path: Path) -> pd.DataFrame:
     # This decoder holds back a last character that a crash has cut in two.
     content = codecs.getincrementaldecoder("utf-8")().decode(path.read_bytes())
     lines = io.StringIO(content.replace("\ufeff", ""), newline=None).readlines()
-    headers = (n for n, line in enumerate(lines) if sum(name in line for name in REQUIRED) > 4)
+    headers = (n for n, line in enumerate(lines) if sum(c in line.lower() for c in REQUIRED) > 4)
     if (start := next(headers, None)) is None:
         raise ValueError("no line names the columns of a results file, such as cpu_seconds")
     delimiter = max(",;\t|", key=lines[start].count)
