@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -91,8 +92,9 @@ def learned_names(model: Estimator) -> list[str]:
     return [name for name in vars(model) if name in names]
 
 
-def start_fit(model: Estimator) -> None:
+def start_fit(model: Estimator, X: Any = None, **per_row: Any) -> None:
     """Drop what an earlier fit learned, so that a fit that fails leaves an unfitted model."""
+    check_indexes(X, **per_row)
     if model._left_out:
         raise ValueError(
             "This packed model cannot be fitted again: it left out the original's parameters, "
@@ -138,12 +140,22 @@ class Classifier(ClassifierMixin):
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Give the accuracy on (rows, features) ``X``, whose true labels are ``y``."""
+        check_indexes(X, y=y, sample_weight=sample_weight)
+        return super().score(X, check_target(y, np.shape(y)[0]), sample_weight)
+
 
 class Regressor(RegressorMixin):
     """An estimator of numbers."""
 
     def _read_targets(self, y: Any, weight: np.ndarray) -> Targets:
         return check_quantities(y, len(weight)), weight, 0
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Give the R² on (rows, features) ``X``, whose true targets are ``y``."""
+        check_indexes(X, y=y, sample_weight=sample_weight)
+        return super().score(X, check_target(y, np.shape(y)[0]), sample_weight)
 
 
 # Checks of what callers ask for, with errors that name the parameter.
@@ -246,10 +258,34 @@ def _memory() -> int:
 # Reading targets and row weights, and scoring outputs against them.
 
 
+def check_indexes(X: Any, **per_row: Any) -> None:
+    """Refuse a Series whose index shows that its rows are those of ``X``, in another order."""
+    if not isinstance(X, pd.DataFrame | pd.Series):
+        return
+    for name, values in per_row.items():
+        is_pandas = isinstance(values, pd.DataFrame | pd.Series)
+        if not is_pandas or len(values) != len(X) or values.index.equals(X.index):
+            continue
+        if values.index.isin(X.index).all() and X.index.isin(values.index).all():
+            raise ValueError(
+                f"The index of {name} has the labels of X's index in another order, and rows are "
+                f"matched by position. Pass {name}.loc[X.index], or {name}.to_numpy() if the "
+                "positions are right."
+            )
+
+
 def check_target(y: Any, n_rows: int) -> np.ndarray:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    y = column_or_1d(y.to_numpy() if isinstance(y, pd.Series) else y, warn=True)
+    if np.ma.is_masked(y):
+        raise ValueError("The target y contains missing values, which are masked.")
+    y = np.asarray(y.to_numpy() if isinstance(y, pd.Series) else y)
+    if y.ndim == 2 and y.shape[1] > 1:
+        raise ValueError(
+            f"y should be a 1d array, but has {y.shape[1]} columns. For several targets, wrap the "
+            "model in scikit-learn's MultiOutputClassifier or MultiOutputRegressor."
+        )
+    y = column_or_1d(y, warn=True)
     if len(y) != n_rows:
         raise ValueError(f"X and y have inconsistent numbers of samples: {n_rows} and {len(y)}.")
     if pd.isna(y).any() or (y.dtype.kind == "f" and np.isinf(y).any()):
@@ -261,7 +297,13 @@ def check_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     """Give the sorted classes, and each row's position among them."""
     y = check_target(y, n_rows)
     check_classification_targets(y)
-    return np.unique(y, return_inverse=True)
+    classes, positions = np.unique(y, return_inverse=True)
+    spellings: dict[str, Any] = {}
+    for label in classes.tolist():
+        if (twin := spellings.setdefault(str(label).strip().casefold(), label)) != label:
+            warnings.warn(f"y has both {twin!r} and {label!r}, as two classes.", stacklevel=2)
+            break
+    return classes, positions
 
 
 def check_quantities(y: Any, n_rows: int) -> np.ndarray:
@@ -276,6 +318,8 @@ def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
     """Give (rows,) non-negative weights, not all zero."""
     if sample_weight is None:
         return np.ones(n_rows)
+    if np.ma.is_masked(sample_weight):
+        raise ValueError("sample_weight contains missing values, which are masked.")
     if np.isscalar(sample_weight):
         sample_weight = np.full(n_rows, sample_weight)
     weight = check_array(

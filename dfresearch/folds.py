@@ -15,6 +15,7 @@ from sklearn.model_selection import check_cv
 
 from .base import check_count, make_rng
 from .forest import Rows
+from .threads import map_rows
 
 MOST_FOLDS = 10**4
 
@@ -116,7 +117,7 @@ def read_cv(
 
 
 def _read_groups(groups: Any, counted: np.ndarray) -> np.ndarray:
-    names = np.asarray(groups, dtype=object)
+    names = np.ma.filled(np.ma.asarray(groups, dtype=object), np.nan)
     if names.shape not in (counted.shape, (len(counted), 1)):
         raise ValueError(f"groups has shape {names.shape}, but X has {len(counted)} rows.")
     # Numbered by first appearance, so that renaming groups cannot change the model.
@@ -154,9 +155,23 @@ def _mask(rows: Any, n_rows: int) -> np.ndarray:
     return mask
 
 
-# Finding the rows that are copies of one another, which a fold must not part.
+# Rows that repeat. Copies share a fold, so every held-out answer is one for a row never seen. That
+# is right for new rows. A row that comes again gets its answer from `SeenRows` instead.
 
 LARGEST_SHARE = 1 / 4  # A pattern with more of the rows is no copy, and would swamp its fold.
+LEAST_SHARE = 0.01  # Of rows that repeat. With fewer, new rows will seldom have been seen.
+PRIOR_WEIGHTS = np.logspace(-2, 3, 21)  # In rows.
+
+
+def digest_rows(X: np.ndarray) -> np.ndarray:
+    """Give (rows,) numbers that are equal where the rows are, whatever their type."""
+
+    def digest(rows: slice) -> np.ndarray:
+        numbers = np.add(X[rows], 0.0, dtype=np.float64, order="C")  # This turns -0.0 into 0.0.
+        numbers[np.isnan(numbers)] = np.inf  # NaN has many bit patterns.
+        return np.array([blake2b(row, digest_size=8).digest() for row in numbers], "V8").view("<u8")
+
+    return map_rows(digest, len(X), None)
 
 
 def find_copies(X: np.ndarray) -> np.ndarray:
@@ -165,11 +180,7 @@ def find_copies(X: np.ndarray) -> np.ndarray:
     Rows that chance would repeat, as in a table of a few yes-or-no columns, are not copies. New
     rows will repeat them too, so a forest that learns them by heart is right to.
     """
-    # Digests spare a sorted copy of the table. Adding zero turns -0.0 into 0.0.
-    keys = np.array([blake2b(row + 0, digest_size=16).digest() for row in X], "V16")
-    _, first, pattern, counts = np.unique(
-        keys, return_index=True, return_inverse=True, return_counts=True
-    )
+    _, first, pattern, counts = np.unique_all(digest_rows(X))
     copied = (counts > 1) & (counts <= LARGEST_SHARE * len(X))
     copied[copied] = _is_unlikely(X, first[copied])
     return np.where(copied[pattern], first[pattern], np.arange(len(X)))
@@ -184,3 +195,83 @@ def _is_unlikely(X: np.ndarray, rows: np.ndarray) -> np.ndarray:
         _, value, counts = np.unique(column, return_inverse=True, return_counts=True)
         expected *= counts[value[rows]] / len(X)
     return expected < 1 - 1e-9
+
+
+@dataclass(frozen=True, eq=False)
+class SeenRows:
+    """The answers for training rows that come again.
+
+    An answer is the weighted mean of the row's own targets and of the model's answer for it, which
+    counts as k more copies. k is the number that best predicts each copy from the others.
+    """
+
+    digests: np.ndarray  # (patterns,) sorted
+    answers: np.ndarray  # (patterns, outputs)
+    fold: np.ndarray  # (patterns,) the one that was trained on no copy
+
+    @classmethod
+    def learn(
+        cls, rows: Rows, folds: Folds, held_out: np.ndarray, prior: np.ndarray | None = None
+    ) -> "SeenRows | None":
+        """Learn from (rows, outputs) out-of-fold answers, or give None if few rows repeat.
+
+        A ``prior`` of the same shape takes their place as the model's answers, though not in
+        choosing k. Rows that the folds part need no help: their answers have seen a copy already.
+        """
+        digests, first, pattern, counts = np.unique_all(digest_rows(rows.X))
+        fold = folds.test.argmax(axis=0)
+        tested = folds.count_tests() > 0
+        parted = (fold != fold[first][pattern]) | (tested != tested[first][pattern])
+        is_whole = np.bincount(pattern, parted) == 0
+        repeats = (is_whole & (counts > 1))[pattern] & tested
+        if repeats.sum() < LEAST_SHARE * tested.sum():
+            return None
+
+        weight = rows.weight[:, None] / rows.weight.mean()
+        goals = rows.goals()
+        totals = np.zeros((len(digests), goals.shape[1]))
+        np.add.at(totals, pattern, weight * goals)
+        sizes = np.bincount(pattern, weight[:, 0])[:, None]
+        others = (totals[pattern] - weight * goals)[repeats]
+        n_others = (sizes[pattern] - weight)[repeats]
+
+        def loss(k: float) -> float:
+            errors = (others + k * held_out[repeats]) / (n_others + k) - goals[repeats]
+            return np.sum(weight[repeats] * errors**2)
+
+        k = min(PRIOR_WEIGHTS, key=loss)
+        answers = (totals + k * (held_out if prior is None else prior)[first]) / (sizes + k)
+        return cls(digests[is_whole], answers[is_whole], fold[first][is_whole])
+
+    def find(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Give the (rows,) mask of those that were seen, and the position of each of these."""
+        digests = digest_rows(X)
+        at = np.searchsorted(self.digests, digests).clip(max=len(self.digests) - 1)
+        is_seen = self.digests[at] == digests
+        return is_seen, at[is_seen]
+
+
+def recall(seen: SeenRows | None, X: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+    """Overwrite a model's (rows, outputs) answers where the row was seen."""
+    if seen is not None:
+        is_seen, at = seen.find(X)
+        outputs[is_seen] = seen.answers[at]
+    return outputs
+
+
+def rows_by_fold(seen: SeenRows | None, X: np.ndarray) -> dict[int | None, np.ndarray]:
+    """Send each seen row to the fold that did not train on it, and the others to None, or all.
+
+    A row then gets the features that it had in ``fit_transform``, from which the next step learned.
+    """
+    if seen is None:
+        return {None: np.arange(len(X))}
+    is_seen, at = seen.find(X)
+    fold = seen.fold[at]
+    by_fold = {own: np.flatnonzero(is_seen)[fold == own] for own in np.unique(fold).tolist()}
+    return by_fold | {None: np.flatnonzero(~is_seen)}
+
+
+def keeps_copies_together(cv: Any, groups: Any) -> bool:
+    """Tell whether the folds are ours. A user's groups or splitter say what is new instead."""
+    return isinstance(cv, Integral) and groups is None

@@ -42,6 +42,8 @@ MOST_TREES = 10**6
 MOST_DRAWS = 10**7  # For one tree, or ten for each row if that is more.
 MOST_CANDIDATES = 10**4  # At one node, or a hundred for each feature if that is more.
 
+WILD = 3  # A target is wild if it lies beyond the middle 90% by this many times their range.
+
 
 @dataclass(frozen=True, eq=False)
 class Rows:
@@ -174,10 +176,28 @@ class Recipe:
             return n_rows if self.bootstrap else 0
         if not self.bootstrap:
             raise ValueError("max_samples needs bootstrap=True.")
-        if isinstance(self.max_samples, float) and 0 < self.max_samples <= 1:
-            return max(1, round(self.max_samples * n_rows))
+        if isinstance(self.max_samples, float | np.floating) and 0 < self.max_samples <= 1:
+            return max(1, round(float(self.max_samples) * n_rows))
         most = max(MOST_DRAWS, 10 * n_rows)
         return check_count("max_samples, unless a share in (0, 1],", self.max_samples, 1, most)
+
+
+def split_off_wild(
+    rows: Rows, n_estimators: int, n_jobs: int | None, rng: np.random.RandomState
+) -> tuple[Rows, Trees | None]:
+    """Pull targets that lie far from the rest back to those, and grow a forest on the excess.
+
+    One such target would outweigh all others in the squared errors that choose levels and weights,
+    and pass from level to level into every prediction. In a forest it moves only its neighbours.
+    """
+    low, high = np.quantile(rows.y, [0.05, 0.95])
+    reach = WILD * (high - low)
+    tame = rows.y[(low - reach <= rows.y) & (rows.y <= high + reach)]
+    if rows.n_classes or reach == 0 or len(tame) == len(rows.y):
+        return rows, None
+    y = rows.y.clip(tame.min(), tame.max())
+    recipe = Recipe(n_estimators, max_features=None, bootstrap=True, n_jobs=n_jobs)
+    return replace(rows, y=y), recipe.grow(replace(rows, y=rows.y - y), rng).trees
 
 
 def check_n_trees(n_estimators: Any) -> int:
@@ -260,7 +280,7 @@ class TreeModel(Packable):
         -------
         self
         """
-        start_fit(self)
+        start_fit(self, X, y=y, sample_weight=sample_weight)
         self._grow(X, y, sample_weight)
         self._finish_fit()
         return self
@@ -381,6 +401,21 @@ class Fitted:
             raise ValueError(f"{wanted}; these rows leave some of its leaves empty.")
         return counts
 
+    def out_of_bag(self, counts: np.ndarray, otherwise: str) -> np.ndarray:
+        """Tell which trees did not draw which rows, and report rows that every tree drew."""
+        self.bags.check_out_of_bag()
+        unseen = counts == 0
+        never = int((~unseen.any(axis=1)).sum())
+        if never == len(counts):
+            raise ValueError(f"No row is out of bag. Fit with bootstrap=True, or {otherwise}.")
+        if never:
+            warnings.warn(
+                f"{never} of {len(counts)} rows were never out of bag, so they are skipped. "
+                "Use more trees.",
+                stacklevel=3,
+            )
+        return unseen
+
 
 def fitted(model: Any) -> Fitted:
     """Look inside a caller's tree or forest, after checking that it is one."""
@@ -391,21 +426,6 @@ def fitted(model: Any) -> Fitted:
         raise TypeError("A packed model does not tell its leaves apart: give the original.")
     n_jobs = getattr(model, "n_jobs", None)
     return Fitted(model._schema, model._trees, model._bags, model._row_weight, n_jobs)
-
-
-def out_of_bag(counts: np.ndarray, otherwise: str) -> np.ndarray:
-    """Tell which trees did not draw which rows, and report rows that every tree drew."""
-    unseen = counts == 0
-    never = int((~unseen.any(axis=1)).sum())
-    if never == len(counts):
-        raise ValueError(f"No row is out of bag. Fit with bootstrap=True, or {otherwise}.")
-    if never:
-        warnings.warn(
-            f"{never} of {len(counts)} rows were never out of bag, so they are skipped. "
-            "Use more trees.",
-            stacklevel=3,
-        )
-    return unseen
 
 
 Metric = Callable[[np.ndarray, np.ndarray], float]

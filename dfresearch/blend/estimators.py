@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from functools import cache
+from functools import cache, partial
 from math import ceil
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -25,8 +25,8 @@ from ..base import (
     start_fit,
     to_numbers,
 )
-from ..folds import Folds, check_folds, make_folds, read_cv
-from ..forest import Rows, check_n_trees, read_rows
+from ..folds import Folds, SeenRows, check_folds, keeps_copies_together, make_folds, read_cv
+from ..forest import Rows, check_n_trees, read_rows, split_off_wild
 from ..packing import Packable
 from ..table import Schema
 from ..threads import map_table
@@ -34,7 +34,17 @@ from ..trees.predict import collect_votes
 from ..trees.storage import Trees
 from ..weights import frank_wolfe
 from ..weights.losses import SquaredError
-from .members import MEMBERS, Blend, BlendMember, Boosting, Kind, Standard, View
+from .members import (
+    MEMBERS,
+    Blend,
+    BlendMember,
+    Boosting,
+    Kind,
+    Standard,
+    View,
+    table_view,
+    weighted_mean,
+)
 
 ENOUGH_HELD_OUT = 1500  # Rows. More would hardly change the weights.
 
@@ -107,7 +117,7 @@ class BlendedForest(Packable):
         -------
         self
         """
-        start_fit(self)
+        start_fit(self, X, y=y, sample_weight=sample_weight, groups=groups)
         names = self._names()
         check_n_trees(self.n_estimators)
         check_count("max_levels", self.max_levels)
@@ -130,8 +140,16 @@ class BlendedForest(Packable):
 
         bar = ProgressBar(total=2 * len(names), unit="fit", disable=not self.verbose)
         with bar, threadpool_limits(1, "blas"):  # Threads would change the views' last digits.
-            members = self._fit_members(names, rows, folds, rng, bar.update)
-        self._blend = Blend(members, is_learned)
+            tame, excess = split_off_wild(rows, self.n_estimators, self.n_jobs, rng)
+            members, held_out = self._fit_members(names, tame, folds, rng, bar.update)
+            if excess:
+                view = table_view(rows, Standard.learn(rows))
+                members.append(BlendMember(1.0, view, excess, votes_logits=False))
+            seen = None
+            if keeps_copies_together(cv, groups) and SeenRows.learn(rows, folds, held_out):
+                prior = map_table(partial(weighted_mean, members), rows.X, self.n_jobs)
+                seen = SeenRows.learn(rows, folds, held_out, prior)
+        self._blend = Blend(members, is_learned, seen)
         self._finish_fit()
         return self
 
@@ -142,7 +160,8 @@ class BlendedForest(Packable):
         folds: Folds,
         rng: np.random.RandomState,
         progress: Callable[[], object],
-    ) -> list[BlendMember]:
+    ) -> tuple[list[BlendMember], np.ndarray]:
+        """Give the members, and their (rows, outputs) mean on the rows that the folds test."""
         standard = Standard.learn(rows)
 
         @cache  # Members share views.
@@ -151,9 +170,10 @@ class BlendedForest(Packable):
             return [learn(own, standard).show(own) for own in by_fold]
 
         kinds = [MEMBERS[name] for name in names]
+        held = HeldOut(rows, folds)
         trials = []
         for kind in kinds:
-            trials.append(self._try(kind, views_in_folds(kind.view), HeldOut(rows, folds), rng))
+            trials.append(self._try(kind, views_in_folds(kind.view), held, rng))
             progress()
         views_in_folds.cache_clear()
         errors = np.stack([trial.errors for trial in trials], axis=2)
@@ -174,7 +194,9 @@ class BlendedForest(Packable):
         losses = (errors**2).sum(axis=(0, 1))
         n_levels = np.array([trial.n_levels for trial in trials])
         self._report = names, {"weight": weights, "loss": losses, "levels": n_levels}
-        return members
+        held_out = rows.goals().copy()
+        held_out[np.concatenate(held.tests)] += errors @ weights / held.root_weight
+        return members, held_out
 
     def _try(
         self, kind: Kind, by_fold: list[Rows], held: HeldOut, rng: np.random.RandomState

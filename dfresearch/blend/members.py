@@ -13,6 +13,7 @@ from scipy.sparse import csc_array
 from scipy.special import softmax
 from sklearn.linear_model import RidgeCV
 
+from ..folds import SeenRows, recall
 from ..forest import Grown, Recipe, Rows
 from ..splits import Axis, SparseOblique
 from ..trees.predict import collect_votes
@@ -300,10 +301,14 @@ class BlendMember:
 class Blend:
     members: list[BlendMember]  # Those of positive weight.
     is_learned: np.ndarray  # (outputs,) False for a class whose rows all had weight zero
+    seen: SeenRows | None = None
 
     def outputs(self, X: np.ndarray) -> np.ndarray:
         """Give (rows, classes) probabilities, or (rows, 1) predictions."""
         total = np.zeros((len(X), len(self.is_learned)))
-        for member in self.members:
-            total[:, self.is_learned] += member.weight * member.outputs(X)
+        total[:, self.is_learned] = recall(self.seen, X, weighted_mean(self.members, X))
         return total
+
+
+def weighted_mean(members: list[BlendMember], X: np.ndarray) -> Any:
+    return sum(member.weight * member.outputs(X) for member in members)

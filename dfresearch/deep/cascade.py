@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -91,8 +92,10 @@ class Level:
             out[:, f] /= len(members)
         return out
 
-    def of_fold(self, fold: int) -> "Level":
-        """Keep only one fold's members."""
+    def of_fold(self, fold: int | None) -> "Level":
+        """Keep only one fold's members, or with None those of all."""
+        if fold is None:
+            return self
         return replace(self, forests=[[members[fold]] for members in self.forests])
 
     def append(self, X: np.ndarray, vectors: np.ndarray) -> np.ndarray:
@@ -179,6 +182,7 @@ def fit_subclass(
 def rows_seen(forest: Any, rows: Rows) -> np.ndarray:
     """Tell which trees drew which rows, if ``fit`` passed them on as they were; (trees, rows)."""
     inside = fitted(forest)
+    inside.bags.check_out_of_bag()
     leaves = inside.reach(_as_table(rows.X, np.flatnonzero(rows.n_categories)))
     try:
         return inside.count_draws(leaves).T > 0
@@ -363,7 +367,7 @@ class Depth:
         if self.patience is not None:
             check_count("patience", self.patience)
         fraction = self.validation_fraction
-        if fraction is not None and not (isinstance(fraction, float) and 0 < fraction < 1):
+        if fraction is not None and not (isinstance(fraction, Real) and 0 < float(fraction) < 1):
             raise ValueError(f"validation_fraction must be between 0 and 1; got {fraction!r}.")
 
 
@@ -372,6 +376,7 @@ class GrownCascade(NamedTuple):
     vectors: np.ndarray  # (rows, forests, outputs) from the last of them
     importances: np.ndarray  # (features,)
     scores: list[float]  # One for each level that was grown.
+    folds: Any = None
 
 
 def grow_cascade(
@@ -432,7 +437,7 @@ def _grow_levels(
 
         if depth.patience is None or np.argmax(scores) == len(scores) - 1:
             importances = credit.sum(axis=0) / (credit.sum() or 1.0)
-            best = GrownCascade(levels.copy(), vectors, importances, scores)
+            best = GrownCascade(levels.copy(), vectors, importances, scores, folds)
         n_idle = len(levels) - len(best.levels)
         if len(levels) == depth.max_levels or n_idle == depth.patience:
             return best

@@ -1,10 +1,10 @@
 """The deep forest (gcForest) for classes and for numbers, and what its variants inherit."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from sklearn.base import TransformerMixin, clone
@@ -18,14 +18,25 @@ from ..base import (
     check_choice,
     check_flag,
     make_rng,
+    own_class,
     start_fit,
 )
-from ..folds import check_folds, if_given, read_cv
-from ..forest import ForestClassifier, ForestRegressor, Rows, read_rows
+from ..folds import (
+    SeenRows,
+    check_folds,
+    if_given,
+    keeps_copies_together,
+    read_cv,
+    recall,
+    rows_by_fold,
+)
+from ..forest import ForestClassifier, ForestRegressor, Rows, read_rows, split_off_wild
 from ..packing import Packable
 from ..splits import Axis, CompletelyRandom, Splits, for_splits, takes_nan
 from ..table import Schema
 from ..threads import map_table
+from ..trees.predict import collect_votes
+from ..trees.storage import Trees
 from .cascade import Depth, GrownCascade, LevelPlan, grow_cascade, predicts_its_own_way, run_levels
 from .weighting import Weighting
 
@@ -35,6 +46,9 @@ class Cascade(TransformerMixin, Packable):
     """The base of every deep forest. A variant overrides `_weighting`, and seldom more."""
 
     _learned: ClassVar[Names] = ("n_levels_", "level_scores_", "feature_importances_", "_levels")
+    _learned += ("_seen", "_excess")
+    _seen = cast(SeenRows | None, None)
+    _excess = cast(Trees | None, None)  # What wild targets add to the last level's mean.
     _forest_class: ClassVar[Any]
     _rows_on_offer: ClassVar[Names] = ("held-out", "training")  # To a weighting.
 
@@ -121,7 +135,7 @@ class Cascade(TransformerMixin, Packable):
         -------
         ndarray of shape (rows, forests * classes)
         """
-        start_fit(self)
+        start_fit(self, X, y=y, sample_weight=sample_weight, groups=groups)
         numbers = self._read_columns(X, sample_weight)
         n_categories = self._schema.n_categories()
         return self._fit_encoded((X, y, groups), numbers, sample_weight, n_categories)
@@ -152,7 +166,14 @@ class Cascade(TransformerMixin, Packable):
         forests = self._make_forests()
         plan = LevelPlan(forests, self._is_out_of_bag(), weighting, self._augmentation(rows))
         rng = make_rng(self.random_state)
-        grown = grow_cascade(plan, self._depth(), rows, cv, rng, self.verbose)
+        tame, self._excess = split_off_wild(rows, self.n_estimators, self.n_jobs, rng)
+        grown = grow_cascade(plan, self._depth(), tame, cv, rng, self.verbose)
+        if keeps_copies_together(cv, given[2]):
+            held_out = grown.vectors.mean(axis=1)
+            self._seen = SeenRows.learn(rows, grown.folds, held_out)
+            if self._seen and copies is not None:  # The rows were not encoded as new ones will be.
+                rows = replace(rows, X=self._schema.encode(given[0])[counted])
+                self._seen = SeenRows.learn(rows, grown.folds, held_out)
         self._keep(grown)
         self._finish_fit()
 
@@ -211,6 +232,13 @@ class Cascade(TransformerMixin, Packable):
             raise ValueError(
                 f"forests must be a list of dfresearch.{make.__name__}; got {self.forests!r}."
             )
+        defaults = own_class(self)()
+        for name in ("n_estimators", "splits", "max_features", "min_samples_leaf"):
+            if getattr(self, name) != getattr(defaults, name):
+                raise ValueError(
+                    f"{name}={getattr(self, name)!r} would do nothing, since forests is given. "
+                    "Set it on those forests."
+                )
         forests = [clone(forest) for forest in given]
         for forest in forests:
             forest.n_jobs = self.n_jobs or forest.n_jobs
@@ -243,10 +271,24 @@ class Cascade(TransformerMixin, Packable):
         check_is_fitted(self)
         return np.array([[[m.gap for m in own] for own in level.forests] for level in self._levels])
 
-    def _vectors(self, X: Any) -> np.ndarray:
+    def _in_parts(self, answer: Callable[[np.ndarray], np.ndarray], X: Any) -> np.ndarray:
         check_is_fitted(self)
-        X = self._schema.encode(X)
-        return map_table(lambda part: run_levels(self._levels, part), X, self.n_jobs)
+        return map_table(answer, self._schema.encode(X), self.n_jobs)
+
+    def _outputs(self, X: np.ndarray) -> np.ndarray:
+        outputs = run_levels(self._levels, X).mean(axis=1)
+        if self._excess:
+            outputs += collect_votes(self._excess, X).mean()
+        return recall(self._seen, X, outputs)
+
+    def _vectors(self, X: np.ndarray) -> np.ndarray:
+        by_fold = rows_by_fold(self._seen, X)
+        parts = [
+            run_levels([level.of_fold(fold) for level in self._levels], X[rows])
+            for fold, rows in by_fold.items()
+        ]
+        order = np.argsort(np.concatenate(list(by_fold.values())))
+        return np.concatenate(parts)[order].reshape(len(X), -1)
 
     def transform(self, X: Any) -> np.ndarray:
         """Give the last level's class vectors, forest after forest.
@@ -260,8 +302,7 @@ class Cascade(TransformerMixin, Packable):
         ndarray of shape (rows, forests * classes)
             In regression, one prediction per forest.
         """
-        vectors = self._vectors(X)
-        return vectors.reshape(len(vectors), -1)
+        return self._in_parts(self._vectors, X)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Name the columns of :meth:`transform`; shape (forests * classes,)."""
@@ -304,7 +345,7 @@ class CascadeClassifier(Classifier, Cascade):
         ndarray of shape (rows, classes)
             Columns follow ``classes_``.
         """
-        return self._vectors(X).mean(axis=1)
+        return self._in_parts(self._outputs, X)
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -342,7 +383,8 @@ class DeepForestClassifier(EarlyStopping, CascadeClassifier):
     splits : a kind of split from :mod:`dfresearch.splits`, optional
         ``None`` is ``Axis()``. Patch and graph splits draw class vectors as single features.
     forests : list of unfitted ForestClassifier, optional
-        The forests of a level, in place of the four above. The cascade seeds them. A subclass's
+        The forests of a level, in place of the four above, whose parameters are then refused. The
+        cascade seeds them. A subclass's
         own ``fit`` and ``predict_proba`` are called on each fold, with unnamed columns.
     weighting : Weighting, optional
         How a forest's votes become its class vector. By default, their mean.
@@ -449,4 +491,4 @@ class DeepForestRegressor(EarlyStopping, Regressor, Cascade):
         -------
         ndarray of shape (rows,)
         """
-        return self._vectors(X).mean(axis=1)[:, 0]
+        return self._in_parts(self._outputs, X)[:, 0]

@@ -9,6 +9,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 from sklearn.base import clone
 
 from ..base import (
+    check_indexes,
     check_labels,
     check_memory,
     check_number,
@@ -89,6 +90,7 @@ class LeafWeights(Weighting):
             raise ValueError(f"refine takes a dfresearch.ForestClassifier; got {forest!r}.")
         if predicts_its_own_way(forest):
             raise ValueError(f"{type(forest).__name__} makes its predictions in its own way.")
+        check_indexes(X, y=y, sample_weight=sample_weight)
         inside = fitted(forest)
         X = inside.schema.encode(X)
         labels, y = check_labels(y, len(X))

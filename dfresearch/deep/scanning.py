@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from math import prod
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from sklearn.base import TransformerMixin, clone
@@ -21,7 +21,15 @@ from ..base import (
     make_rng,
     start_fit,
 )
-from ..folds import Folds, check_folds, make_folds, read_cv
+from ..folds import (
+    Folds,
+    SeenRows,
+    check_folds,
+    keeps_copies_together,
+    make_folds,
+    read_cv,
+    rows_by_fold,
+)
 from ..forest import Recipe, Rows, check_n_trees
 from ..packing import Packable
 from ..preprocessing.images import Layout, read_layout, slide, with_shape
@@ -30,8 +38,6 @@ from ..table import Schema, quietly
 from ..threads import run_in_threads
 from ..trees.layouts import lay_out
 from .cascade import Level, Member, Progress
-
-ALL_FOLDS = -1
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,11 +66,10 @@ class Grain:
             return view.squeeze(n + 1)
         return np.moveaxis(view, n + 1, n + 1 + self.layout.channel_axis)
 
-    def scan(self, X: np.ndarray, fold: int) -> np.ndarray:
+    def scan(self, X: np.ndarray, fold: int | None) -> np.ndarray:
         """Give pooled vectors of shape (rows, features), from one fold's forests or all."""
-        level = self.level if fold == ALL_FOLDS else self.level.of_fold(fold)
         windows = np.ascontiguousarray(self.windows(X)).reshape(len(X) * prod(self.positions), -1)
-        maps = level.vectors(windows).reshape(len(X), *self.positions, -1)
+        maps = self.level.of_fold(fold).vectors(windows).reshape(len(X), *self.positions, -1)
         for axis, (n, pool) in enumerate(zip(self.positions, self.pool, strict=True), 1):
             starts = np.arange(0, n, pool)
             counts = np.diff(starts, append=n).reshape(-1, *[1] * (maps.ndim - axis - 1))
@@ -135,7 +140,8 @@ class MultiGrainedScanner(TransformerMixin, Packable):
     [(2, 2, 2, 10)]
     """
 
-    _learned = ("classes_", "map_shapes_", "_grains")
+    _learned = ("classes_", "map_shapes_", "_grains", "_seen")
+    _seen = cast(SeenRows | None, None)
 
     shape: Sequence[int] | None = None
     windows: Sequence[int | Sequence[int]] | None = None
@@ -208,7 +214,7 @@ class MultiGrainedScanner(TransformerMixin, Packable):
         counted = rows.weight > 0
         kept = np.flatnonzero(counted)
         readers = {fold: kept[test] for fold, test in enumerate(folds.test)}
-        features = self._scan(rows.X, readers | {ALL_FOLDS: np.flatnonzero(~counted)})
+        features = self._scan(rows.X, readers | {None: np.flatnonzero(~counted)})
         if len(untested := kept[folds.count_tests() == 0]):
             shares = rows.take(counted).take(folds.train[0]).mean_goal()
             features[untested] = np.resize(shares, features.shape[1])
@@ -228,7 +234,7 @@ class MultiGrainedScanner(TransformerMixin, Packable):
         """
         check_is_fitted(self)
         X = self._schema.encode(X)
-        return self._scan(X, {ALL_FOLDS: np.arange(len(X))})
+        return self._scan(X, rows_by_fold(self._seen, X))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Name the columns of :meth:`transform`; shape (new features,)."""
@@ -265,7 +271,7 @@ class MultiGrainedScanner(TransformerMixin, Packable):
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> tuple[Rows, Folds]:
         """Give all the rows, and the folds of those of positive weight."""
-        start_fit(self)
+        start_fit(self, X, y=y, sample_weight=sample_weight, groups=groups)
         check_folds(self.cv)
         self._schema, numbers = Schema.learn(self, X, sample_weight)
         self.classes_, labels = check_labels(y, len(numbers))
@@ -285,6 +291,8 @@ class MultiGrainedScanner(TransformerMixin, Packable):
                 pairs = [self._grow(grain, rows, train, rng, bar.update) for train in folds.train]
                 level = Level([list(members) for members in zip(*pairs, strict=True)])
                 self._grains.append(replace(grain, level=level))
+        if keeps_copies_together(cv, groups):  # Only their folds will be read.
+            self._seen = SeenRows.learn(rows, folds, rows.goals())
         self.map_shapes_ = map_shapes
         self._finish_fit()
         return everything, folds
@@ -322,7 +330,7 @@ class MultiGrainedScanner(TransformerMixin, Packable):
         grown = [recipe.grow(sample, rng, progress) for recipe in (random, greedy)]
         return [Member(lay_out(forest.trees)) for forest in grown]
 
-    def _scan(self, X: np.ndarray, readers: dict[int, np.ndarray]) -> np.ndarray:
+    def _scan(self, X: np.ndarray, readers: dict[Any, np.ndarray]) -> np.ndarray:
         """Have each fold scan its rows, and average where a row has several."""
         self._check_room(self.map_shapes_, len(X), "Transform fewer rows at a time.")
         n_scans = np.bincount(np.concatenate(list(readers.values())), minlength=len(X))
@@ -332,7 +340,7 @@ class MultiGrainedScanner(TransformerMixin, Packable):
         cost = max(prod(g.positions) * (prod(g.size) + per_window) for g in self._grains)
         step = max(1, 2**22 // cost)
 
-        def scan(fold: int, rows: np.ndarray) -> int:
+        def scan(fold: int | None, rows: np.ndarray) -> int:
             maps = np.hstack([grain.scan(X[rows], fold) for grain in self._grains])
             out[rows] += maps / n_scans[rows, None]
             return len(rows)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -22,7 +22,15 @@ from ..base import (
     make_rng,
     start_fit,
 )
-from ..folds import check_folds, if_given, make_folds, read_cv
+from ..folds import (
+    SeenRows,
+    check_folds,
+    if_given,
+    keeps_copies_together,
+    make_folds,
+    read_cv,
+    recall,
+)
 from ..forest import Rows
 from ..table import Schema, as_pandas, quietly
 from ..threads import run_in_threads
@@ -70,7 +78,8 @@ class StackedClassifier(Classifier, TransformerMixin, Estimator):
     (150, 6)
     """
 
-    _learned = ("estimators_", "final_estimator_", "_passes_frame")
+    _learned = ("estimators_", "final_estimator_", "_passes_frame", "_seen")
+    _seen = cast(SeenRows | None, None)
 
     estimators: Sequence[Any]
     final_estimator: Any = None
@@ -141,7 +150,7 @@ class StackedClassifier(Classifier, TransformerMixin, Estimator):
         self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None
     ) -> np.ndarray:
         """Fit as :meth:`fit` does, and give the (rows, learners * classes) features it used."""
-        start_fit(self)
+        start_fit(self, X, y=y, sample_weight=sample_weight, groups=groups)
         if not self._entries():
             raise ValueError(f"estimators must be a list of classifiers; got {self.estimators!r}.")
         check_choice("features", self.features, ["proba", "label"])
@@ -185,6 +194,9 @@ class StackedClassifier(Classifier, TransformerMixin, Estimator):
             features[kept[n_tests == 0]] = np.tile(shares, len(learners))
         second = self._second_input(X, features)
         self.final_estimator_ = fit_one(final, second, kept[n_tests > 0])
+        if keeps_copies_together(cv, groups):
+            answers = self._answer(self.final_estimator_, _safe_indexing(second, kept), "proba")
+            self._seen = SeenRows.learn(rows, folds, answers)
         return features
 
     def _answer(self, learner: Any, X: Any, features: str) -> np.ndarray:
@@ -230,7 +242,8 @@ class StackedClassifier(Classifier, TransformerMixin, Estimator):
         """Give the second level's (rows, classes) probabilities; one-hot if it has none."""
         X = self._checked(X)
         second = self._second_input(X, self._answers(self.estimators_, X))
-        return self._answer(self.final_estimator_, second, "proba")
+        answers = self._answer(self.final_estimator_, second, "proba")
+        return recall(self._seen, _as_numbers(X), answers) if self._seen else answers
 
 
 class _OneClass:
@@ -253,10 +266,16 @@ def _as_table(X: Any) -> Any:
 
 
 def _as_numbers(X: Any) -> np.ndarray:
-    """Give a matrix whose rows are equal where those of the table are."""
+    """Give a matrix whose rows are equal where those of this table, or of another, are."""
     if not isinstance(X, pd.DataFrame):
         return X
-    return np.column_stack([pd.factorize(column.map(repr))[0] for _, column in X.items()])
+    columns = [
+        column.to_numpy(np.float64, na_value=np.nan)
+        if is_numeric_dtype(column)
+        else pd.util.hash_array(np.array([*map(repr, column)], object)).astype(np.float64)
+        for _, column in X.infer_objects().items()
+    ]
+    return np.column_stack(columns)
 
 
 def _seeded(learner: Any, rng: np.random.RandomState) -> Any:

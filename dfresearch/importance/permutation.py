@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from ..base import (
     check_count,
     check_flag,
+    check_indexes,
     check_memory,
     check_quantities,
     check_shape,
@@ -25,7 +26,7 @@ from ..base import (
     per_axis,
     score_outputs,
 )
-from ..forest import TreeModel, fitted, out_of_bag
+from ..forest import TreeModel, fitted
 from ..splits import Graph, Patch
 from ..table import as_pandas
 from ..threads import run_in_threads
@@ -102,6 +103,7 @@ def permutation_importance(
     oob, rng = check_flag("oob", oob), make_rng(random_state)
     if isinstance(scoring, list | tuple | set | dict):
         raise ValueError(f"scoring must be one name or scorer; got {scoring!r}.")
+    check_indexes(X, y=y, sample_weight=sample_weight)
     given, X = X, read_rows(model, X)
     names, columns = _read_groups(groups, column_names(model, X))
     check_memory(
@@ -121,7 +123,7 @@ def permutation_importance(
         if not is_forest:
             raise ValueError(f"oob=True needs a forest. Give {type(model).__name__} held-out rows.")
         forest = fitted(model)
-        unseen = out_of_bag(forest.count_draws(forest.reach(X)), "use held-out rows")
+        unseen = forest.out_of_bag(forest.count_draws(forest.reach(X)), "use held-out rows")
         if sample_weight is None and forest.row_weight is not None:
             weight = forest.row_weight
         weight = check_weights(weight * unseen.any(axis=1), len(X))

@@ -1,5 +1,6 @@
 """Saving and loading. A file is a skops archive with a header: its format and a digest."""
 
+import errno
 import hashlib
 import json
 import os
@@ -197,6 +198,11 @@ def _failing_as(problem: str) -> Iterator[None]:
         yield
     except MemoryError:
         raise
+    except RecursionError as error:
+        raise ValueError(
+            f"{problem}: a part of it refers to itself, as SciPy's distributions do. Of a search, "
+            "save best_estimator_ instead."
+        ) from error
     except Exception as error:
         raise ValueError(f"{problem}: {error}") from error
 
@@ -206,6 +212,8 @@ def _write_whole(path: Path, data: bytes) -> None:
     path = path.resolve()  # So that a link is followed, not replaced.
     if path.exists() and not path.is_file():
         raise ValueError(f"{path} is a folder or a device. Give the name of a file.")
+    if path.exists() and not (path.stat().st_mode & 0o222 and os.access(path, os.W_OK)):
+        raise PermissionError(errno.EACCES, "The file is write-protected", str(path))
     draft = path.with_name(f".{uuid4().hex}.part")
     try:
         with draft.open("xb") as file:
@@ -331,7 +339,7 @@ class Spelled:
 
 
 def spell_out(model: Any) -> Any:
-    """Give the model, or if need be a copy of it with `Spelled` in place of such values."""
+    """Give a copy of the model, with `Spelled` in place of such values."""
     # Told that it has copied an object already, `deepcopy` puts that copy in its place.
     copies: dict[int, Any] = {}
 
@@ -345,7 +353,11 @@ def spell_out(model: Any) -> Any:
                 spelled.arguments = (key, *deepcopy(parts, copies))
 
     spell_within(model)
-    return deepcopy(model, copies) if copies else model
+    plain = deepcopy(model, copies)
+    for part in contents(plain):  # After `set_fit_request`, which points back at its model.
+        if type(part).__name__.endswith("MetadataRequest") and not isinstance(part.owner, str):
+            part.owner = type(part.owner).__name__
+    return plain
 
 
 def _needs_spelling(value: Any) -> bool:

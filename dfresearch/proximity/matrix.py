@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.sparse import csr_array
 
 from ..base import check_choice, check_count, check_memory
-from ..forest import Fitted, fitted, out_of_bag
+from ..forest import Fitted, fitted
 from ..threads import map_rows
 
 
@@ -109,7 +109,7 @@ class Product:
         counts = forest.count_draws(leaves)
         self.kind, self.members = kind, leaf_members(forest, leaves, counts, kind)
         if kind == "oob" or (kind == "gap" and X_new is None):
-            unseen = out_of_bag(counts, 'use kind="classic"')
+            unseen = forest.out_of_bag(counts, 'use kind="classic"')
             self.unseen = np.packbits(unseen, axis=1).T.copy()
         if X_new is not None:
             leaves = forest.reach(X_new)

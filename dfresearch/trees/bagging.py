@@ -47,8 +47,22 @@ class Bags:
             self.draw(tree, own)
         return counts
 
+    def check_out_of_bag(self) -> None:
+        """Refuse out-of-bag figures if the rows that weigh most are in nearly every bag."""
+        if self.chances is None:
+            return
+        expected = np.diff(self.chances, prepend=0) * self.n_draws / self.chances[-1]
+        seldom_out = (expected > 2) & (len(self.seeds) * np.exp(-expected) < 5)
+        if expected[seldom_out].sum() > 0.1 * self.n_draws:
+            raise ValueError(
+                f"{seldom_out.sum()} rows are in nearly every tree's bag, through class_weight, "
+                "sample_weight or max_samples, so out-of-bag figures would miss the rows that "
+                'count most. Use held-out rows, or bootstrap="balanced" in place of the weights.'
+            )
+
     def seen(self) -> np.ndarray:
-        """Give ``counts() > 0`` in a quarter of the memory."""
+        """Give ``counts() > 0`` in a quarter of the memory, for out-of-bag votes."""
+        self.check_out_of_bag()
         seen = np.empty((len(self.seeds), self.n_rows), bool)
         counts = np.empty(self.n_rows, np.int32)
         for tree, own in enumerate(seen):
