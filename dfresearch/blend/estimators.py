@@ -268,7 +268,8 @@ class BlendedForestClassifier(Classifier, BlendedForest):
     """A weighted mean of unlike forests and cascades, for predictions on tables.
 
     Each member is tried in folds. Frank-Wolfe finds the weights with the least Brier score on the
-    held-out rows, and the members that get a weight are grown again on all rows.
+    held-out rows, and the members that get a weight are grown again on all rows. Rows that repeat
+    are treated as in :class:`DeepForestClassifier`.
 
     Parameters
     ----------
@@ -363,6 +364,8 @@ class BlendedForestClassifier(Classifier, BlendedForest):
 
 class BlendedForestRegressor(Regressor, BlendedForest):
     """A weighted mean of unlike forests and cascades, with the least held-out squared error.
+
+    Wild targets are fitted apart, as in :class:`DeepForestRegressor`.
 
     Parameters
     ----------

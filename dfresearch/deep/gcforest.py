@@ -51,6 +51,8 @@ class Cascade(TransformerMixin, Packable):
     _excess = cast(Trees | None, None)  # What wild targets add to the last level's mean.
     _forest_class: ClassVar[Any]
     _rows_on_offer: ClassVar[Names] = ("held-out", "training")  # To a weighting.
+    _for_default_forests: ClassVar[Names] = ("splits", "max_features", "min_samples_leaf")
+    _for_default_forests += ("n_estimators",)
 
     n_estimators: int = 100
     splits: Splits | None = None
@@ -233,7 +235,7 @@ class Cascade(TransformerMixin, Packable):
                 f"forests must be a list of dfresearch.{make.__name__}; got {self.forests!r}."
             )
         defaults = own_class(self)()
-        for name in ("n_estimators", "splits", "max_features", "min_samples_leaf"):
+        for name in self._for_default_forests:
             if getattr(self, name) != getattr(defaults, name):
                 raise ValueError(
                     f"{name}={getattr(self, name)!r} would do nothing, since forests is given. "
@@ -317,7 +319,7 @@ class EarlyStopping:
     """The parameters of a cascade that chooses its own depth."""
 
     max_levels: int = 20
-    patience: int | None = 1
+    patience: int | None = 2
     validation_fraction: float | None = None
     scoring: Any = None
 
@@ -391,7 +393,8 @@ class DeepForestClassifier(EarlyStopping, CascadeClassifier):
     cv : int, splitter, "oob" or None, default=3
         Where a training row's class vector comes from. With folds: from a forest grown on the
         other folds, and a new row gets the mean of the folds' forests. A number of folds keeps
-        each group, or each row and its copies, together. Any scikit-learn splitter serves, or a
+        each group, or each row and its copies, together; a training row that comes again is then
+        answered from its own labels, as far as the copies show those to be reliable. Any scikit-learn splitter serves, or a
         list of (train, test) positions. A row that it never tests is not scored and gets the
         class shares; if it never trains on some, as ``TimeSeriesSplit`` does not, a last fold
         trains on all. ``"oob"`` grows each forest once and asks the trees that did not draw the
@@ -404,7 +407,7 @@ class DeepForestClassifier(EarlyStopping, CascadeClassifier):
         cost and with a slight bias.
     max_levels : int, default=20
         The most levels to grow.
-    patience : int or None, default=1
+    patience : int or None, default=2
         Stop when this many levels in a row fail to beat the best, and drop them. ``None`` grows
         and keeps exactly ``max_levels``.
     max_features, min_samples_leaf
@@ -412,8 +415,7 @@ class DeepForestClassifier(EarlyStopping, CascadeClassifier):
     class_weight, n_jobs, random_state, verbose
         As in :class:`ForestClassifier`.
     scoring : str or scorer, optional
-        What chooses the depth, as in scikit-learn's ``cross_val_score``. By default, accuracy. If
-        one class is rare, try ``"roc_auc"`` or ``"neg_brier_score"``.
+        What chooses the depth, as in scikit-learn's ``cross_val_score``. By default, accuracy.
 
     Attributes
     ----------
@@ -444,6 +446,9 @@ class DeepForestClassifier(EarlyStopping, CascadeClassifier):
 @dataclass(repr=False, eq=False, kw_only=True)
 class DeepForestRegressor(EarlyStopping, Regressor, Cascade):
     """A cascade of regression forests, each of which appends its prediction.
+
+    Targets far from all the rest are pulled back to them, and one more forest adds the excess to
+    :meth:`predict`. So a wild target moves only its neighbours' predictions.
 
     Parameters
     ----------

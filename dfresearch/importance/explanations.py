@@ -381,6 +381,8 @@ def _of_a_blend(blend: Blend, X: np.ndarray, n_jobs: int | None) -> Parts:
             baseline, values = softmax(baseline), _through_softmax(baseline, values)
         total_baseline[blend.is_learned] += member.weight * baseline
         total[:, :, blend.is_learned] += member.weight * values
+    if blend.seen:  # It takes every column to recognise a row, so they share that part equally.
+        total += (blend.outputs(X) - total_baseline - total.sum(axis=1))[:, None] / X.shape[1]
     return total_baseline, total
 
 

@@ -4,6 +4,7 @@ import gzip
 import json
 import os
 import pickle
+import re
 import subprocess
 import sys
 from copy import deepcopy
@@ -18,7 +19,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import skops.io
-from sklearn import metrics, model_selection
+from scipy import stats
+from sklearn import config_context, metrics, model_selection
 from sklearn.base import BaseEstimator, clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_selector, make_column_transformer
@@ -399,3 +401,35 @@ def test_a_missing_library_names_its_extra(path, monkeypatch):
     monkeypatch.setitem(sys.modules, "skops.io", None)
     with pytest.raises(ImportError, match=r"dfresearch\[save\]"):
         save(FOREST, path)
+
+
+def test_a_write_protected_file_is_not_replaced(case, path):
+    path.write_text("kept")
+    path.chmod(0o444)
+    with pytest.raises(PermissionError, match="write-protected"):
+        save(case("tree").model, path)
+    assert path.read_text() == "kept"
+
+
+def test_a_request_for_groups_is_saved(case, path):
+    _, X, y = case("oblique")
+    with config_context(enable_metadata_routing=True):
+        model = DeepForestClassifier(2).set_fit_request(groups=True).fit(X, y)
+        loaded = again(model, path)
+        assert loaded.get_metadata_routing().fit.requests["groups"] is True
+    np.testing.assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
+
+
+def test_a_search_over_distributions_says_what_to_save(case, path):
+    _, X, y = case("oblique")
+    depths = {"max_depth": stats.randint(1, 4)}
+    search = model_selection.RandomizedSearchCV(FOREST, depths, n_iter=2, cv=2).fit(X, y)
+    with pytest.raises(ValueError, match="save best_estimator_"):
+        save(search, path)
+
+
+def test_a_file_names_no_module_of_ours_that_could_move(case, path):
+    save(case("cascade").model, path)
+    with ZipFile(path) as archive:
+        named = re.findall(r"dfresearch\.[\w.]+", archive.read("schema.json").decode())
+    assert set(named) == {"dfresearch.migrations"}

@@ -1,13 +1,15 @@
 """Three boosting libraries, an SVM and a linear model. Any tuning is on the training rows."""
 
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor, make_column_selector
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from sklearn.svm import SVC, SVR
@@ -57,6 +59,35 @@ def boosting(name: str, X: pd.DataFrame, y: np.ndarray, seed: int, tuned: bool) 
     return make_pipeline(prepare, _booster(name, X, y, seed, setting).fit(X, y))
 
 
+class PairwiseSVC(SVC):
+    """An SVC with libsvm's probabilities: a sigmoid for each pair of classes, then coupling."""
+
+    def fit(self, X: np.ndarray, y: np.ndarray) -> "PairwiseSVC":
+        super().fit(X, y)
+        self.pairs_ = {}
+        for i, j in combinations(range(len(self.classes_)), 2):
+            rows = np.isin(y, self.classes_[[i, j]])
+            n_folds = min(5, np.unique(y[rows], return_counts=True)[1].min())
+            cv: Any
+            if n_folds > 1:
+                cv = StratifiedKFold(n_folds, shuffle=True, random_state=self.random_state)
+            else:  # A class of one row cannot be held out.
+                cv = [(np.arange(rows.sum()),) * 2]
+            pair = CalibratedClassifierCV(SVC(C=self.C, gamma=self.gamma), cv=cv, ensemble=False)
+            self.pairs_[i, j] = pair.fit(X[rows], y[rows])
+        return self
+
+    def predict_proba(self, X: np.ndarray) -> np.ndarray:
+        k = len(self.classes_)
+        wins = np.zeros((len(X), k, k))
+        for (i, j), pair in self.pairs_.items():
+            wins[:, i, j], wins[:, j, i] = pair.predict_proba(X).T
+        # Minimise the sum of (wins[j, i] p[i] - wins[i, j] p[j])^2 over p that sums to one.
+        Q = np.eye(k) * (wins**2).sum(axis=1)[:, None] - wins * wins.transpose(0, 2, 1)
+        p = np.linalg.solve(Q + 1, np.ones((len(X), k, 1)))[..., 0]
+        return p / p.sum(axis=1, keepdims=True)
+
+
 def svm(X: pd.DataFrame, y: np.ndarray, seed: int) -> Any:
     """Fit a Gaussian kernel machine, after a search over its cost and its kernel's width."""
     prepare = to_standard_numbers()
@@ -64,7 +95,7 @@ def svm(X: pd.DataFrame, y: np.ndarray, seed: int) -> Any:
     grid = {"C": [0.3, 3, 30, 300], "gamma": np.array([0.03, 0.2, 1, 4]) / X.shape[1]}
     if _has_classes(y):
         search = GridSearchCV(SVC(), grid, cv=_folds(y, seed), refit=False).fit(prepared, y)
-        model = SVC(**search.best_params_, probability=True, random_state=seed)
+        model = PairwiseSVC(**search.best_params_, random_state=seed)
     else:
         scoring = "neg_mean_squared_error"
         machine = SVR(max_iter=10**5)  # The highest costs could take minutes on noise.

@@ -40,10 +40,12 @@ def evaluate(
     if method in ("forest", "extra-trees"):
         model = baseline(method, 12 * n_trees, seed)
     else:
-        weak = ForestClassifier(n_trees, Axis(), max_depth=2, max_features=1, min_samples_leaf=leaf)
-        forests = [weak] * 4 if setting["dataset"] == "planted" else None
-        model = DeepForestClassifier(n_trees, Axis(), forests=forests, weighting=weighting, cv=3)
-        model.set_params(max_levels=2, patience=None, min_samples_leaf=leaf)
+        model = DeepForestClassifier(weighting=weighting, cv=3, max_levels=2, patience=None)
+        if setting["dataset"] == "planted":
+            weak = ForestClassifier(n_trees, Axis(), max_depth=2, max_features=1)
+            model.set_params(forests=[weak.set_params(min_samples_leaf=leaf)] * 4)
+        else:
+            model.set_params(n_estimators=n_trees, splits=Axis(), min_samples_leaf=leaf)
     model.set_params(max_features="sqrt", random_state=seed).fit(X[:n], y[:n])
     vectors, goals = model.predict_proba(X[n:]), y[n:, None] == model.classes_
     return model, {

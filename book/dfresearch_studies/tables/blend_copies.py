@@ -1,42 +1,72 @@
-"""Why the blend loses on a table of repeated rows. Added after `blend-classes` showed the loss."""
+"""Rows that recur, and rows that were oversampled: one default for both kinds of table."""
+
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from dfresearch import BlendedForestClassifier
-from dfresearch.experiments import Experiment, Setting
+from dfresearch import BlendedForestClassifier, DeepForestClassifier
+from dfresearch.base import check_choice
+from dfresearch.experiments import Experiment
 from dfresearch_studies.shared import contest
 
-METHODS = ["blend", "copies-parted", "forest"]
+FOLDS = ["", "-together", "-parted"]
+METHODS = [*(model + folds for model in ("blend", "cascade") for folds in FOLDS), "forest"]
+TABLES = ["patterns", "maternal_health", "oversampled"]
 
 
-def measure(setting: Setting, seed: int) -> dict[str, float]:
-    X, y = contest.table(setting["dataset"])
+def draw(name: str, seed: int) -> tuple[pd.DataFrame, np.ndarray, np.ndarray, np.ndarray]:
+    """Give a table, its labels, and the positions of the training and the test rows."""
+    check_choice("dataset", name, TABLES)
+    if name == "patterns":
+        rng = np.random.default_rng(seed)
+        patterns = np.unique(rng.integers(5, size=(120, 6)), axis=0)
+        labels = rng.integers(3, size=len(patterns))
+        drawn = rng.integers(len(patterns), size=2000)
+        return pd.DataFrame(patterns[drawn]), labels[drawn], np.arange(1000), np.arange(1000, 2000)
+    X, y = contest.table("german_credit" if name == "oversampled" else name)
     train, test = contest.split(y, contest.MAX_ROWS, seed)
-    if setting["method"] == "copies-parted":
-        model = BlendedForestClassifier(**contest.BLEND, random_state=seed)
-        model.fit(X.iloc[train], y[train], groups=np.arange(len(train)))
+    if name == "oversampled":
+        train = np.repeat(train, np.where(y[train] == np.bincount(y).argmin(), 3, 1))
+    return X, y, train, test
+
+
+def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
+    check_choice("method", setting["method"], METHODS)
+    X, y, train, test = draw(setting["dataset"], seed)
+    pattern = X.groupby(list(X), dropna=False, observed=True).ngroup().to_numpy()
+    name, _, folds = setting["method"].partition("-")
+    groups = {"": None, "together": pattern[train], "parted": np.arange(len(train))}[folds]
+    model: Any = DeepForestClassifier(100, cv=3, patience=2)
+    if name == "blend":
+        model = BlendedForestClassifier(**contest.BLEND)
+    if name == "forest":
+        model = contest.fit(name, X.iloc[train], y[train], seed)
     else:
-        model = contest.fit(setting["method"], X.iloc[train], y[train], seed)
-    is_right = model.predict(X.iloc[test]) == y[test]
-    pattern = X.groupby(list(X), dropna=False).ngroup().to_numpy()
-    is_new = ~np.isin(pattern[test], pattern[train])
+        model.set_params(random_state=seed).fit(X.iloc[train], y[train], groups=groups)
+    shares = model.predict_proba(X.iloc[test])
+    is_true = y[test, None] == model.classes_
     return {
-        "accuracy": is_right.mean(),
-        "accuracy_on_new": is_right[is_new].mean(),
-        "share_new": is_new.mean(),
+        "accuracy": np.mean(model.classes_[shares.argmax(axis=1)] == y[test]),
+        "brier": np.mean(((shares - is_true) ** 2).sum(axis=1)),
+        "share_new": np.mean(~np.isin(pattern[test], pattern[train])),
     }
 
 
 EXPERIMENT = Experiment(
     name="blend-copies",
-    reproduces="The blended forest on a table whose rows repeat",
+    reproduces="The blend and the cascade on tables whose rows repeat",
     protocol=(
-        "The folds are those of blend-classes. A test row is new if no training row has the same "
-        "features. With copies parted, each training row is a group of its own."
+        "patterns has 120 rows of six small integers, each with a random label of three, drawn "
+        "1,000 times for training and again for testing. oversampled is german_credit with each "
+        "training row of the rarer class taken three times. It and maternal_health have the folds "
+        "of blend-classes. A method that ends in together gets the copies as groups, so it never "
+        "recalls a row; with parted, each row is a group of its own. The forest has 500 trees. "
+        "The default was designed after its loss on patterns and maternal_health had been seen."
     ),
     function=measure,
-    grid=[{"dataset": "maternal_health", "method": METHODS}],
-    show=["accuracy", "accuracy_on_new"],
-    cpu_seconds=38,
+    grid=[{"dataset": TABLES, "method": METHODS}],
+    show=["accuracy", "brier"],
+    cpu_seconds=300,
     tolerance=0.02,
 )
