@@ -386,21 +386,21 @@ class DeepForestClassifier(EarlyStopping, CascadeClassifier):
         ``None`` is ``Axis()``. Patch and graph splits draw class vectors as single features.
     forests : list of unfitted ForestClassifier, optional
         The forests of a level, in place of the four above, whose parameters are then refused. The
-        cascade seeds them. A subclass's
-        own ``fit`` and ``predict_proba`` are called on each fold, with unnamed columns.
+        cascade seeds them. A subclass's own ``fit`` and ``predict_proba`` are called on each fold,
+        with unnamed columns.
     weighting : Weighting, optional
         How a forest's votes become its class vector. By default, their mean.
     cv : int, splitter, "oob" or None, default=3
-        Where a training row's class vector comes from. With folds: from a forest grown on the
-        other folds, and a new row gets the mean of the folds' forests. A number of folds keeps
-        each group, or each row and its copies, together; a training row that comes again is then
-        answered from its own labels, as far as the copies show those to be reliable. Any scikit-learn splitter serves, or a
-        list of (train, test) positions. A row that it never tests is not scored and gets the
-        class shares; if it never trains on some, as ``TimeSeriesSplit`` does not, a last fold
-        trains on all. ``"oob"`` grows each forest once and asks the trees that did not draw the
-        row. That is faster, but copies of a row leak their labels, so it warns of them. ``None``
-        asks trees that saw the row, which always leaks; it is there for comparison with
-        published methods.
+        Where a training row's class vector comes from. With folds: from a forest grown on the other
+        folds, and a new row gets the mean of the folds' forests. A number of folds keeps each
+        group, or each row and its copies, together; a training row that comes again is then
+        answered from its own labels, as far as the copies show those to be reliable. Any scikit-
+        learn splitter serves, or a list of (train, test) positions. A row that it never tests is
+        not scored and gets the class shares; if it never trains on some, as ``TimeSeriesSplit``
+        does not, a last fold trains on all. ``"oob"`` grows each forest once and asks the trees
+        that did not draw the row. That is faster, but copies of a row leak their labels, so it
+        warns of them. ``None`` asks trees that saw the row, which always leaks; it is there for
+        comparison with published methods.
     validation_fraction : float, optional
         Choose the depth on this share of the rows, held out from the whole cascade, then refit
         on all rows. By default the depth is chosen on the training rows' vectors, at half the

@@ -34,12 +34,12 @@ VARIANTS: dict[str, dict[str, Any]] = {
 CONTROLS = [*list(VARIANTS)[1:], "linear"]
 PROTOCOL = (
     "At most max_rows rows a table. Seeds 0 to 4 are the folds of one stratified cross-validation, "
-    "and 5 to 9 of another; all methods share them. The blend and the three libraries run at "
-    "their defaults, gcforest with patience=1, and the forest and extra trees with 500 trees. A tuned library tries "
-    "five settings in three folds of the training rows, each stopped at 1,000 rounds or after 50 "
-    "without a gain, and refits the best. The SVM tries 16 settings, and the linear model, "
-    "logistic or ridge regression, 10 penalties. The other methods are the blend with parts left "
-    "out. Seconds are CPU time on one thread, to tune, fit and predict."
+    "and 5 to 9 of another; all methods share them. The blend and the three libraries run at their "
+    "defaults, gcforest with patience=1, and the forest and extra trees with 500 trees. A tuned "
+    "library tries five settings in three folds of the training rows, each stopped at 1,000 rounds "
+    "or after 50 without a gain, and refits the best. The SVM tries 16 settings, and the linear "
+    "model, logistic or ridge regression, 10 penalties. The other methods are the blend with parts "
+    "left out. Seconds are CPU time on one thread, to tune, fit and predict."
 )
 SET_ASIDE = datasets.list_set_aside("classification") + datasets.list_set_aside("regression")
 LOADERS = {
