@@ -370,7 +370,7 @@ def _kind_of_text(column: pd.Series) -> str:
     if _parse_times(some, "durations").notna().all():
         return "durations"
     years = _parse_times(some, "dates").dt.year
-    if years.notna().all() and (years.min() <= LAST_YEAR or isinstance(values[0], TIMES)):
+    if years.notna().all() and (years.isin(YEARS).any() or isinstance(values[0], TIMES)):
         return "dates"
     _refuse_numbers(column.name, _as_text(values), np.bincount(codes[codes >= 0]))
     _refuse_times(column.name, some)
@@ -407,7 +407,8 @@ def _refuse_numbers(name: Any, text: pd.Series, counts: np.ndarray) -> None:
 def _refuse_times(name: Any, text: pd.Series) -> None:
     """Refuse times that are not all in ISO form: "01/02/2020" can be read in two ways."""
     years = pd.to_datetime(text, format="mixed", errors="coerce", utc=True).dt.year
-    is_time = (years <= LAST_YEAR) & (text.str.len() >= LEAST_DATE) & ~_is_number(text)
+    # Shorter text is more likely a code, as "T12", "1.2.3" and "100101" are.
+    is_time = years.isin(YEARS) & (text.str.len() >= np.where(_is_number(text), 8, 6))
     is_time |= text.str.contains(r"\d:[0-5]\d\b|\d-W\d")  # pandas skips weeks and some clocks.
     if is_time.mean() > 2 / 3:
         odd = text[_parse_times(text, "dates").isna() & _parse_times(text, "durations").isna()]
@@ -423,8 +424,7 @@ TIMES = datetime.date, datetime.time, datetime.timedelta, pd.Period, np.datetime
 TIME_TYPES = {"dates": "M", "durations": "m"}  # NumPy's letters for them.
 EPOCH, SECOND = np.datetime64(0, "s"), np.timedelta64(1, "s")
 N_PARSED = 200  # Distinct values enough to tell a column's kind.
-LAST_YEAR = 2200  # Text with only later years is a code, such as "4711-01".
-LEAST_DATE = 6  # Characters. Shorter text is more likely a code, as "T12" and "1.2.3" are.
+YEARS = [1, *range(1500, 2200)]  # Text with others is a code, as "4711-01" is. 1 stands for none.
 # pandas would also take "10-14" for a duration, and "P1M" for a minute.
 DURATION = r"-?\d+ days?\b.*|\d+:[0-5]\d:[\d.]+|P\d+D|P(?:\d+D)?T[\d.HM]*\d[HMS]"
 
@@ -470,9 +470,8 @@ def _encode_times(column: pd.Series, kind: str) -> np.ndarray:
 
 def _seconds(times: pd.Series) -> np.ndarray:
     if times.dtype.kind == "M":
-        spans = (
-            pd.to_datetime(pd.DatetimeIndex(times), utc=True).tz_convert(None).to_numpy() - EPOCH
-        )
+        in_utc = pd.to_datetime(pd.DatetimeIndex(times), utc=True).tz_convert(None)
+        spans = in_utc.to_numpy() - EPOCH
     else:
         spans = pd.TimedeltaIndex(times).to_numpy()
     whole = spans.astype("m8[s]")  # Apart, since float64 cannot count all the nanoseconds.
@@ -499,10 +498,8 @@ def _list_categories(column: pd.Series) -> tuple[np.ndarray, float]:
     # Coded by first appearance, so that renaming categories cannot change the model.
     codes, values = _factorize(column)
     counts = np.bincount(codes[codes >= 0])
-    if not isinstance(column.dtype, pd.CategoricalDtype):
-        if twins := respellings(values):
-            _warn(f"Column {column.name!r} has both {twins}, as two categories. {DECLARE}")
-    elif column.dtype.ordered:
+    is_declared = isinstance(column.dtype, pd.CategoricalDtype)
+    if is_declared and column.cat.ordered:
         return np.asarray(column.cat.categories, dtype=object), 1 / (1 + len(codes))
     if len(values) > MAX_CATEGORIES:
         raise ValueError(
@@ -510,22 +507,19 @@ def _list_categories(column: pd.Series) -> tuple[np.ndarray, float]:
             f"{MAX_CATEGORIES}. Drop it if it is an identifier, or encode it first, for example "
             "with TargetEncoder."
         )
-    # Good and Turing's estimate, the share of the values that were seen once, and three errors.
+    if not is_declared and (twins := _respelling(values, values)):
+        _warn(f"Column {column.name!r} has both {twins[1]!r} and {twins[0]!r}, as two categories.")
+    # Good and Turing's estimate is the share of cells whose value occurs once. Add three of its
+    # standard errors.
     once = 1 + int((counts == 1).sum())
     return values, min(1.0, (once + 3 * sqrt(once - 1)) / (1 + int(counts.sum())))
 
 
-def _spelling(value: Any) -> str:
-    return str(value).strip().casefold()
-
-
-def respellings(values: Any) -> str | None:
-    """Name two of some distinct values that differ only in case or in spaces at their ends."""
-    first: dict[str, Any] = {}
-    for value in values:
-        if first.setdefault(_spelling(value), value) is not value:
-            return f"{first[_spelling(value)]!r} and {value!r}"
-    return None
+def _respelling(values: np.ndarray, known: np.ndarray) -> tuple[Any, Any] | None:
+    """Find a value and a known one that differ only in case, or in spaces at their ends."""
+    spellings = {str(value).strip().casefold(): value for value in known[::-1]}
+    twins = ((value, spellings.get(str(value).strip().casefold(), value)) for value in values)
+    return next((pair for pair in twins if pair[0] != pair[1]), None)
 
 
 def _encode_categories(column: pd.Series, known: np.ndarray, expected: float | None) -> np.ndarray:
@@ -557,17 +551,13 @@ def _report_unseen(
             f"{odd[0]!r}, of type {type(odd[0]).__name__}. Read it with the same type both times."
         )
     share = is_unseen.mean()
-    is_surprise = share == 1
+    is_surprise = share == 1  # All that an older stored schema can tell.
     if expected is not None:
         chance = binom.sf(is_unseen.sum() - 1, len(is_unseen), expected)
         is_surprise = chance < 0.01 and share > expected + 0.05
-    spellings = {_spelling(value): value for value in known}
-    if misspelt := [value for value in unseen if _spelling(value) in spellings]:
-        problem = f"has {misspelt[0]!r} where fit had {spellings[_spelling(misspelt[0])]!r}"
+    effect = "Unseen values count as missing."
+    if twins := _respelling(unseen, known):
+        _warn(f"Column {name!r} has {twins[0]!r} where fit had {twins[1]!r}. {effect}")
     elif is_surprise:
-        problem = (
-            f"has values that fit never saw, such as {unseen[0]!r}, in {share:.0%} of its cells"
-        )
-    else:
-        return
-    _warn(f"Column {name!r} {problem}. Unseen values count as missing.")
+        found = f"values that fit never saw, such as {unseen[0]!r}, in {share:.0%} of its cells"
+        _warn(f"Column {name!r} has {found}. {effect}")

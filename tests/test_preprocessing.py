@@ -25,11 +25,6 @@ from dfresearch.preprocessing import DomainAligner, EdgeHistograms, ImageCodes, 
 X, Y = (part[:400] for part in load_digits(return_X_y=True))
 
 
-@pytest.fixture(autouse=True)
-def few_windows(monkeypatch):
-    monkeypatch.setattr("dfresearch.preprocessing.image_codes.N_WINDOWS", 1000)
-
-
 @pytest.mark.filterwarnings("ignore:Without X_target")
 @parametrize_with_checks([DomainAligner(), ImageCodes(n_components=3)])
 def test_scikit_learn_checks(estimator, check):

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from sklearn.utils import gen_batches
 from sklearn.utils.validation import check_is_fitted
 
 from ..base import (
@@ -151,7 +152,7 @@ class SiameseDeepForest(EarlyStopping, FromTheSlides):
         Parameters
         ----------
         pairs : array-like of shape (pairs, 2, features) or (pairs, 2, ...)
-            Numbers or text, with NaN for a missing value.
+            Numbers, text or dates, with NaN for a missing value.
         dissimilar : array-like of shape (pairs,)
             1 for a dissimilar pair and 0 for a similar one.
         sample_weight : array-like of shape (pairs,), optional
@@ -207,7 +208,7 @@ class SiameseDeepForest(EarlyStopping, FromTheSlides):
         check_memory(8 * len(queries) * len(objects), what, "kneighbors keeps only the nearest.")
         distances = np.empty((len(queries), len(objects)))
         for rows, columns, tile in self._tiles(queries, objects):
-            distances[np.ix_(rows, columns)] = tile
+            distances[rows, columns] = tile
         return distances
 
     def kneighbors(
@@ -243,10 +244,10 @@ class SiameseDeepForest(EarlyStopping, FromTheSlides):
         distances = np.full((len(queries), k), np.inf)
         positions = np.zeros(distances.shape, np.intp)
         for rows, columns, tile in self._tiles(queries, objects):
-            if gallery is None:
-                tile[rows[:, None] == columns] = np.inf
+            if gallery is None and rows == columns:
+                np.fill_diagonal(tile, np.inf)
             rivals = np.hstack([distances[rows], tile])
-            places = np.hstack([positions[rows], np.broadcast_to(columns, tile.shape)])
+            places = np.hstack([positions[rows], columns.start + np.indices(tile.shape)[1]])
             best = np.argsort(rivals, axis=1, kind="stable")[:, :k]
             distances[rows] = np.take_along_axis(rivals, best, axis=1)
             positions[rows] = np.take_along_axis(places, best, axis=1)
@@ -267,11 +268,11 @@ class SiameseDeepForest(EarlyStopping, FromTheSlides):
         queries = self._schema.reader(X)
         return queries, queries if gallery is None else self._schema.reader(gallery)
 
-    def _tiles(self, queries: np.ndarray, gallery: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
-        """Yield rows, columns and distances. An object is described once for a whole tile."""
-        for rows in _blocks(len(queries)):
+    def _tiles(self, queries: np.ndarray, gallery: np.ndarray) -> Iterator[tuple[Any, ...]]:
+        """Yield slices of both, and their distances. An object is described once a tile."""
+        for rows in gen_batches(len(queries), TILE):
             left = self._schema.describe(queries[rows])
-            for columns in _blocks(len(gallery)):
+            for columns in gen_batches(len(gallery), TILE):
                 yield rows, columns, self._tile(left, self._schema.describe(gallery[columns]))
 
     def _tile(self, left: Described, right: Described) -> np.ndarray:
@@ -282,7 +283,3 @@ class SiameseDeepForest(EarlyStopping, FromTheSlides):
             return run_levels(self._levels, rows).mean(axis=1)[:, 1]
 
         return map_rows(dissimilarity, len(i), self.n_jobs).reshape(len(left.values), -1)
-
-
-def _blocks(n: int) -> list[np.ndarray]:
-    return np.split(np.arange(n), range(TILE, n, TILE))

@@ -163,6 +163,10 @@ def _read_columns(graph: OnnxGraph, schema: Schema) -> str:
     columns = []
     for j, column in enumerate(inputs):
         if j in keys:
+            if _match_in_float32(keys[j]):
+                column = graph.add("Cast", column, to=graph.onnx.TensorProto.FLOAT)
+                column = graph.add("Cast", column, to=graph.onnx.TensorProto.DOUBLE)
+                keys[j] = keys[j].astype(np.float32).astype(np.float64)
             column = graph.add(
                 "LabelEncoder",
                 column,
@@ -173,6 +177,12 @@ def _read_columns(graph: OnnxGraph, schema: Schema) -> str:
             )
         columns.append(graph.add("Unsqueeze", column, _axis(1)))
     return graph.add("Concat", *columns, axis=1)
+
+
+def _match_in_float32(keys: np.ndarray) -> bool:
+    """Tell whether categories such as 0.1 can be rounded, so that either precision finds them."""
+    has_fractions = keys.dtype.kind == "f" and (keys % 1).any()
+    return bool(has_fractions) and len(np.unique(keys.astype(np.float32))) == len(keys)
 
 
 def _keys(column: Any, categories: np.ndarray) -> np.ndarray:

@@ -554,7 +554,7 @@ class PairFeatures(Describer):
         Parameters
         ----------
         X : array-like of shape (pairs, 2, features) or (pairs, 2, ...)
-            Numbers or text, with NaN for a missing value.
+            Numbers, text or dates, with NaN for a missing value.
         y : array-like of shape (pairs,)
             1 for a dissimilar pair and 0 for a similar one. Only ``"learned"`` needs it.
         sample_weight : array-like of shape (pairs,), optional

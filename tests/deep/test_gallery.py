@@ -36,46 +36,40 @@ def people(first, n=60):
     return pd.DataFrame(columns), who
 
 
-@pytest.fixture
-def small_tiles(monkeypatch):
-    monkeypatch.setattr("dfresearch.deep.siamese.TILE", 7)
-
-
 @pytest.mark.parametrize(
     "p, settings",
     [(6, {}), (64, {}), (64, {"shape": (8, 8)}), (6, {"features": "order-free"})]
     + [(6, {"features": "concatenated", "max_levels": 2, "patience": None, "n_jobs": 2})],
 )
-def test_a_search_gives_what_pairs_built_by_hand_do(small_tiles, p, settings):
+def test_a_search_gives_what_pairs_built_by_hand_do(p, settings):
     model = small(**settings).fit(*draw_pairs(*clusters(200, p), 100, random_state=0))
-    X, gallery = clusters(10, p, 1)[0], clusters(25, p, 2)[0]
-    by_hand = model.predict_proba([[a, b] for a in X for b in gallery])[:, 1].reshape(10, 25)
+    X, gallery = clusters(10, p, 1)[0], clusters(300, p, 2)[0]
+    by_hand = model.predict_proba([[a, b] for a in X for b in gallery])[:, 1].reshape(10, 300)
     assert_allclose(model.pairwise_distances(X, gallery), by_hand)
     distances, positions = model.kneighbors(X, gallery, 9)
     assert_array_equal(positions, np.argsort(by_hand, axis=1, kind="stable")[:, :9])
     assert_allclose(distances, np.sort(by_hand, axis=1)[:, :9])
 
 
-def test_without_a_gallery_the_neighbours_are_the_other_objects(small_tiles):
+def test_without_a_gallery_the_neighbours_are_the_other_objects():
     model = small().fit(*draw_pairs(*clusters(200), 200, random_state=0))
-    X, y = clusters(20, seed=1)
-    positions = model.kneighbors(X, n_neighbors=19, return_distance=False)
-    assert all({i, *row} == set(range(20)) for i, row in enumerate(positions))
+    X, y = clusters(300, seed=1)
+    positions = model.kneighbors(X, n_neighbors=299, return_distance=False)
+    assert all({i, *row} == set(range(300)) for i, row in enumerate(positions))
     assert_array_equal(y[positions[:, 0]], y)
     assert_array_equal(model.pairwise_distances(X), model.pairwise_distances(X).T)
 
 
-def test_a_search_holds_neither_all_pairs_nor_all_distances(monkeypatch):
-    monkeypatch.setattr("dfresearch.deep.siamese.TILE", 64)
+def test_a_search_holds_neither_all_pairs_nor_all_distances():
     model = small(n_estimators=1, features="order-free")
     model.fit(*draw_pairs(*clusters(50), 20, random_state=0))
-    X = clusters(700)[0]
+    X = clusters(2800)[0]
     model.kneighbors(X[:9])
     tracemalloc.start()
     model.kneighbors(X)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 8 * 700**2 / 3
+    assert peak < 8 * 2800**2 / 3
     with pytest.raises(MemoryError, match="2,000,000 objects.*kneighbors"):
         model.pairwise_distances(np.zeros((2_000_000, 6), np.uint8))
 

@@ -10,7 +10,7 @@ from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from dfresearch import ImageForestClassifier
-from dfresearch.deep import image_forest as _product_ridge
+from dfresearch.deep.image_forest import fit_forms, read_forms
 from dfresearch.splits import Patch
 
 X, y = load_digits(return_X_y=True)
@@ -20,13 +20,8 @@ def small(shape=None, **more):
     return ImageForestClassifier(shape, **{"n_estimators": 6, "random_state": 0, **more})
 
 
-@pytest.fixture(autouse=True)
-def few_windows(monkeypatch):
-    monkeypatch.setattr("dfresearch.preprocessing.image_codes.N_WINDOWS", 1000)
-
-
 @parametrize_with_checks(
-    [ImageForestClassifier(n_estimators=2, n_components=10)],
+    [ImageForestClassifier(n_estimators=2, n_components=30)],
     expected_failed_checks=lambda _: {
         "check_sample_weight_equivalence_on_dense_data": "repeating a row changes the windows drawn"
     },
@@ -36,17 +31,15 @@ def test_image_forest_follows_scikit_learn(estimator, check):
 
 
 @pytest.mark.parametrize("degree", [1, 2])
-@pytest.mark.parametrize(("exact_rows", "atol"), [(1000, 1e-8), (100, 0.03)])
-def test_forms_equal_kernel_ridge_at_once_and_in_blocks(monkeypatch, degree, exact_rows, atol):
-    monkeypatch.setattr(_product_ridge, "EXACT_ROWS", exact_rows)
-    monkeypatch.setattr(_product_ridge, "BLOCK", 100)
+@pytest.mark.parametrize(("n", "atol"), [(400, 1e-8), (5100, 0.03)])
+def test_forms_equal_kernel_ridge_at_once_and_in_blocks(degree, n, atol):
     rng = np.random.RandomState(0)
-    Z = np.c_[np.ones(500), rng.normal(size=(500, 9)) / 3]
-    targets, weight = np.c_[Z[:, 1] * Z[:, 2], np.sin(Z[:, 3])], rng.uniform(0.5, 2, 400)
-    forms = _product_ridge.fit_forms(Z[:400], targets[:400], 0.1 / weight, degree, rng)
+    Z = np.c_[np.ones(n + 100), rng.normal(size=(n + 100, 9)) / 3]
+    targets, weight = np.c_[Z[:, 1] * Z[:, 2], np.sin(Z[:, 3])], rng.uniform(0.5, 2, n)
+    forms = fit_forms(Z[:n], targets[:n], 0.1 / weight, degree, rng)
     ridge = KernelRidge(0.1, kernel="poly", degree=degree, gamma=1, coef0=1)
-    expected = ridge.fit(Z[:400, 1:], targets[:400], weight).predict(Z[400:, 1:])
-    assert np.abs(_product_ridge.read_forms(forms, Z[400:]) - expected).mean() < atol
+    expected = ridge.fit(Z[:n, 1:], targets[:n], weight).predict(Z[n:, 1:])
+    assert np.abs(read_forms(forms, Z[n:]) - expected).mean() < atol
 
 
 def test_defaults_beat_an_svm_on_few_digits():

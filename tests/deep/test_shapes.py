@@ -33,11 +33,6 @@ SIAMESE = SiameseDeepForest(3, max_levels=1, random_state=0)
 CODES = ImageCodes(n_components=5, random_state=0)
 
 
-@pytest.fixture(autouse=True)
-def few_windows(monkeypatch):
-    monkeypatch.setattr("dfresearch.preprocessing.image_codes.N_WINDOWS", 1000)
-
-
 def flat(X):
     return X.reshape(len(X), -1)
 

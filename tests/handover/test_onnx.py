@@ -146,3 +146,10 @@ def test_an_unfitted_forest_and_a_users_own_predict_are_refused():
         to_onnx(ForestRegressor())
     with pytest.raises(ValueError, match="Doubled.predict"):
         to_onnx(Doubled(2).fit([[0], [1]], [0, 1]))
+
+
+@pytest.mark.parametrize("kinds", [("float32", "float64"), ("float64", "float32")])
+def test_categories_match_across_float32_and_float64(kinds):
+    old, new = (pd.DataFrame({"dose": np.array([0.1, 0.2, 0.3] * 5, kind)}) for kind in kinds)
+    labels = [0, 1, 2] * 5
+    assert run(TreeClassifier().fit(old.astype("category"), labels), new)[0].tolist() == labels

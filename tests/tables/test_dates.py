@@ -140,7 +140,7 @@ def test_arrays_of_dates_fit_too():
 @pytest.mark.parametrize(
     "spelling",
     ["%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%b %d, %Y", "%d-%b-%y", "%B %Y", "%G-W%V", "%I:%M %p"]
-    + ["%d/%m/%Y %H:%M", "%a, %d %b %Y %H:%M EST"],
+    + ["%Y%m%d", "%d/%m/%Y %H:%M", "%a, %d %b %Y %H:%M EST"],
 )
 def test_other_spellings_are_refused_by_name_unless_declared(spelling):
     text = (DATES + SPANS).dt.strftime(spelling)
