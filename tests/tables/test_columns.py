@@ -25,7 +25,7 @@ from dfresearch import (
     pack,
 )
 from dfresearch.importance import contributions, permutation_importance
-from dfresearch.proximity import ProximityImputer, proximities
+from dfresearch.proximity import ProximityImputer, embed, outlier_scores, proximities, quantiles
 from dfresearch.splits import Oblique, Patch
 
 MODELS = [
@@ -324,6 +324,11 @@ def test_the_librarys_own_calls_do_not_warn(model):
 def test_what_is_built_on_a_forest_does_not_warn_either():
     forest, numbers = ForestClassifier(30, random_state=0).fit(RAGGED, Y), TABLE[["age", "dose"]]
     assert proximities(forest, RAGGED).shape == (120, 120)
+    assert len(outlier_scores(forest, RAGGED, Y)) == len(embed(forest, RAGGED)) == 120
+    regressor = ForestRegressor(30, random_state=0).fit(RAGGED, TABLE.dose)
+    assert len(quantiles(regressor, RAGGED, TABLE.dose, RAGGED)) == 120
+    transfer = TransferDeepForest(3, align=True, n_rounds=1).fit(RAGGED, Y, X_target=RAGGED[::-1])
+    assert len(transfer.predict(RAGGED)) == 120
     assert contributions(forest, RAGGED).rows.shape == RAGGED.shape
     imputer = ProximityImputer(ForestClassifier(5), n_iter=2).fit(TABLE, Y)
     assert imputer.transform(TABLE.mask(TABLE.age > 80, axis=0)).notna().all(axis=None)
