@@ -34,7 +34,8 @@ def planted(n, seed, p=20):
 
 
 def small(**settings):
-    return SiameseDeepForest(**{"n_estimators": 5, "max_levels": 1, "random_state": 0} | settings)
+    size = {} if "forests" in settings else {"n_estimators": 5}
+    return SiameseDeepForest(**size | {"max_levels": 1, "random_state": 0} | settings)
 
 
 PAIRS, DISSIMILAR = planted(120, 0)
@@ -56,8 +57,11 @@ class OnTables(SiameseDeepForest):
     def fit(self, X, y, sample_weight=None):
         return super().fit(X, y, sample_weight)
 
-    def _vectors(self, X):
-        return super()._vectors(paired(X))
+    def predict_proba(self, X):
+        return super().predict_proba(paired(X))
+
+    def transform(self, X):
+        return super().transform(paired(X))
 
 
 def paired(X):
