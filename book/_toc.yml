@@ -58,6 +58,7 @@ parts:
       - file: book/guide
       - file: book/reproducing
       - file: book/api
+      - file: book/changelog
       - file: book/contributing
       - file: book/cite
       - file: book/bibliography

@@ -18,7 +18,7 @@ from .forest import ForestClassifier, ForestRegressor, TreeClassifier
 from .packing import pack
 from .preprocessing.pairs import draw_pairs
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "BlendedForestClassifier",
     "BlendedForestRegressor",
