@@ -298,12 +298,16 @@ def check_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     y = check_target(y, n_rows)
     check_classification_targets(y)
     classes, positions = np.unique(y, return_inverse=True)
-    spellings: dict[str, Any] = {}
-    for label in classes.tolist():
-        if (twin := spellings.setdefault(str(label).strip().casefold(), label)) != label:
-            warnings.warn(f"y has both {twin!r} and {label!r}, as two classes.", stacklevel=2)
-            break
+    if twins := find_respelling(classes.tolist(), classes.tolist()):
+        warnings.warn(f"y has both {twins[1]!r} and {twins[0]!r}, as two classes.", stacklevel=2)
     return classes, positions
+
+
+def find_respelling(values: Any, known: Any) -> tuple[Any, Any] | None:
+    """Find a value and a known one that differ only in case, or in spaces at their ends."""
+    spellings = {str(value).strip().casefold(): value for value in known[::-1]}
+    twins = ((value, spellings.get(str(value).strip().casefold(), value)) for value in values)
+    return next((pair for pair in twins if pair[0] != pair[1]), None)
 
 
 def check_quantities(y: Any, n_rows: int) -> np.ndarray:

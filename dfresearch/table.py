@@ -25,7 +25,7 @@ from pandas.api import types
 from scipy.stats import binom
 from sklearn.utils import check_array
 
-from .base import check_weights
+from .base import check_weights, find_respelling
 from .trees.columns import LARGEST, count_unusual
 
 NO_NAN = (
@@ -507,19 +507,12 @@ def _list_categories(column: pd.Series) -> tuple[np.ndarray, float]:
             f"{MAX_CATEGORIES}. Drop it if it is an identifier, or encode it first, for example "
             "with TargetEncoder."
         )
-    if not is_declared and (twins := _respelling(values, values)):
+    if not is_declared and (twins := find_respelling(values, values)):
         _warn(f"Column {column.name!r} has both {twins[1]!r} and {twins[0]!r}, as two categories.")
     # Good and Turing's estimate is the share of cells whose value occurs once. Add three of its
     # standard errors.
     once = 1 + int((counts == 1).sum())
     return values, min(1.0, (once + 3 * sqrt(once - 1)) / (1 + int(counts.sum())))
-
-
-def _respelling(values: np.ndarray, known: np.ndarray) -> tuple[Any, Any] | None:
-    """Find a value and a known one that differ only in case, or in spaces at their ends."""
-    spellings = {str(value).strip().casefold(): value for value in known[::-1]}
-    twins = ((value, spellings.get(str(value).strip().casefold(), value)) for value in values)
-    return next((pair for pair in twins if pair[0] != pair[1]), None)
 
 
 def _encode_categories(column: pd.Series, known: np.ndarray, expected: float | None) -> np.ndarray:
@@ -556,7 +549,7 @@ def _report_unseen(
         chance = binom.sf(is_unseen.sum() - 1, len(is_unseen), expected)
         is_surprise = chance < 0.01 and share > expected + 0.05
     effect = "Unseen values count as missing."
-    if twins := _respelling(unseen, known):
+    if twins := find_respelling(unseen, known):
         _warn(f"Column {name!r} has {twins[0]!r} where fit had {twins[1]!r}. {effect}")
     elif is_surprise:
         found = f"values that fit never saw, such as {unseen[0]!r}, in {share:.0%} of its cells"

@@ -33,7 +33,7 @@ from ..folds import (
 from ..forest import ForestClassifier, ForestRegressor, Rows, read_rows, split_off_wild
 from ..packing import Packable
 from ..splits import Axis, CompletelyRandom, Splits, for_splits, takes_nan
-from ..table import Schema
+from ..table import Schema, quietly
 from ..threads import map_table
 from ..trees.predict import collect_votes
 from ..trees.storage import Trees
@@ -174,7 +174,8 @@ class Cascade(TransformerMixin, Packable):
             held_out = grown.vectors.mean(axis=1)
             self._seen = SeenRows.learn(rows, grown.folds, held_out)
             if self._seen and copies is not None:  # The rows were not encoded as new ones will be.
-                rows = replace(rows, X=self._schema.encode(given[0])[counted])
+                with quietly():
+                    rows = replace(rows, X=self._schema.encode(given[0])[counted])
                 self._seen = SeenRows.learn(rows, grown.folds, held_out)
         self._keep(grown)
         self._finish_fit()

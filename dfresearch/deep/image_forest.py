@@ -1,7 +1,7 @@
 """Our best recipe for small images: scanning, oblique splits and learned leaves."""
 
-from collections.abc import Sequence
 from copy import copy
+from dataclasses import dataclass, fields
 from math import prod
 from typing import Any, Self
 
@@ -21,18 +21,12 @@ from ..base import (
     check_weights,
     make_rng,
     start_fit,
-    store_parameters,
     weigh_classes,
 )
 from ..forest import Recipe, Rows, check_n_trees
 from ..packing import Packable
-from ..preprocessing.image_codes import (
-    N_SAMPLED,
-    ImageCodes,
-    plan_layout,
-    plan_moves,
-    plan_windows,
-)
+from ..preprocessing import image_codes
+from ..preprocessing.image_codes import CodeParameters, ImageCodes
 from ..preprocessing.images import Layout, check_pixels, learn_pixels, with_shape
 from ..splits import Graph, Oblique, Patch, Splits
 from ..threads import map_rows
@@ -42,14 +36,14 @@ from ..weights.sets import project_to_simplex
 N_CANDIDATES = 2  # Few, so that the trees differ: they are there to sort, not to predict.
 LEAST_LEAF = 20  # Windows. A leaf with fewer would seldom be visited.
 LEAST_PENALTY = 1e-6  # It keeps the ridge solvable beside a row of far greater weight.
-PASSED_ON = "channel_axis", "window", "cells", "smoothing", "power", "n_components", "shift"
 
 
+@dataclass(repr=False, eq=False)
 class TreeSorter(BaseEstimator):
     """Trees as the sorter of `ImageCodes`, with less work for each call than a forest has."""
 
-    def __init__(self, recipe: Any, random_state: Any = None) -> None:
-        store_parameters(self, locals())
+    recipe: Any
+    random_state: Any = None
 
     def fit(self, patterns: np.ndarray, shapes: np.ndarray) -> Self:
         sample = Rows(patterns, shapes, np.ones(len(shapes)), int(shapes.max()) + 1)
@@ -62,7 +56,8 @@ class TreeSorter(BaseEstimator):
         return leaves.T
 
 
-class ImageForestClassifier(Classifier, Packable):
+@dataclass(repr=False, eq=False, kw_only=True)
+class ImageForestClassifier(CodeParameters, Classifier, Packable):
     """A classifier for small images and for series, strongest where they are few.
 
     Small oblique trees sort the windows of an image by their shape. The image's *code* counts the
@@ -131,28 +126,13 @@ class ImageForestClassifier(Classifier, Packable):
 
     _learned = ("shape_", "_codes", "_prior", "_forms")
 
-    def __init__(
-        self,
-        shape: Sequence[int] | None = None,
-        *,
-        channel_axis: int | str | None = "auto",
-        window: int | Sequence[int] | None = None,
-        n_estimators: int = 16,
-        max_depth: int = 4,
-        splits: Splits | None = None,
-        cells: int = 5,
-        smoothing: float = 0.5,
-        power: float = 0.5,
-        n_components: int = 256,
-        degree: int = 2,
-        lam: float = 0.1,
-        shift: int = 1,
-        class_weight: Any = None,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: int = 0,
-    ) -> None:
-        store_parameters(self, locals())
+    n_estimators: int = 16
+    max_depth: int = 4
+    splits: Splits | None = None
+    degree: int = 2
+    lam: float = 0.1
+    class_weight: Any = None
+    verbose: int = 0
 
     def _stand_ins(self) -> dict[str, Any]:
         return {"splits": Oblique(scale=False)}
@@ -178,14 +158,14 @@ class ImageForestClassifier(Classifier, Packable):
         -------
         self
         """
-        start_fit(self)
+        start_fit(self, X, y=y, sample_weight=sample_weight)
         self._check_parameters()
         self._schema, X = learn_pixels(self, X, sample_weight)
         classes, y = check_labels(y, len(X))
         weight = weigh_classes(self.class_weight, classes, y, check_weights(sample_weight, len(X)))
         if not weight.all():
             X, y, weight = X[weight > 0], y[weight > 0], weight[weight > 0]
-        layout = plan_layout(self.shape, self.channel_axis, self._schema)
+        layout = image_codes.plan_layout(self.shape, self.channel_axis, self._schema)
         self._schema = with_shape(self._schema, layout.shape)
         self._check_room(len(classes), len(X), layout)
         rng = make_rng(self.random_state)
@@ -240,15 +220,15 @@ class ImageForestClassifier(Classifier, Packable):
             raise ValueError("The trees read a window's components: Patch and Graph do not apply.")
 
     def _check_room(self, n_classes: int, n_rows: int, layout: Layout) -> None:
-        n_copies = n_rows * len(plan_moves(layout, self.shift))
-        width = 1 + min(self.n_components, n_copies, N_SAMPLED)
+        n_copies = n_rows * len(image_codes.plan_moves(layout, self.shift))
+        width = 1 + min(self.n_components, n_copies, image_codes.N_SAMPLED)
         # For each class the ridge holds three copies of its form, and three numbers for each row.
         n_bytes = n_classes * (20 * width**self.degree + 24 * n_copies)
         what = f"The regression on {n_rows:,} rows"
         check_memory(n_bytes, what, "Lower n_components, degree or shift.", n_classes)
 
     def _make_codes(self, layout: Layout) -> ImageCodes:
-        windows = plan_windows(layout, self.window)
+        windows = image_codes.plan_windows(layout, self.window)
         recipe = Recipe(
             self.n_estimators,
             self._stand_ins()["splits"] if self.splits is None else self.splits,
@@ -258,10 +238,10 @@ class ImageForestClassifier(Classifier, Packable):
             max_depth=self.max_depth,
             n_jobs=self.n_jobs,
         )
-        # The codes find the same layout in unflattened rows. A series must not warn twice.
-        shape = layout.shape if len(layout.shape) == 1 else self.shape
-        shared = {name: getattr(self, name) for name in PASSED_ON}
-        return ImageCodes(shape, sorter=TreeSorter(recipe), n_jobs=self.n_jobs, **shared)
+        shared = {field.name: getattr(self, field.name) for field in fields(CodeParameters)}
+        if len(layout.shape) == 1:  # The codes find any other in unflattened rows.
+            shared["shape"] = layout.shape
+        return ImageCodes(sorter=TreeSorter(recipe), **shared | {"random_state": None})
 
 
 # Ridge regression on features and their pairwise products, which are never formed.

@@ -1,7 +1,7 @@
 """The Siamese deep forest (SDF): a cascade that tells similar pairs from dissimilar ones."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -18,15 +18,13 @@ from ..base import (
     check_number,
     check_weights,
     start_fit,
-    store_parameters,
     weigh_classes,
 )
-from ..forest import ForestClassifier, check_n_trees
-from ..preprocessing.pairs import Described, PairFeatures, check_dissimilar, identify, unpair
-from ..splits import Splits, takes_nan
+from ..forest import check_n_trees
+from ..preprocessing.pairs import KINDS, Described, PairFeatures, check_dissimilar, identify, unpair
+from ..splits import takes_nan
 from ..table import as_pandas, quietly
 from ..threads import map_rows
-from .cascade import run_levels
 from .discriminative import SiameseWeights
 from .gcforest import EarlyStopping, FromTheSlides
 from .weighting import Weighting
@@ -34,6 +32,7 @@ from .weighting import Weighting
 TILE = 256  # A search compares this many objects with this many at a time.
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
 class SiameseDeepForest(EarlyStopping, FromTheSlides):
     """Utkin's Siamese deep forest (SDF), which learns whether two objects are alike.
 
@@ -100,32 +99,10 @@ class SiameseDeepForest(EarlyStopping, FromTheSlides):
            [2]])
     """
 
-    def __init__(
-        self,
-        n_estimators: int = 100,
-        splits: Splits | None = None,
-        *,
-        features: str = "learned",
-        shape: Sequence[int] | None = None,
-        margin: float = 1.0,
-        lam: float | str = "auto",
-        within: Any = None,
-        as_printed: bool = False,
-        forests: Sequence[ForestClassifier] | None = None,
-        cv: Any = 3,
-        validation_fraction: float | None = None,
-        max_levels: int = 20,
-        patience: int | None = 1,
-        max_features: int | float | str | None = "sqrt",
-        min_samples_leaf: int = 1,
-        class_weight: Any = None,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: int = 0,
-        weighting: Weighting | None = None,
-        scoring: Any = None,
-    ) -> None:
-        store_parameters(self, locals())
+    features: str = "learned"
+    shape: Sequence[int] | None = None
+    margin: float = 1.0
+    weighting: Weighting | None = None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -171,7 +148,7 @@ class SiameseDeepForest(EarlyStopping, FromTheSlides):
     ) -> np.ndarray:
         """Fit on pairs ``X``, and give their out-of-fold vectors; shape (pairs, forests * 2)."""
         start_fit(self)
-        check_choice("features", self.features, ["learned", "order-free", "concatenated"])
+        check_choice("features", self.features, KINDS)
         self._check_parameters()
         check_n_trees(self.n_estimators)
         n_pairs = len(unpair(X)) // 2
@@ -185,8 +162,8 @@ class SiameseDeepForest(EarlyStopping, FromTheSlides):
         repeats = np.zeros(n_pairs, np.int64)
         with quietly():
             repeats[weight > 0] = identify(self._schema.reader.pairs(X)[weight > 0])[1]
-        n_categories = np.zeros(rows.shape[1], np.int64)
-        return self._fit_encoded((X, y, groups), rows, sample_weight, n_categories, repeats)
+        numeric = np.zeros(rows.shape[1], np.int64)
+        return self._fit_encoded((X, y, groups), rows, sample_weight, numeric, repeats)
 
     def pairwise_distances(self, X: Any, gallery: Any = None) -> np.ndarray:
         """Give the probability that each object is unlike each object of a gallery.
@@ -279,7 +256,7 @@ class SiameseDeepForest(EarlyStopping, FromTheSlides):
         i, j = np.indices((len(left.values), len(right.values))).reshape(2, -1)
 
         def dissimilarity(some: slice) -> np.ndarray:
-            rows = self._schema.compare(left.take(i[some]), right.take(j[some]))
-            return run_levels(self._levels, rows).mean(axis=1)[:, 1]
+            pairs = self._schema.compare(left.take(i[some]), right.take(j[some]))
+            return self._outputs(pairs)[:, 1]
 
         return map_rows(dissimilarity, len(i), self.n_jobs).reshape(len(left.values), -1)

@@ -29,9 +29,8 @@ SHAPLEY_ROWS = 64  # They share the climb from each leaf.
 N_POINTS = 64  # For an integral over a blend's logits. It is then exact to about ten digits.
 RAISES, LOWERS = "#D55E00", "#0072B2"  # From the book's colour-blind-safe palette.
 
-Parts = tuple[
-    np.ndarray, np.ndarray
-]  # The (outputs,) baseline and (rows, features, outputs) values.
+# The (outputs,) baseline and (rows, features, outputs) values.
+Parts = tuple[np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)

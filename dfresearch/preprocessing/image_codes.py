@@ -5,7 +5,7 @@ grid. `ImageCodes` scales the pixels, shifts the images, and keeps the codes' pr
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial, reduce
 from itertools import product
 from math import isqrt, prod
@@ -17,7 +17,7 @@ from scipy.sparse import coo_array
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted
 
-from ..base import as_tuple, check_count, check_number, make_rng, start_fit, store_parameters
+from ..base import as_tuple, check_count, check_number, make_rng, start_fit
 from ..table import Schema
 from ..threads import map_rows
 from .images import (
@@ -78,11 +78,13 @@ def pooling_weights(positions: tuple[int, ...], cells: int, smoothing: float) ->
     return reduce(np.kron, factors)
 
 
+@dataclass(repr=False, eq=False)
 class Hyperplanes(BaseEstimator):
     """A sorter that learns nothing: a bin is a pattern of sides of random planes through zero."""
 
-    def __init__(self, n_partitions: int = 16, n_planes: int = 4, random_state: Any = None) -> None:
-        store_parameters(self, locals())
+    n_partitions: int = 16
+    n_planes: int = 4
+    random_state: Any = None
 
     def fit(self, patterns: np.ndarray, shapes: np.ndarray) -> Self:
         size = patterns.shape[1], self.n_partitions * self.n_planes
@@ -172,7 +174,25 @@ FARTHEST = 1e4  # In standard deviations. Beyond, a new pixel is clipped, so tha
 Move = tuple[int, int]  # An axis, and the pixels by which an image is shifted along it.
 
 
-class ImageCodes(Describer):
+@dataclass(repr=False, eq=False)
+class CodeParameters:
+    """Those that `ImageCodes` describes and the image forest passes on to it."""
+
+    shape: Sequence[int] | None = None
+    _: KW_ONLY
+    channel_axis: int | str | None = "auto"
+    window: int | Sequence[int] | None = None
+    cells: int = 5
+    smoothing: float = 0.5
+    power: float = 0.5
+    n_components: int = 256
+    shift: int = 1
+    n_jobs: int | None = None
+    random_state: Any = None
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class ImageCodes(CodeParameters, Describer):
     """Describe an image or a series by which shapes its windows have, and where.
 
     A *sorter* puts each window into one bin of each of its partitions, whatever the window's
@@ -223,22 +243,7 @@ class ImageCodes(Describer):
 
     _learned = ("shape_", "n_copies_", "_layout", "_offset", "_unit", "_coder", "_centre", "_axes")
 
-    def __init__(
-        self,
-        shape: Sequence[int] | None = None,
-        *,
-        channel_axis: int | str | None = "auto",
-        window: int | Sequence[int] | None = None,
-        sorter: Any = None,
-        cells: int = 5,
-        smoothing: float = 0.5,
-        power: float = 0.5,
-        n_components: int = 256,
-        shift: int = 1,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        store_parameters(self, locals())
+    sorter: Any = None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -366,10 +371,6 @@ class ImageCodes(Describer):
     def _stream(self, function: Callable[[np.ndarray], np.ndarray], X: np.ndarray) -> np.ndarray:
         step = self._coder.batch_size()
         return map_rows(lambda rows: function(X[rows]), len(X), self.n_jobs, step)
-
-
-def fitted_sorter(codes: ImageCodes) -> Any:
-    return codes._coder.sorter
 
 
 def plan_layout(shape: Any, channel_axis: Any, schema: Schema) -> Layout:

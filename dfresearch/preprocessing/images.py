@@ -6,7 +6,7 @@ is (height, width), (height, width, channels) or (channels, height, width).
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from math import isqrt, prod
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -27,7 +27,6 @@ from ..base import (
     check_shape,
     per_axis,
     start_fit,
-    store_parameters,
 )
 from ..table import Schema
 
@@ -277,6 +276,7 @@ N_DIRECTIONS = 8  # Steps of 45°, which tell a stroke's two sides apart.
 CHUNK = 2**19  # Pixels in a temporary array.
 
 
+@dataclass(repr=False, eq=False)
 class EdgeHistograms(Describer):
     """Describe images by how much edge of each direction lies near each point of a grid.
 
@@ -313,16 +313,12 @@ class EdgeHistograms(Describer):
 
     _learned = ("shape_", "_paper")
 
-    def __init__(
-        self,
-        shape: Sequence[int] | None = None,
-        *,
-        cells: int = 8,
-        reach: float = 0.75,
-        power: int = 4,
-        upright: bool = False,
-    ) -> None:
-        store_parameters(self, locals())
+    shape: Sequence[int] | None = None
+    _: KW_ONLY
+    cells: int = 8
+    reach: float = 0.75
+    power: int = 4
+    upright: bool = False
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the range and the background of (rows, features) images. ``y`` is ignored."""

@@ -6,7 +6,7 @@ one object alone, and `PairColumns.compare` joins two described objects into a r
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -20,12 +20,12 @@ from sklearn.utils.validation import check_is_fitted
 from ..base import (
     check_choice,
     check_count,
+    check_indexes,
     check_labels,
     check_memory,
     check_weights,
     make_rng,
     start_fit,
-    store_parameters,
 )
 from ..folds import assign_folds
 from ..table import (
@@ -48,6 +48,7 @@ from .images import (
     with_shape,
 )
 
+KINDS = ["learned", "order-free", "concatenated"]
 MOST_PAIRS = 10**8
 BYTES_TO_DRAW = 100  # For each pair, in arrays of positions.
 
@@ -84,6 +85,7 @@ def draw_pairs(
     ((6, 2, 1), 3)
     """
     n_pairs = check_count("n_pairs", n_pairs, 1, MOST_PAIRS)
+    check_indexes(X, y=y)
     X, rng = _to_array(as_pandas(X)), make_rng(random_state)
     n_bytes = n_pairs * (2 * X[:1].nbytes + BYTES_TO_DRAW)
     check_memory(n_bytes, f"n_pairs={n_pairs:,}", "Draw fewer pairs.")
@@ -169,9 +171,8 @@ class ObjectReader:
         schema, numbers = Schema.learn(model, table, weight)
         common, shares = {}, dict(schema.unseen_shares)
         for j in np.flatnonzero(schema.n_categories()).tolist():
-            codes, counts = np.unique(
-                pd.Series(numbers[weight > 0, j]).dropna(), return_counts=True
-            )
+            known = pd.Series(numbers[weight > 0, j]).dropna()
+            codes, counts = np.unique(known, return_counts=True)
             common[j] = codes[np.argsort(-counts, kind="stable")[:N_COMMON]]
             if len(codes) > N_COMMON:  # New objects may well bring new names.
                 shares[j] = 1.0
@@ -481,6 +482,7 @@ class PairColumns:
         return X[..., :n_values], X[..., n_values:]
 
 
+@dataclass(repr=False, eq=False)
 class PairFeatures(Describer):
     """Describe each pair of objects by one row, from which a classifier can tell if they match.
 
@@ -525,14 +527,10 @@ class PairFeatures(Describer):
 
     _learned = ("_columns",)
 
-    def __init__(
-        self,
-        features: str = "learned",
-        *,
-        shape: Sequence[int] | None = None,
-        random_state: Any = None,
-    ) -> None:
-        store_parameters(self, locals())
+    features: str = "learned"
+    _: KW_ONLY
+    shape: Sequence[int] | None = None
+    random_state: Any = None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -565,7 +563,7 @@ class PairFeatures(Describer):
         ndarray of shape (pairs, new features)
         """
         start_fit(self)
-        check_choice("features", self.features, ["learned", "order-free", "concatenated"])
+        check_choice("features", self.features, KINDS)
         objects = unpair(X)
         weight = check_weights(sample_weight, len(objects) // 2)
         reader = ObjectReader.learn(self, objects, np.repeat(weight, 2))

@@ -8,7 +8,6 @@ from dfresearch import datasets
 from dfresearch.deep.image_forest import LEAST_LEAF, N_CANDIDATES, TreeSorter
 from dfresearch.experiments import Unavailable
 from dfresearch.forest import Recipe
-from dfresearch.preprocessing.image_codes import fitted_sorter
 from dfresearch.splits import Oblique
 from dfresearch_studies.shared import images, other_python
 from dfresearch_studies.splits import graph_rivals, image_sorters
@@ -44,7 +43,7 @@ def test_validation_images_follow_the_training_images_of_the_same_seed():
 def test_label_trees_learn_from_the_windows_that_they_later_sort():
     windows, labels = image_sorters.labelled_windows(X, Y, seed=0)
     codes = images.image_codes(image_sorters.Recorder(), 0, shift=0).fit(X)
-    seen = fitted_sorter(codes).seen_
+    seen = codes._coder.sorter.seen_
     seen.clear()
     codes.transform(X[Y == 3])
     assert np.array_equal(np.vstack(seen), windows[labels == 3])

@@ -8,7 +8,6 @@ from sklearn.frozen import FrozenEstimator
 
 from dfresearch import ForestClassifier
 from dfresearch.experiments import Claim, Experiment, Setting
-from dfresearch.preprocessing.image_codes import fitted_sorter
 from dfresearch.splits import Oblique
 from dfresearch_studies.shared.images import (
     draw_validation,
@@ -37,7 +36,7 @@ class Recorder(BaseEstimator):
 def labelled_windows(X: np.ndarray, y: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """Give the windows as any sorter with this seed will see them, and their images' classes."""
     codes = image_codes(Recorder(), seed, shift=0, n_components=1).fit(X)
-    seen = fitted_sorter(codes).seen_
+    seen = codes._coder.sorter.seen_
     windows, labels = [], []
     for label in np.unique(y):
         seen.clear()
