@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.metrics import balanced_accuracy_score
 
 from dfresearch import BlendedForestClassifier, DeepForestClassifier
 from dfresearch.base import check_choice
@@ -46,8 +47,10 @@ def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
         model.set_params(random_state=seed).fit(X.iloc[train], y[train], groups=groups)
     shares = model.predict_proba(X.iloc[test])
     is_true = y[test, None] == model.classes_
+    answers = model.classes_[shares.argmax(axis=1)]
     return {
-        "accuracy": np.mean(model.classes_[shares.argmax(axis=1)] == y[test]),
+        "accuracy": np.mean(answers == y[test]),
+        "balanced_accuracy": balanced_accuracy_score(y[test], answers),
         "brier": np.mean(((shares - is_true) ** 2).sum(axis=1)),
         "share_new": np.mean(~np.isin(pattern[test], pattern[train])),
     }
@@ -62,11 +65,12 @@ EXPERIMENT = Experiment(
         "training row of the rarer class taken three times. It and maternal_health have the folds "
         "of blend-classes. A method that ends in together gets the copies as groups, so it never "
         "recalls a row; with parted, each row is a group of its own. The forest has 500 trees. "
-        "The default was designed after its loss on patterns and maternal_health had been seen."
+        "The default was designed after its loss on patterns and maternal_health had been seen. "
+        "Balanced accuracy, which is what oversampling aims at, was added after the first runs."
     ),
     function=measure,
     grid=[{"dataset": TABLES, "method": METHODS}],
-    show=["accuracy", "brier"],
+    show=["balanced_accuracy", "accuracy"],
     cpu_seconds=300,
     tolerance=0.02,
 )
