@@ -25,6 +25,7 @@ from .deep.image_forest import ImageForestClassifier, TreeSorter
 from .deep.scanning import MultiGrainedScanner
 from .deep.siamese import SiameseDeepForest
 from .deep.stacking import StackedClassifier
+from .deep.transfer import TransferDeepForest
 from .forest import ForestClassifier, ForestRegressor, TreeModel
 from .preprocessing.image_codes import WindowCoder, plan_moves
 from .table import Schema
@@ -185,6 +186,14 @@ def _upgrade_image_forest(model: ImageForestClassifier) -> None:
     codes.n_copies_ = len(plan_moves(codes._layout, codes.shift))
     model.shape_ = codes.shape_ = codes._layout.shape
     model._codes = codes
+
+
+@upgrade.register
+def _upgrade_transfer(model: TransferDeepForest) -> None:
+    """Before format 3, a fitted model had not looked for a drift."""
+    if "classes_" in vars(model):
+        model.__dict__.setdefault("drifted_", None)
+    _upgrade_schema(model)
 
 
 @upgrade.register

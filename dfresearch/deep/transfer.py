@@ -1,95 +1,88 @@
-"""A cascade that adapts to the unlabelled rows of another domain (TLDF)."""
+"""The transfer-learning deep forest (TLDF): a cascade for the unlabelled rows of another domain.
+
+Utkin's talk grows the trees on the source, and weighs them so that the forest is sure of the
+target's rows z. With ``v(z) = votes(z) @ w`` and w on the simplex, the programme is
+
+    minimise  sum over z of loss(v(z))  +  lam * w @ w
+
+This module has the three losses, the two step rules that minimise them, and the estimator. By
+default the estimator leaves the weights equal and changes what the trees are grown on: it aligns
+the source (`preprocessing/domains.py`) and guesses the target's labels (`self_training.py`).
+"""
 
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
 from typing import Any, Self
 
 import numpy as np
 
-from ..base import (
-    check_choice,
-    check_count,
-    check_flag,
-    check_number,
-    check_weights,
-    start_fit,
-    store_parameters,
-)
+from ..base import check_choice, check_count, check_flag, check_number, start_fit
 from ..folds import check_folds, if_given
-from ..forest import ForestClassifier, Recipe, Rows, check_n_trees
-from ..preprocessing.domains import DomainAligner, has_drifted, read_shape, read_target
-from ..preprocessing.images import with_shape
-from ..splits import Axis, Patch, Splits
-from ..weights.losses import Evaluation, check_votes, evaluate
+from ..forest import Recipe, Rows, check_n_trees, read_rows
+from ..preprocessing.domains import align_rows, find_drift, read_shape, read_target
+from ..preprocessing.images import Shape, with_shape
+from ..splits import Axis, Patch
+from ..weights.losses import Evaluation, evaluate
 from ..weights.sets import project_to_simplex
 from ..weights.solvers import Iterates, Solution, centre, choose_rule, duality_gap, frank_wolfe
-from .cascade import Depth
 from .gcforest import FromTheSlides
 from .improved import penalty
 from .self_training import SelfTraining
 from .weighting import Weighting
 
-# Losses of the class vectors alone, for rows without labels, and the step rules that they need.
+# A loss takes (rows, classes) class vectors, and gives each row's value and its derivatives.
+RowLosses = tuple[np.ndarray, np.ndarray]
 
 
-class Unlabelled:
-    """A loss of the class vectors alone. ``per_vector`` gives its values and derivatives."""
+def printed(v: np.ndarray) -> RowLosses:
+    """``2 - 2 min_c v_c``, to which the slide's programme comes. Convex, with kinks."""
+    return mixed(v, v.argmin(axis=1)[:, None] == np.arange(v.shape[1]))
 
-    per_vector: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
-    def __init__(self, votes: np.ndarray, lam: float, sample_weight: Any = None) -> None:
-        votes, self.weight = check_votes(votes, sample_weight)
-        self.shape, self.n_weights = votes.shape[:2], votes.shape[2]
-        self.flat = np.ascontiguousarray(votes, np.float64).reshape(-1, self.n_weights)
-        self.lam = check_number("lam", lam)
+def surrogate(v: np.ndarray) -> RowLosses:
+    """``2 - 2 max_c v_c``, a lower bound on the entropy in bits. Concave."""
+    # Tied classes share the slope, so that rounding does not choose between them.
+    top = v >= v.max(axis=1, keepdims=True) - 1e-12
+    return mixed(v, top / top.sum(axis=1, keepdims=True))
+
+
+def entropy(v: np.ndarray) -> RowLosses:
+    """The entropy in bits. Concave."""
+    bits = -np.log2(np.maximum(v, 1e-12))
+    return (v * bits).sum(axis=1), bits - 1 / np.log(2)
+
+
+def mixed(v: np.ndarray, mix: np.ndarray) -> RowLosses:
+    """``2 - 2 sum_c mix_c v_c``. With ``mix`` on the simplex, a lower bound on `printed`."""
+    return 2 - 2 * (mix * v).sum(axis=1), -2.0 * mix
+
+
+def smoothed(v: np.ndarray, mix: np.ndarray, sharpness: float) -> RowLosses:
+    """`printed`, with its kinks rounded off by a charge for the distance from ``mix``."""
+    best = project_to_simplex(mix - sharpness * v)
+    values, slopes = mixed(v, best)
+    return values - ((best - mix) ** 2).sum(axis=1) / sharpness, slopes
+
+
+@dataclass
+class Programme:
+    """The objective: it takes the trees' weights, and gives the value and the gradient."""
+
+    loss: Callable[[np.ndarray], RowLosses]
+    votes: np.ndarray  # (target rows, classes, trees)
+    lam: float
 
     def vectors(self, w: np.ndarray) -> np.ndarray:
-        return (self.flat @ w).reshape(self.shape)
-
-    def total(self, w: np.ndarray, values: np.ndarray, slopes: np.ndarray) -> Evaluation:
-        gradient = (self.weight[:, None] * slopes).ravel() @ self.flat
-        return self.weight @ values + self.lam * w @ w, gradient + 2 * self.lam * w
+        flat = self.votes.reshape(-1, len(w))  # One long product is quicker than one for each row.
+        return (flat @ w).reshape(self.votes.shape[:2])
 
     def __call__(self, w: np.ndarray) -> Evaluation:
-        return self.total(w, *self.per_vector(self.vectors(w)))
-
-
-class PrintedTransfer(Unlabelled):
-    """``2 - 2 min_c v_c``, the programme that the TLDF slide prints. Convex, with kinks."""
-
-    def per_vector(self, v: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return 2 - 2 * v.min(axis=1), -2.0 * (v.argmin(axis=1)[:, None] == np.arange(v.shape[1]))
-
-    def mixed(self, w: np.ndarray, mix: np.ndarray) -> Evaluation:
-        """Replace each minimum by a mean with probabilities ``mix``: a lower bound."""
-        return self.total(w, 2 - 2 * (mix * self.vectors(w)).sum(axis=1), -2 * mix)
-
-    def smoothed(self, w: np.ndarray, mix: np.ndarray, sharpness: float) -> Evaluation:
-        """Round off the kinks by charging for the distance from ``mix``."""
-        v = self.vectors(w)
-        best = project_to_simplex(mix - sharpness * v)
-        values = 2 - (2 * best * v + (best - mix) ** 2 / sharpness).sum(axis=1)
-        return self.total(w, values, -2 * best)
-
-
-class SurrogateTransfer(Unlabelled):
-    """``2 - 2 max_c v_c``, a lower bound on the entropy in bits."""
-
-    def per_vector(self, v: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        # Tied classes share the slope, so that rounding does not choose between them.
-        top = v >= v.max(axis=1, keepdims=True) - 1e-12
-        return 2 - 2 * v.max(axis=1), -2 * top / top.sum(axis=1, keepdims=True)
-
-
-class EntropyTransfer(Unlabelled):
-    """The entropy of the class vectors, in bits."""
-
-    def per_vector(self, v: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        bits = -np.log2(np.maximum(v, 1e-12))
-        return (v * bits).sum(axis=1), bits - 1 / np.log(2)
+        values, slopes = self.loss(self.vectors(w))
+        gradient = slopes.ravel() @ self.votes.reshape(-1, len(w))
+        return values.sum() + self.lam * w @ w, gradient + 2 * self.lam * w
 
 
 def tangent_minimum(within: Any, w: np.ndarray, g: np.ndarray, lam: float) -> np.ndarray:
@@ -107,7 +100,7 @@ def tangent_minimum(within: Any, w: np.ndarray, g: np.ndarray, lam: float) -> np
     return min(steps, key=lambda step: step[1])[0]
 
 
-def linearised(objective: Unlabelled, within: Any, w: np.ndarray) -> Iterates:
+def linearised(objective: Programme, within: Any, w: np.ndarray) -> Iterates:
     """For a loss that is concave but for the ridge: minimise its tangent exactly, and repeat."""
     while True:
         value, g = evaluate(objective, w)
@@ -115,43 +108,40 @@ def linearised(objective: Unlabelled, within: Any, w: np.ndarray) -> Iterates:
         w = tangent_minimum(within, w, g, objective.lam)
 
 
-def multipliers(loss: PrintedTransfer, within: Any, w: np.ndarray) -> Iterates:
-    """Minimise a loss with kinks through smooth ones: the augmented Lagrangian method.
+def multipliers(objective: Programme, within: Any, w: np.ndarray) -> Iterates:
+    """Minimise the printed loss through smooth ones: the augmented Lagrangian method.
 
     A row's minimum is the least mean over all mixtures of its classes. Every round moves the
     mixtures towards the best ones, and any mixtures give a lower bound, hence the gap.
     """
-    mix, bound = np.full(loss.shape, 1 / loss.shape[1]), -np.inf
+    n_rows, n_classes, _ = objective.votes.shape
+    mix = np.full((n_rows, n_classes), 1 / n_classes)
     rule = choose_rule("projected", within)
-    sharpness = 10.0
+    bound, sharpness = -np.inf, 10.0
     while True:
-        lowest = tangent_minimum(within, w, loss.mixed(w, mix)[1], loss.lam)
-        value, g = loss.mixed(lowest, mix)
+        below = replace(objective, loss=partial(mixed, mix=mix))
+        lowest = tangent_minimum(within, w, below(w)[1], objective.lam)
+        value, g = below(lowest)
         bound = max(bound, value - duality_gap(within, lowest, g))
-        value = evaluate(loss, w)[0]
+        value = evaluate(objective, w)[0]
         gap = max(0.0, value - bound)
         yield w, value, gap
-        smooth = partial(loss.smoothed, mix=mix, sharpness=sharpness)
+        smooth = replace(objective, loss=partial(smoothed, mix=mix, sharpness=sharpness))
         for new, _, smooth_gap in islice(rule(smooth, within, w), 1, 100):
             w = new
             if smooth_gap <= 0.1 * gap:
                 sharpness = min(1.5 * sharpness, 1e4)
                 break
-        mix = project_to_simplex(mix - sharpness * loss.vectors(w))
+        mix = project_to_simplex(mix - sharpness * objective.vectors(w))
 
 
-# Tree weights that are learned from a target domain's rows, which have no labels.
-
-# Each loss, with the step rule that suits it: one has kinks, and two are concave.
-LOSSES: dict[str, Any] = {
-    "printed": (PrintedTransfer, multipliers),
-    "surrogate": (SurrogateTransfer, linearised),
-    "entropy": (EntropyTransfer, linearised),
-}
+LOSSES = {"printed": printed, "surrogate": surrogate, "entropy": entropy}
 
 
 @dataclass
 class TargetWeights(Weighting):
+    """Tree weights that solve the programme on the target's votes."""
+
     loss: str
     lam: float | str
     within: Any
@@ -160,10 +150,11 @@ class TargetWeights(Weighting):
 
     def learn(self, votes: Any, y: Any, sample_weight: Any, rng: Any) -> Solution:
         n_rows, _, n_trees = votes.shape
-        make_loss, rule = LOSSES[self.loss]
-        loss = make_loss(votes, penalty(self.lam, n_rows, n_trees))
+        lam = penalty(self.lam, n_rows, n_trees)
+        objective = Programme(LOSSES[self.loss], np.ascontiguousarray(votes, np.float64), lam)
+        rule = multipliers if self.loss == "printed" else linearised
         return frank_wolfe(
-            loss, n_trees, within=self.within, step=rule, max_iter=100, tol=1e-5, check=False
+            objective, n_trees, within=self.within, step=rule, max_iter=100, tol=1e-5, check=False
         )
 
 
@@ -172,20 +163,19 @@ MOST_ROUNDS = 1000  # Also of levels. All are run, so far more would take days.
 LEAST_GUESSERS = 10  # Trees for one round's guesses, which are averaged over the rounds.
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
 class TransferDeepForest(FromTheSlides):
     """A cascade that learns from labelled source rows to classify unlabelled target rows.
 
-    If the measurements seem to have drifted, it moves the source rows towards the target, labels
-    the target by self-training, and grows its forests on both. ``as_printed=True`` gives the TLDF
-    of Utkin's talk, which only reweighs trees grown on the source. The fitted model is for rows of
-    the target domain.
+    If the measurements have drifted, it moves the source rows towards the target. If the rows are
+    images, or the domains still differ, it also labels the target by self-training and grows its
+    forests on both. ``as_printed=True`` gives the TLDF of Utkin's talk, which only reweighs trees
+    grown on the source. The fitted model is for rows of the target domain.
 
-    Aligning assumes that both domains hold the same kinds of row, in roughly the same shares. **If
-    the target is another selection of rows, it can cost tens of points**, so the default first
-    looks for signs of drift. That check can miss a slight drift, and can mistake a sharp selection
-    for one. Set ``align`` if you know why the domains differ, and compare with an unadapted model
-    on a few target labels. On tables, also try ``n_rounds=None``. Probabilities for the rows of
-    ``X_target`` are too confident if the trees were grown on guesses of those rows' labels.
+    Without labels, a selection that leaves a wide gap between the domains looks like a drift, and
+    a drift along the direction in which the rows vary most looks like a selection. Set ``align`` if
+    you know why the domains differ. After self-training, the probabilities of the rows of
+    ``X_target`` itself are too confident, since the trees have learned their guessed labels.
 
     Parameters
     ----------
@@ -201,10 +191,11 @@ class TransferDeepForest(FromTheSlides):
         many columns as a square image of at least 8×8.
     align : bool or "auto", default="auto"
         Move the source rows towards the target, with
-        :class:`~dfresearch.preprocessing.DomainAligner`. ``"auto"`` does so if the domains' numeric
-        columns do not overlap, or if aligning makes them overlap much better. Otherwise it holds
-        back: images are self-trained with ``balance=0``, and other rows not at all. With ``True``
-        or ``False``, ``n_rounds`` and ``balance`` always apply.
+        :class:`~dfresearch.preprocessing.DomainAligner`. ``"auto"`` does so if that brings the
+        source nearer to nearly every target row, in the numeric columns that bear on the classes.
+        Otherwise images are self-trained with ``balance=0``, and other rows not at all. With
+        ``True`` or ``False``, ``n_rounds`` and ``balance`` always apply. ``True`` does great harm
+        if the target is another selection of rows.
     n_rounds : int or None, default=8
         Rounds of self-training, each of which trusts more of the guessed labels. With 0 the first
         guess is final. With ``None`` no tree is grown on target rows.
@@ -255,50 +246,19 @@ class TransferDeepForest(FromTheSlides):
     (True, True)
     """
 
-    _learned = ("shape_", "drifted_", "_image_shape")
+    _learned = ("drifted_", "_image_shape", "_self_trains")
     _rows_on_offer = ("held-out", "training", "target")
-    shape: Sequence[int] | str | None
-    align: bool | str
-    n_rounds: int | None
-    smooth: bool
-    balance: float
-    loss: str | None
-    lam: float | str
-    within: Any
-    edges: bool
-    weighting: Weighting | None
 
-    def __init__(
-        self,
-        n_estimators: int = 50,
-        splits: Splits | None = None,
-        *,
-        shape: Sequence[int] | str | None = "auto",
-        align: bool | str = "auto",
-        n_rounds: int | None = 8,
-        smooth: bool = True,
-        balance: float = 0.8,
-        loss: str | None = None,
-        lam: float | str = "auto",
-        within: Any = None,
-        as_printed: bool = False,
-        max_levels: int = 1,
-        cv: Any = 3,
-        forests: Sequence[ForestClassifier] | None = None,
-        max_features: int | float | str | None = "sqrt",
-        min_samples_leaf: int = 1,
-        class_weight: Any = None,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: int = 0,
-        edges: bool = True,
-        weighting: Weighting | None = None,
-    ) -> None:
-        store_parameters(self, locals())
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """Load a pickle. A model that was fitted before ``align="auto"`` did not look for drift."""
-        super().__setstate__({"drifted_": None} | state if "classes_" in state else state)
+    n_estimators: int = field(default=50, kw_only=False)
+    max_levels: int = 1
+    shape: Sequence[int] | str | None = "auto"
+    align: bool | str = "auto"
+    n_rounds: int | None = 8
+    smooth: bool = True
+    balance: float = 0.8
+    edges: bool = True
+    loss: str | None = None
+    weighting: Weighting | None = None
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, X_target: Any = None, groups: Any = None
@@ -339,39 +299,47 @@ class TransferDeepForest(FromTheSlides):
         -------
         ndarray of shape (rows, forests * classes)
         """
-        start_fit(self)
+        start_fit(self, X, y=y, sample_weight=sample_weight, groups=groups)
         self._check_parameters()
         given = (X, y, groups)
         X = self._read_columns(X, sample_weight)
         target = read_target(self._schema, X, X_target)
-        used = check_weights(sample_weight, len(X)) > 0
-        n_categories = self._schema.n_categories()
-        self.shape_ = self._image_shape = None
+        rows = read_rows(self, X, y, sample_weight, self._schema.n_categories())
+        self.shape_: Shape | None = None
+        self._image_shape: Shape | None = None
         self.drifted_: bool | None = None
+        self._self_trains = False
         if not self.as_printed:
-            self.shape_, self._image_shape = read_shape(self.shape, self._schema, X[used], target)
-            self._schema = with_shape(self._schema, self.shape_)
-            if 0 < len(target) < LEAST_TARGET:
-                message = f"X_target has {len(target)} rows; aligning and self-training need"
-                warnings.warn(f"{message} {LEAST_TARGET}, and are skipped.", stacklevel=2)
-            elif self.align and len(target):
-                X = self._aligned(X, target, used, n_categories == 0)
-        return self._fit_encoded(given, X, sample_weight, n_categories, X_target=target)
+            X = self._adapt(rows, target)
+        return self._fit_encoded(given, X, sample_weight, rows.n_categories, X_target=target)
 
-    def _aligned(
-        self, X: np.ndarray, target: np.ndarray, used: np.ndarray, numeric: np.ndarray
-    ) -> np.ndarray:
-        """Give the rows to learn from. With "auto", also set ``drifted_``."""
-        if not numeric.any():
-            self.drifted_ = False if self.align == "auto" else None
-            return X
-        aligned = X.astype(np.result_type(X, target, np.float32))
-        part, target = np.ix_(used, numeric), target[:, numeric]
-        aligner = DomainAligner(self._image_shape)
-        aligned[part] = aligner.fit_transform(aligned[part], X_target=target)
+    def _adapt(self, rows: Rows, target: np.ndarray) -> np.ndarray:
+        """Decide whether to align and whether to self-train, and give the source to learn from."""
+        used = rows.sample_weight > 0
+        source = rows.X[used]
+        self.shape_, self._image_shape = read_shape(self.shape, self._schema, source, target)
+        self._schema = with_shape(self._schema, self.shape_)
+        if len(target) < LEAST_TARGET:
+            if len(target):
+                message = f"X_target has {len(target)} rows; aligning and self-training need"
+                warnings.warn(f"{message} {LEAST_TARGET}, and are skipped.", stacklevel=3)
+            return rows.X
+        self._self_trains = True
+        if not self.align:
+            return rows.X
+
+        numeric = np.flatnonzero(rows.n_categories == 0)
+        aligned = align_rows(source, target, numeric, self._image_shape)
         if self.align == "auto":
-            self.drifted_ = has_drifted(X[part], aligned[part], target, bool(self._image_shape))
-        return X if self.drifted_ is False else aligned
+            images = self._image_shape is not None
+            self.drifted_, self._self_trains = find_drift(
+                source[:, numeric], rows.y[used], aligned[:, numeric], target[:, numeric], images
+            )
+            if not self.drifted_:
+                return rows.X
+        X = rows.X.astype(aligned.dtype)
+        X[used] = aligned
+        return X
 
     def _check_parameters(self) -> None:
         check_choice("loss", self.loss, [None, *LOSSES])
@@ -395,9 +363,6 @@ class TransferDeepForest(FromTheSlides):
         loss = self.loss or ("printed" if self.as_printed else None)
         return None if loss is None else TargetWeights(loss, self.lam, self.within)
 
-    def _depth(self) -> Depth:
-        return Depth(self.max_levels)
-
     def _make_forests(self) -> list[Any]:
         forests = super()._make_forests()
         if self.shape_ and self.splits is None and self.forests is None:
@@ -406,12 +371,9 @@ class TransferDeepForest(FromTheSlides):
         return forests
 
     def _augmentation(self, rows: Rows) -> SelfTraining | None:
-        if self.as_printed or self.n_rounds is None or len(rows.X_target) < LEAST_TARGET:
+        if not self._self_trains or self.n_rounds is None:
             return None
-        held_back = self.drifted_ is False
-        if held_back and not self._image_shape:  # A table's classes seldom form clean clusters.
-            return None
-        balance = 0.0 if held_back else self.balance  # A selection changes the class shares.
+        balance = 0.0 if self.drifted_ is False else self.balance  # A selection changes the shares.
         n_trees = max(LEAST_GUESSERS, self.n_estimators // 2)
         extra_trees = Recipe(n_trees, Axis("random"), n_jobs=self.n_jobs)
         image_shape = self._image_shape if self.edges else None

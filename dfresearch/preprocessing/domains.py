@@ -1,4 +1,10 @@
-"""Moving the rows of a source domain towards those of a target, without any label."""
+"""Two domains without the target's labels: a source and a target with the same columns.
+
+`align_rows` moves the source's rows towards the target's, and `DomainAligner` offers that as a
+transformer. `find_drift` tells whether the move repairs a change of measurement, or would spoil a
+target that only holds other rows. `choose_view` and `link_neighbours` give the graph of nearest
+neighbours over which self-training smooths its guesses.
+"""
 
 import warnings
 from collections.abc import Sequence
@@ -7,7 +13,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.stats import rankdata
+from scipy.spatial.distance import cdist
+from scipy.stats import chi2, rankdata
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.neighbors import NearestNeighbors
 from sklearn.utils.validation import check_is_fitted
@@ -29,12 +36,6 @@ from .images import (
     with_shape,
 )
 
-N_COMPARED = 300  # Rows of each domain. Overlap shrinks with more, so the limits assume this many.
-APART = 0.02  # An overlap that is less than two sides of one cut usually have.
-SHIFTED = 0.6  # Less than is left when a selection only favours some rows.
-MERGED = 0.95  # About that of two random halves.
-CLOSER = 0.1  # A rise in overlap that is beyond chance.
-
 
 class DomainAligner(OneToOneFeatureMixin, TransformerMixin, Estimator):
     """Make source rows look as if they had been measured like the target's.
@@ -43,8 +44,9 @@ class DomainAligner(OneToOneFeatureMixin, TransformerMixin, Estimator):
     instead shifted and stretched to the target's position and size, and given its tones. Text,
     categories and gaps stay as they are, and so do the target's rows.
 
-    This assumes that both domains hold the same kinds of row, in roughly the same shares. **If
-    the target is another selection of rows, aligning does harm.**
+    This assumes that both domains hold the same kinds of row, in roughly the same shares. If the
+    target is another selection of rows, aligning does harm: :class:`~dfresearch.TransferDeepForest`
+    tests for that first.
 
     Parameters
     ----------
@@ -63,8 +65,6 @@ class DomainAligner(OneToOneFeatureMixin, TransformerMixin, Estimator):
     array([10., 30., 20.])
     """
 
-    _learned = ("shape_",)
-
     def __init__(self, shape: Sequence[int] | str | None = "auto") -> None:
         self.shape = shape
 
@@ -72,9 +72,6 @@ class DomainAligner(OneToOneFeatureMixin, TransformerMixin, Estimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "shape_")
 
     def align(self, X_source: Any, X_target: Any) -> tuple[Any, Any]:
         """Give rows to train on, and rows to predict.
@@ -120,18 +117,13 @@ class DomainAligner(OneToOneFeatureMixin, TransformerMixin, Estimator):
         target = read_target(schema, source, X_target)
         shape, image_shape = read_shape(self.shape, schema, source, target)
         self._schema = with_shape(schema, shape)
-        aligned = source.astype(np.result_type(source, target, np.float32))
-        numeric = [j for j in range(schema.n_features) if j not in schema.categories]
-        if image_shape and len(target):
-            aligned[:] = match_images(aligned, target, image_shape)
-        else:
-            for j in numeric:
-                aligned[:, j] = match_values(aligned[:, j], target[:, j])
+        numeric = np.flatnonzero(schema.n_categories() == 0)
+        aligned = align_rows(source, target, numeric, image_shape)
         self.shape_ = shape
         if not isinstance(X, pd.DataFrame):
             return aligned.reshape(np.asarray(X).shape)
         frame = X.copy()
-        for j in numeric:
+        for j in numeric.tolist():
             frame.isetitem(j, schema.decode(j, aligned[:, j]))
         return frame
 
@@ -179,34 +171,17 @@ def read_shape(
     return sides, sides if is_image(sides) else None
 
 
-def has_drifted(source: np.ndarray, aligned: np.ndarray, target: np.ndarray, images: bool) -> bool:
-    """Tell whether the domains seem to differ in how they were measured, not in their rows.
-
-    A selection leaves rows of each domain among those of the other. It also changes how the columns
-    go together, which aligning cannot undo.
-    """
-    before, after = overlap(source, target), overlap(aligned, target)
-    if before < APART:
-        return True
-    if images:  # One stretch and one change of tones are too few to make a selection look alike.
-        return after > before + CLOSER
-    return before < SHIFTED and after > MERGED
-
-
-def overlap(source: np.ndarray, target: np.ndarray) -> float:
-    """Tell how often neighbours are of different domains: 0 if never, and 1 if as by chance."""
-    rng = np.random.RandomState(0)  # The verdict on a pair of tables should not depend on a seed.
-    parts = [rows[rng.permutation(len(rows))[:N_COMPARED]] for rows in (source, target)]
-    is_target = np.repeat([False, True], [len(part) for part in parts])
-    values = np.ma.masked_invalid(np.vstack(parts).astype(np.float64))
-    values = values / np.abs(values).max(axis=0)  # So that no square overflows.
-    variance = (values[is_target].var(axis=0) + values[~is_target].var(axis=0)) / 2
-    variance = np.ma.masked_less(variance, 1e-24)  # A constant, such as the year, is left out.
-    standard = ((values - values.mean(axis=0)) / np.ma.sqrt(variance)).filled(0)
-    order = rng.permutation(len(standard))  # Ties between neighbours are broken by position.
-    is_target = is_target[order]
-    in_target = link_neighbours(standard[order]) @ is_target
-    return float(in_target[~is_target].mean() + 1 - in_target[is_target].mean())
+def align_rows(
+    source: np.ndarray, target: np.ndarray, numeric: np.ndarray, image_shape: Shape | None
+) -> np.ndarray:
+    """Give a copy of the source in which the columns numbered in ``numeric`` are aligned."""
+    aligned = source.astype(np.result_type(source, target, np.float32))
+    if image_shape and len(target):
+        aligned[:] = match_images(aligned, target, image_shape)
+    else:
+        for j in numeric:
+            aligned[:, j] = match_values(aligned[:, j], target[:, j])
+    return aligned
 
 
 def match_values(source: np.ndarray, target: np.ndarray) -> np.ndarray:
@@ -244,6 +219,110 @@ def match_images(source: np.ndarray, target: np.ndarray, shape: Shape) -> np.nda
     return to_rows(np.stack(matched, axis=1).reshape(images.shape), shape)
 
 
+# Telling a drift from a selection. The limits were fitted to simulations and to other tables than
+# those of the study `tldf-tables`.
+
+N_COMPARED = 300  # Rows of each domain. Neighbours are nearer among more, so the limits assume it.
+N_NEAREST = 3  # In a wide table, or on a grid, chance decides which single row is nearest.
+SIGNIFICANCE = 0.005  # The chance that a column which says nothing of the classes seems to.
+LEAST_RELEVANCE = 0.2  # Of the mean. A row number can reach less by chance, or by a slow trend.
+LONG_MOVE = 0.5  # Of a column's variance. A shorter one cannot decide the verdict alone.
+TOUCHING = 0.1  # In standard deviations: two ranges that end this near each other were cut apart.
+LEAST_GAIN = 0.01  # Of the variance. Aligning gains less by copying the target's very values.
+MOST_AGAINST = 0.125  # Unless its edge is sharp, a selection has more rows against aligning.
+MOST_RISK = 0.07  # Few rows lie along a sharp edge, so a longer move must have fewer against it.
+NEXT_TO_NONE = 0.03  # Fewer rows than lie along the sharpest edge.
+LEAST_REMAINDER = 0.1  # Of the variance. Sampling leaves less between aligned domains.
+
+
+def find_drift(
+    source: np.ndarray, y: np.ndarray, aligned: np.ndarray, target: np.ndarray, images: bool
+) -> tuple[bool, bool]:
+    """Tell whether the measurements have drifted, and whether self-training has work left to do.
+
+    After a drift nearly every target row is nearer to the aligned source than to the source as it
+    was. A selection leaves many target rows among real source rows, and those are against aligning.
+    Since the rows of a wide domain are all nearest to the middle of a narrow one, the source's rows
+    are asked in the same way, and prevail if next to none is against.
+
+    Images always gain from self-training. A table's classes seldom form clean clusters, so there it
+    pays only after a drift that aligning does not wholly undo.
+    """
+    source, aligned, target = comparable(source, y, aligned, target)
+    variance = np.sum(source.var(axis=0) + target.var(axis=0)) / 2
+    against = share_against(target, source, aligned, variance)
+    if images:  # One stretch and one change of tones are too few to make a selection look alike.
+        return against < 2 * MOST_AGAINST, True
+
+    move = np.sum((aligned - source) ** 2) / len(source)
+    if against >= MOST_AGAINST or against * move > MOST_RISK * variance:
+        moved_back = align_rows(target, source, np.arange(source.shape[1]), None)
+        if share_against(source, target, moved_back, source.var(axis=0).sum()) > NEXT_TO_NONE:
+            return False, False
+    # A row's own domain offers it no more neighbours than the other, and itself is skipped.
+    remainder = distance(target, aligned) - distance(target, target[: len(source) + 1], skip=1)
+    return True, bool(remainder.mean() > LEAST_REMAINDER * variance)
+
+
+def share_against(rows: np.ndarray, old: np.ndarray, new: np.ndarray, variance: float) -> float:
+    """Give the share of ``rows`` to which another domain comes no nearer by moving."""
+    return float(np.mean(distance(rows, old) - distance(rows, new) <= LEAST_GAIN * variance))
+
+
+def distance(rows: np.ndarray, others: np.ndarray, skip: int = 0) -> np.ndarray:
+    """Give each row's mean squared distance to its nearest ``others``, but the first ``skip``."""
+    squares = np.sort(cdist(rows, others, "sqeuclidean"))
+    return squares[:, skip : skip + N_NEAREST].sum(axis=1) / N_NEAREST
+
+
+def comparable(
+    source: np.ndarray, y: np.ndarray, aligned: np.ndarray, target: np.ndarray
+) -> list[np.ndarray]:
+    """Give some rows of the three tables, with the columns scaled by how much they should count.
+
+    Half of the weight goes by relevance to the source's labels, and half equally. A column that
+    moves far gets none if it is irrelevant, like a timestamp, or if one cut in it made the domains.
+    """
+    shares = relevance(source, y)
+    rng = np.random.RandomState(0)  # The verdict on a pair of tables should not depend on a seed.
+    some = rng.permutation(len(source))[:N_COMPARED]
+    target = target[rng.permutation(len(target))[:N_COMPARED]]
+    both = np.vstack([source[some], target])
+    source, aligned, target = (standardise(X, both) for X in (source[some], aligned[some], target))
+    moves = np.mean((aligned - source) ** 2, axis=0)
+    gaps = np.maximum(source.min(0) - target.max(0), target.min(0) - source.max(0))
+    was_cut = np.abs(gaps) < TOUCHING * np.minimum(source.std(0), target.std(0))
+    counts = (moves < LONG_MOVE) | ((shares > LEAST_RELEVANCE) & ~was_cut)
+    return [X * counts * np.sqrt(1 + shares) for X in (source, aligned, target)]
+
+
+def relevance(X: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Give the part of each column's Kruskal-Wallis statistic that is beyond chance, with mean one.
+
+    If no column tells the classes apart by itself, all are equally relevant.
+    """
+    ranks = to_ranks(X)
+    ranks = standardise(ranks, ranks)
+    classes = np.unique(y)
+    statistic = sum(np.sum(y == c) * ranks[y == c].mean(axis=0) ** 2 for c in classes)
+    excess = np.fmax(statistic - chi2.isf(SIGNIFICANCE, len(classes) - 1), 0)
+    return excess / excess.mean() if excess.any() else np.ones(X.shape[1])
+
+
+def standardise(X: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    """Give standard scores by the columns of ``reference``. Gaps and constants become zero."""
+    values = np.ma.masked_invalid(reference.astype(np.float64))
+    unit = np.abs(values).max(axis=0)  # So that no square overflows.
+    values = values / unit
+    spread = np.ma.masked_less(values.std(axis=0), 1e-12)
+    return ((np.ma.masked_invalid(X) / unit - values.mean(axis=0)) / spread).filled(0)
+
+
+def to_ranks(X: np.ndarray) -> np.ndarray:
+    """Give each value's rank in its column, as a share. A gap gets one half."""
+    return np.nan_to_num(rankdata(X, axis=0, nan_policy="omit") / len(X), nan=0.5)
+
+
 # Linking rows to their nearest neighbours, in the view in which neighbours share their labels.
 
 N_NEIGHBOURS = 10  # Enough to outvote a wrong guess, and fewer than a small class has rows.
@@ -265,7 +344,7 @@ class NeighbourView(NamedTuple):
             edges = EdgeHistograms(self.shape, upright=self.name == "upright edges")
             return edges.set_output(transform="default").fit_transform(X)
         if self.name == "ranks":
-            return np.nan_to_num(rankdata(X, axis=0, nan_policy="omit") / len(X), nan=0.5)
+            return to_ranks(X)
         return np.nan_to_num(X.astype(np.float64) / largest_value(X))
 
 

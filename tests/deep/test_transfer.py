@@ -6,12 +6,18 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import entr
-from sklearn.datasets import load_digits, load_iris, make_moons
+from sklearn.datasets import (
+    load_digits,
+    load_iris,
+    load_wine,
+    make_circles,
+    make_moons,
+)
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from dfresearch import DeepForestClassifier, ForestClassifier, TransferDeepForest, datasets, pack
 from dfresearch.experiments import Unavailable
-from dfresearch.preprocessing.domains import match_images, match_values, overlap
+from dfresearch.preprocessing import DomainAligner
 from dfresearch.weights import Contaminated
 from dfresearch_studies.steering import tldf_digits, tldf_tables
 
@@ -110,31 +116,136 @@ def test_aligning_undoes_a_change_of_units():
     assert small(n_rounds=None).fit(X, y, X_target=Z).score(Z, truth) > 0.9
 
 
-def test_overlap_is_one_for_random_halves_of_any_sizes_and_zero_for_separate_clouds():
-    rows = np.random.default_rng(0).normal(size=(900, 4))
-    assert overlap(rows[:800], rows[800:]) == pytest.approx(1, abs=0.1)
-    assert overlap(rows[:450].round(), rows[450:].round()) == pytest.approx(1, abs=0.1)
-    assert overlap(rows[:800], rows[800:] + 9) == pytest.approx(0)
+def unadapted(source, labels):
+    return small(shape=None, align=False, n_rounds=None).fit(source, labels)
 
 
-@pytest.mark.parametrize("extra", [(0, 0), (2019, 2020), (np.nan, np.nan)])
-def test_default_holds_back_when_the_target_is_another_selection(extra):
-    source, labels, target, answers = tldf_tables.domains("wdbc", "selection", 0)
-    source, target = np.insert(source, 0, extra[0], axis=1), np.insert(target, 0, extra[1], axis=1)
+def with_identifiers(kind, source, target):
+    """Add columns that tell the domains apart, and say nothing of the classes."""
+    rng = np.random.default_rng(0)
+    number = np.arange(len(source) + len(target))
+    is_target = number >= len(source)
+    seconds = 1.7e9 + rng.exponential(3600, len(number)).cumsum() + 3e7 * is_target
+    columns = {
+        "none": np.empty((len(number), 0)),
+        "row number": number,
+        "shuffled numbers": np.r_[rng.permutation(len(source)), rng.permutation(number[is_target])],
+        "overlapping keys": rng.integers(10**6, size=len(number)) + 7e5 * is_target,
+        "year": 2019 + is_target,
+        "empty": np.full(len(number), np.nan),
+        "several": np.c_[number, number // 50, seconds, 1e9 * (seconds + rng.random(len(number)))],
+    }[kind]
+    return np.split(np.c_[np.vstack([source, target]), columns], [len(source)])
+
+
+IDENTIFIERS = [
+    "none",
+    "row number",
+    "shuffled numbers",
+    "overlapping keys",
+    "year",
+    "empty",
+    "several",
+]
+
+
+@pytest.mark.parametrize("kind", IDENTIFIERS)
+@pytest.mark.parametrize("shift", ["selection", "cut", "classes"])
+def test_another_selection_of_rows_gets_the_unadapted_model(shift, kind):
+    source, labels, target, answers = tldf_tables.domains("wdbc", shift, 0)
+    source, target = with_identifiers(kind, source, target)
     model = small().fit(source, labels, X_target=target)
-    plain = DeepForestClassifier(5, max_levels=1, random_state=0).fit(source, labels)
-    forced = small(align=True).fit(source, labels, X_target=target)
+    forced = small(align=True, n_rounds=None).fit(source, labels, X_target=target)
     assert (model.drifted_, forced.drifted_) == (False, None)
-    assert_array_equal(model.predict_proba(target), plain.predict_proba(target))
+    assert_array_equal(model.predict_proba(target), unadapted(source, labels).predict_proba(target))
     assert forced.score(target, answers) < model.score(target, answers) - 0.1
 
 
-@pytest.mark.parametrize("shift", ["drift", "slight-drift"])
-def test_default_aligns_when_the_columns_have_drifted(shift):
+def test_a_source_whose_rows_repeat_is_no_drift():
+    source, labels, target, _ = tldf_tables.domains("wdbc", "selection", 0)
+    model = small().fit(source[:60].repeat(4, axis=0), labels[:60].repeat(4), X_target=target)
+    assert model.drifted_ is False
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+@pytest.mark.parametrize("shift", ["selection", "drift"])
+def test_dates_do_not_change_the_verdict(shift, as_text):
     source, labels, target, _ = tldf_tables.domains("wdbc", shift, 0)
-    model, forced = (small(align=a).fit(source, labels, X_target=target) for a in ("auto", True))
+
+    def dated(rows, start):
+        days = pd.date_range(start, periods=len(rows))
+        return pd.DataFrame(rows).add_prefix("x").assign(day=days.astype(str) if as_text else days)
+
+    model = small().fit(dated(source, "2020"), labels, X_target=dated(target, "2024"))
+    assert model.drifted_ == (shift == "drift")
+
+
+def test_numbers_of_rows_that_are_sorted_by_class_are_no_drift():
+    source, labels, target, _ = tldf_tables.domains("wdbc", "selection", 0)
+    order = labels.argsort()
+    source, target = with_identifiers("row number", source[order], target)
+    assert small().fit(source, labels[order], X_target=target).drifted_ is False
+
+
+@pytest.mark.parametrize("shift", ["none", "selection", "cut", "classes"])
+@pytest.mark.parametrize("table", ["balance_scale", "magic"])
+def test_a_grid_of_values_or_one_dominant_column_is_no_drift(table, shift):
+    for seed in range(3):
+        source, labels, target, _ = tldf_tables.domains(table, shift, seed)
+        assert small(n_estimators=1).fit(source, labels, X_target=target).drifted_ is False
+
+
+@pytest.mark.parametrize("kind", IDENTIFIERS)
+@pytest.mark.parametrize("shift", ["drift", "slight-drift"])
+def test_a_drifted_table_is_aligned_and_no_tree_learns_a_guess(shift, kind):
+    source, labels, target, _ = tldf_tables.domains("wdbc", shift, 0)
+    source, target = with_identifiers(kind, source, target)
+    model = small().fit(source, labels, X_target=target)
+    by_hand = small(align=True, n_rounds=None).fit(source, labels, X_target=target)
     assert model.drifted_
-    assert_array_equal(model.predict_proba(target), forced.predict_proba(target))
+    assert_array_equal(model.predict_proba(target), by_hand.predict_proba(target))
+
+
+def drifted_tables():
+    rng = np.random.default_rng(0)
+    wide = rng.normal(size=(1200, 150))
+    wine, grapes = load_wine(return_X_y=True)
+    rings, inner = make_circles(400, noise=0.05, factor=0.5, random_state=0)
+    counts = rng.poisson(2, size=(400, 4))
+    return {
+        "slight, in all of many columns": (wide, wide[:, :8].sum(axis=1) > 0, wide + 0.5),
+        "in two columns": (wine, grapes, wine * np.where(np.isin(range(13), [6, 12]), 0.1, 1)),
+        "of scale about zero": (wide, wide[:, 0] > 0.6, 100 * wide),
+        "of the unit of counts": (counts, counts[:, :2].sum(axis=1) > 3, 100 * counts),
+        "where no column tells by itself": (rings, inner, rings + 3),
+    }
+
+
+@pytest.mark.parametrize("kind", ["none", "row number"])
+@pytest.mark.parametrize("name", drifted_tables())
+def test_default_gains_from_a_drift(name, kind):
+    rows, labels, measured = drifted_tables()[name]
+    order = np.random.default_rng(0).permutation(len(rows))
+    source, target = with_identifiers(kind, rows[order[::2]], measured[order[1::2]])
+    labels, answers = labels[order[::2]], labels[order[1::2]]
+    model = small(n_estimators=20).fit(source, labels, X_target=target)
+    plain = small(n_estimators=20).fit(source, labels)
+    assert model.drifted_
+    assert model.score(target, answers) > plain.score(target, answers) + 0.03
+
+
+@pytest.mark.parametrize("other", ["optdigits", "usps"])
+@pytest.mark.parametrize("step", [1, -1])
+def test_digits_without_their_shape_are_aligned_and_self_trained(other, step):
+    try:
+        source, target = [tldf_digits.draw(name, 25, 0) for name in ("mnist", other)][::step]
+    except Unavailable as error:
+        pytest.skip(str(error))
+    model, forced = (
+        small(shape=None, align=align).fit(*source, X_target=target[0]) for align in ("auto", True)
+    )
+    assert_array_equal(model.predict_proba(target[0]), forced.predict_proba(target[0]))
+    assert model.score(*target) > unadapted(*source).score(*target) + 0.1
 
 
 def test_images_that_have_not_drifted_are_self_trained_without_balancing():
@@ -178,18 +289,18 @@ def test_images_adapt_better_than_bare_columns():
 
 
 def test_values_are_matched_by_rank_and_rare_ones_stay_apart():
-    assert_array_equal(
-        match_values(np.array([5, np.nan, 1, 3]), np.array([30, 10, np.nan, 20])),
-        [30, np.nan, 10, 20],
-    )
-    assert_allclose(match_values(np.array([0, 0, 1, 1]), np.array([0, 0, 0, 1])), [0, 0, 0.5, 0.5])
+    def aligned(source, target):
+        return DomainAligner().align(np.c_[source], np.c_[target])[0].ravel()
+
+    assert_array_equal(aligned([5, np.nan, 1, 3], [30, 10, np.nan, 20]), [30, np.nan, 10, 20])
+    assert_allclose(aligned([0, 0, 1, 1], [0, 0, 0, 1]), [0, 0, 0.5, 0.5])
 
 
 def test_images_are_moved_and_stretched_onto_the_target():
     down, across = np.indices((20, 24))
     source = np.exp(-((down - 8) ** 2 + (across - 9) ** 2) / 6).reshape(1, -1)
     target = 7 * np.exp(-((down - 11) ** 2) / 12 - (across - 13) ** 2 / 20).reshape(1, -1)
-    assert np.abs(match_images(source, target, (20, 24)) - target).max() < 0.7
+    assert np.abs(DomainAligner((20, 24)).align(source, target)[0] - target).max() < 0.7
 
 
 @pytest.mark.parametrize("shape", [(8, 8), (4, 8, 2), (64,), 64, (1, 64), (2, 2, 4, 4)])
@@ -265,6 +376,6 @@ def test_bad_input_is_named(params, target, message):
 def test_experiment_says_where_to_put_missing_usps_files(monkeypatch, tmp_path):
     monkeypatch.setenv("DFRESEARCH_DATA", str(tmp_path))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    monkeypatch.setattr(datasets._usps, "fetch", pytest.fail)
+    monkeypatch.setattr(datasets, "urlopen", pytest.fail)
     with pytest.raises(Unavailable, match=r"Put zip\.train\.gz .* DFRESEARCH_DATA"):
         tldf_digits.load.__wrapped__("usps")

@@ -39,11 +39,11 @@ CONVEX = {
     "squared": lambda lam: losses.SquaredError(VOTES, Y, lam, WEIGHT),
     "siamese": lambda lam: losses.SiameseHinge(PAIR_VOTES, Y % 2, lam, WEIGHT),
     "contrastive": lambda lam: losses.Contrastive(VOTES, Y, 1.5, lam, 10**6, 0, WEIGHT),
-    "printed": lambda lam: transfer.PrintedTransfer(VOTES, lam, WEIGHT),
+    "printed": lambda lam: transfer.Programme(transfer.printed, VOTES, lam),
 }
 OTHER = {
-    "surrogate": lambda lam: transfer.SurrogateTransfer(VOTES, lam, WEIGHT),
-    "entropy": lambda lam: transfer.EntropyTransfer(VOTES, lam, WEIGHT),
+    "surrogate": lambda lam: transfer.Programme(transfer.surrogate, VOTES, lam),
+    "entropy": lambda lam: transfer.Programme(transfer.entropy, VOTES, lam),
     "user": lambda lam: losses.UserLoss(log_loss, VOTES, Y, lam),
 }
 
@@ -55,7 +55,7 @@ def in_cvxpy(name, w):
     if name == "squared":
         return cp.sum(cp.square(v - np.eye(C)[Y].T) @ WEIGHT)
     if name == "printed":
-        return WEIGHT @ (2 - 2 * cp.min(v, axis=0))
+        return cp.sum(2 - 2 * cp.min(v, axis=0))
     if name == "siamese":
         lead = (2 * (Y % 2) - 1)[:, None] * (PAIR_VOTES[:, 0] - PAIR_VOTES[:, 1])
         return WEIGHT @ cp.square(cp.pos(lead @ w))
@@ -140,7 +140,8 @@ def test_losses_equal_their_formulas(monkeypatch):
         "entropy": -(v * np.log2(v)).sum(axis=1),
     }
     for name, rows in expected.items():
-        assert (CONVEX | OTHER)[name](2)(w)[0] == pytest.approx(WEIGHT @ rows + 2 * w @ w)
+        weight = np.ones(N) if name in transfer.LOSSES else WEIGHT  # Target rows have no weights.
+        assert (CONVEX | OTHER)[name](2)(w)[0] == pytest.approx(weight @ rows + 2 * w @ w)
     total = 2 * w @ w
     for i, j in itertools.combinations(range(N), 2):
         pull = ((p[i] - p[j]) ** 2).sum(axis=0) @ w**2

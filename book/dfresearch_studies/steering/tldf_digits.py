@@ -145,8 +145,8 @@ EXPERIMENT = Experiment(
         "every forest, and no folds. svm-edges and trees-edges (12 × n_trees extra trees) learn "
         "from the aligned source's edge histograms alone. attm, jae, cdda-a and cdda-b are our "
         "readings of the slide's rivals; with -aligned they get default's aligned source. No "
-        "setting was chosen on USPS. From USPS, cascade and printed have 30 seeds, by the rule "
-        "for inconclusive claims."
+        "setting was chosen on USPS's labels, but the check for drift had to notice its images. "
+        "From USPS, cascade and printed have 30 seeds, by the rule for inconclusive claims."
     ),
     function=measure,
     grid=[

@@ -25,7 +25,8 @@ TABLES = [
     "wdbc",
 ]
 SHIFTS = ["none", "selection", "drift"]
-HARDER = ["cut", "classes", "slight-drift"]  # To test the check for drift.
+HARDER = ["cut", "classes", "slight-drift"]  # To test the check for drift, as do the next.
+NUMBERED = {"numbered-selection": "selection", "numbered-drift": "drift"}
 N_ROWS = 600  # in both domains together
 VARIANTS: dict[str, dict[str, Any]] = {
     "aligned-only": {"align": True, "n_rounds": None, "balance": 0.8},
@@ -37,6 +38,10 @@ VARIANTS: dict[str, dict[str, Any]] = {
 
 def domains(name: str, shift: str, seed: int) -> Split:
     """Give the source and the target with their labels. Only the shift "classes" reads those."""
+    if shift in NUMBERED:
+        X, y, Z, truth = domains(name, NUMBERED[shift], seed)
+        numbers = np.arange(len(y) + len(truth))
+        return np.c_[X, numbers[: len(y)]], y, np.c_[Z, numbers[len(y) :]], truth
     rng = np.random.default_rng(seed)
     X, y = (
         make_moons(N_ROWS, noise=0.1, random_state=seed) if name == "moons" else numeric_table(name)
@@ -62,7 +67,8 @@ def domains(name: str, shift: str, seed: int) -> Split:
         cos, sin = np.cos(np.pi / 6), np.sin(np.pi / 6)
         X[target] = centre + (X[target] - centre) @ np.array([[cos, sin], [-sin, cos]])
     elif shift != "none":
-        raise ValueError(f"shift must be one of {[*SHIFTS, *HARDER, 'rotation']}; got {shift!r}.")
+        known = [*SHIFTS, *HARDER, *NUMBERED, "rotation"]
+        raise ValueError(f"shift must be one of {known}; got {shift!r}.")
     return X[~target], y[~target], X[target], y[target]
 
 
@@ -104,18 +110,20 @@ EXPERIMENT = Experiment(
         "by 30°. With selection, a row joins the target with probability equal to its quantile "
         "along the first principal component of the standardised columns. cut parts the rows at "
         "the median of a random column. With classes, each class has its own chance of joining "
-        "the target, from 0.15 to 0.85. slight-drift is 0.4 times drift. All target rows are seen "
+        "the target, from 0.15 to 0.85. slight-drift is 0.4 times drift. The numbered shifts add a "
+        "column that numbers the source's rows and then the target's. All target rows are seen "
         "without labels, then scored. forest and cascade see only the source. default is "
         "TransferDeepForest, and drifted says whether it chose to align. always-aligned has "
         "align=True, aligned-only also n_rounds=None, and guesses-only has align=False and "
         "balance=0. Every cascade has one level, and every model keeps 12 × n_trees trees. The "
-        "check for drift was designed after always-aligned had failed here, on sixteen other "
-        "tables but with these kinds of shift."
+        "check for drift was fitted to other tables and to simulations, with these kinds of shift "
+        "among others, and was mended after false alarms here on balance_scale and magic."
     ),
     function=measure,
     grid=[
         {**SHARED, "shift": SHIFTS, "dataset": TABLES},
         {**SHARED, "method": COMPARED, "shift": HARDER, "dataset": TABLES},
+        {**SHARED, "method": ["cascade", "default"], "shift": [*NUMBERED], "dataset": TABLES},
         {**SHARED, "shift": "rotation", "dataset": "moons"},
     ],
     quick=[{**SHARED, "shift": SHIFTS, "dataset": "wdbc", "seeds": 3}],
@@ -129,7 +137,7 @@ EXPERIMENT = Experiment(
             "The default is at most two points below a source-only cascade",
             "default",
             "cascade",
-            SHIFTS + HARDER,
+            [*SHIFTS, *HARDER, *NUMBERED],
             margin=0.02,
         ),
         claim(
