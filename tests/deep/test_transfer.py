@@ -215,7 +215,7 @@ def drifted_tables():
     return {
         "slight, in all of many columns": (wide, wide[:, :8].sum(axis=1) > 0, wide + 0.5),
         "in two columns": (wine, grapes, wine * np.where(np.isin(range(13), [6, 12]), 0.1, 1)),
-        "of scale about zero": (wide, wide[:, 0] > 0.6, 100 * wide),
+        "of scale about zero": (wide[:, :20], wide[:, 0] > 0.6, 100 * wide[:, :20]),
         "of the unit of counts": (counts, counts[:, :2].sum(axis=1) > 3, 100 * counts),
         "where no column tells by itself": (rings, inner, rings + 3),
     }
