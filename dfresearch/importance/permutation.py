@@ -1,13 +1,16 @@
-"""The fall in a model's score when a column is shuffled."""
+"""The fall in a model's score when columns are shuffled, as a list or laid out as a map.
+
+Any model predicts the shuffled rows again. A forest repeats only the descents that may change.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array, issparse
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import check_scoring
 from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted
@@ -24,6 +27,7 @@ from ..base import (
     make_rng,
     overridden,
     per_axis,
+    score_answers,
     score_outputs,
 )
 from ..forest import TreeModel, fitted
@@ -104,13 +108,10 @@ def permutation_importance(
     if isinstance(scoring, list | tuple | set | dict):
         raise ValueError(f"scoring must be one name or scorer; got {scoring!r}.")
     check_indexes(X, y=y, sample_weight=sample_weight)
-    given, X = X, read_rows(model, X)
-    names, columns = _read_groups(groups, column_names(model, X))
-    check_memory(
-        8 * n_repeats * (len(X) + 5 * len(columns)),
-        f"n_repeats={n_repeats} shuffles of {len(X)} rows",
-        "Lower n_repeats.",
-    )
+    given, X = X, _as_table(model, X)
+    names, columns = _read_groups(groups, _column_names(model, X))
+    n_bytes = 8 * n_repeats * (len(X) + 5 * len(columns))
+    check_memory(n_bytes, f"n_repeats={n_repeats} shuffles of {len(X)} rows", "Lower n_repeats.")
     y, weight, abstain = check_target(y, len(X)), check_weights(sample_weight, len(X)), None
     # scikit-learn's scorers need only predictions. Any other may read the model or the rows.
     plain = not callable(scoring) or type(scoring).__module__.startswith("sklearn.")
@@ -130,219 +131,24 @@ def permutation_importance(
         abstain = ~unseen[weight > 0].T
     kept = np.flatnonzero(weight)
     X, y, weight = X.take(kept, axis=0), y[kept], weight[kept]
-    judge: OneForest | AnyModel
+    rescorer: Any
     if plain and is_forest:
-        judge = OneForest(model, X, y, weight, scoring, abstain)
-    elif isinstance(X, pd.DataFrame) and not isinstance(given, pd.DataFrame):
-        # A step of a pipeline may understand only the library that it was written for.
-        judge = AnyModel(model, nw.from_native(given)[kept].to_native(), y, weight, scoring)
+        rescorer = ForestRescorer(model, X, y, weight, scoring, abstain)
     else:
-        judge = AnyModel(model, X, y, weight, scoring)
+        # A step of a pipeline may understand only the library that it was written for.
+        if isinstance(X, pd.DataFrame) and not isinstance(given, pd.DataFrame):
+            X = nw.from_native(given)[kept].to_native()
+        rescorer = Rescorer(model, X, y, weight, scoring)
     orders = [rng.permutation(len(y)) for _ in range(n_repeats)]
-    scores = run_in_threads(lambda group: list(judge.scores(group, orders)), columns, n_jobs)
-    falls = judge.baseline - np.array(list(scores))
+    scores = run_in_threads(lambda group: list(rescorer.scores(group, orders)), columns, n_jobs)
+    falls = rescorer.baseline - np.array(list(scores))
     return Bunch(
         importances=falls,
         importances_mean=falls.mean(axis=1),
         importances_std=falls.std(axis=1),
         names=names,
-        baseline=float(judge.baseline),
+        baseline=float(rescorer.baseline),
     )
-
-
-def read_rows(model: Any, X: Any) -> pd.DataFrame | np.ndarray:
-    """Give ``X`` as (rows, features). Images and series are flattened, if the model knows them."""
-    X = as_pandas(X)
-    if not issparse(X) and np.ndim(X) > 2 and np.shape(X)[1:] == getattr(model, "shape_", None):
-        return np.reshape(X, (len(X), -1))
-    if issparse(X) or np.ndim(X) != 2:
-        raise ValueError("X must be a dense table of shape (rows, features).")
-    return X if isinstance(X, pd.DataFrame | np.ndarray) else pd.DataFrame(X).to_numpy()
-
-
-def column_names(model: Any, X: Any) -> list[Any]:
-    if isinstance(X, pd.DataFrame):
-        return list(X.columns)
-    fitted = list(getattr(model, "feature_names_in_", []))
-    return fitted if len(fitted) == X.shape[1] else list(range(X.shape[1]))
-
-
-def _read_groups(groups: Any, names: list[Any]) -> tuple[list[Any], list[np.ndarray]]:
-    """Give the groups' names and their columns' positions."""
-    if groups is None:
-        return names, list(np.arange(len(names))[:, None])
-    if isinstance(groups, str) or not np.iterable(groups) or not len(groups):  # type: ignore[arg-type]
-        raise ValueError(f"groups must be a dict or list of lists of columns; got {groups!r}.")
-    # A name wins over a position, should a DataFrame's columns be numbers.
-    places = {j: j for j in range(len(names))} | {name: j for j, name in enumerate(names)}
-    labels, columns = [], []
-    for group in groups.values() if isinstance(groups, Mapping) else groups:
-        group = list(group) if np.iterable(group) and not isinstance(group, str) else [group]
-        unknown = [c for c in group if c not in places or isinstance(c, bool | np.bool_)]
-        if unknown or not group:
-            raise ValueError(f"Each group must list columns of X; got {unknown[:10]}.")
-        columns.append(np.unique([places[c] for c in group]))
-        labels.append(" + ".join(str(names[places[c]]) for c in group))
-    return list(groups) if isinstance(groups, Mapping) else labels, columns
-
-
-# A model's score after some columns are shuffled: for any model, and faster for a forest.
-
-
-class AnyModel:
-    """Predict every row again."""
-
-    def __init__(self, model: Any, X: Any, y: np.ndarray, weight: np.ndarray, scoring: Any) -> None:
-        self.model, self.X, self.y, self.scorer = model, X, y, check_scoring(model, scoring)
-        self.options = {} if (weight == 1).all() else {"sample_weight": weight}
-        self.baseline = self.scorer(model, X, y, **self.options)
-
-    def scores(self, columns: np.ndarray, orders: list[np.ndarray]) -> Iterator[float]:
-        X = self.X.copy() if isinstance(self.X, pd.DataFrame | np.ndarray) else None
-        for order in orders:
-            if isinstance(X, pd.DataFrame):
-                for j in columns:
-                    X.isetitem(j, self.X.iloc[order, j].set_axis(X.index))
-            elif isinstance(X, np.ndarray):
-                X[:, columns] = self.X[np.ix_(order, columns)]
-            else:  # A polars or Arrow table, which is never changed in place.
-                table = nw.from_native(self.X)
-                X = table.with_columns(*table[order, columns].iter_columns()).to_native()
-            yield self.scorer(self.model, X, self.y, **self.options)
-
-
-class OneForest:
-    """Send a row down a tree again only where its new values may change its leaf."""
-
-    def __init__(
-        self,
-        forest: Any,
-        X: Any,
-        y: np.ndarray,
-        weight: np.ndarray,
-        scoring: Any,
-        abstain: np.ndarray | None,
-    ) -> None:
-        X = fitted(forest).schema.encode(X)
-        self.trees, self.X, self.weight, self.labels = fitted(forest).trees, X, weight, y
-        if hasattr(forest, "classes_"):
-            self.reader: Any = _Probabilities(forest.classes_)
-            self.y = pd.Index(forest.classes_, dtype=object).get_indexer(pd.Index(y, dtype=object))
-            if (self.y < 0).all():
-                raise ValueError(f"y has none of the model's classes, {forest.classes_[:10]}.")
-        else:
-            self.reader, self.y = _Numbers(), check_quantities(y, len(y))
-        self.scorer = None if scoring is None else check_scoring(forest, scoring)
-        votes = collect_votes(self.trees, X, abstain)
-        self.outputs, self.leaves = votes.mean(), votes.leaves.T.copy()
-        self.baseline = self._score(self.outputs)
-        self.readers = _nodes_by_feature(self.trees)
-        self.first, self.last = _end_leaves(self.trees, 0), _end_leaves(self.trees, 1)
-        # Trees that move k of a row's n votes narrow its lead by at most 2k/n. If they cannot
-        # close it, the row's class stands, and accuracy needs nothing else.
-        self.enough = np.ones(len(X))
-        if scoring is None and self.outputs.shape[1] > 1:
-            second, top = np.sort(self.outputs, axis=1)[:, -2:].T
-            n_votes = (self.leaves >= 0).sum(axis=1)
-            self.enough = np.maximum((top - second) * n_votes / 2 - 1e-6, 1)
-
-    def _score(self, outputs: np.ndarray) -> float:
-        if self.scorer is None:
-            labelled = isinstance(self.reader, _Probabilities)
-            return score_outputs(outputs, self.y, self.weight, labelled)
-        options = {} if (self.weight == 1).all() else {"sample_weight": self.weight}
-        return self.scorer(self.reader, outputs, self.labels, **options)
-
-    def _bounds(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Give each leaf the range (low, high] of new values that is sure to keep a row in it.
-
-        It is everything if the path reads none of the columns, and empty if it reads several,
-        or reads one through a projection or as a category.
-        """
-        at = self.readers[columns].indices
-        nodes = self.trees.nodes[at]
-        exact = (nodes["feature"] >= 0) & (len(columns) == 1)
-        # The leaves below a node are a run of numbers: first the left child's, then the right's.
-        right = nodes["child"][:, 1]
-        middle = np.where(right < 0, ~right, self.first[np.maximum(right, 0)])
-        # The spare last entry answers for the -1 of a tree that abstains.
-        low, high = np.full((2, len(self.trees.values.start)), [[-np.inf], [np.inf]])
-        # An infinite threshold parts the gaps from the rest, and must still count as read.
-        cut = np.where(exact & np.isfinite(nodes["threshold"]), nodes["threshold"], np.nan)
-        with np.errstate(invalid="ignore"):  # NaN spreads, and no value lies within it.
-            np.minimum.at(high, *_runs(self.first[at], middle, cut))
-            np.maximum.at(low, *_runs(middle, self.last[at] + 1, cut))
-        return low, high
-
-    def scores(self, columns: np.ndarray, orders: list[np.ndarray]) -> Iterator[float]:
-        (low, high), values = self._bounds(columns), self.X[:, columns]
-        meets = (~((low == -np.inf) & (high == np.inf))).take(self.leaves)
-        at_risk = np.flatnonzero(meets.sum(axis=1, dtype=np.int32) >= self.enough)
-        meets, leaves = meets[at_risk], self.leaves[at_risk]
-        low, high = low.take(leaves), high.take(leaves)
-        for order in orders:
-            new = values[order[at_risk]]
-            moved = meets & ~((low < new[:, :1]) & (new[:, :1] <= high))
-            asked = moved.sum(axis=1, dtype=np.int32) >= self.enough[at_risk]
-            asked &= (new != values[at_risk]).any(axis=1)
-            if not asked.any():
-                yield self.baseline
-                continue
-            X, spared = self.X[at_risk[asked]], ~moved[asked].T
-            X[:, columns] = new[asked]
-            votes = collect_votes(self.trees, X, spared)
-            np.maximum(votes.leaves, (leaves[asked].T + 1) * spared - 1, out=votes.leaves)
-            outputs = self.outputs.copy()
-            outputs[at_risk[asked]] = votes.mean()
-            yield self._score(outputs)
-
-
-def _runs(start: np.ndarray, stop: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Give the numbers of each range from start to stop, and beside each its range's value."""
-    sizes = stop - start
-    numbers = np.repeat(start + sizes - sizes.cumsum(), sizes) + np.arange(sizes.sum())
-    return numbers, np.repeat(values, sizes)
-
-
-def _nodes_by_feature(trees: Trees) -> csr_array:
-    """Mark the nodes that read each column; shape (features, nodes)."""
-    feature = trees.nodes["feature"]
-    plain, mixed = np.flatnonzero(feature >= 0), np.flatnonzero(feature < 0)
-    terms = trees.terms.take(mixed)
-    nodes = np.append(plain, np.repeat(mixed, np.diff(terms.start)))
-    entries = np.ones(len(nodes), bool), (np.append(feature[plain], terms.index), nodes)
-    return csr_array(entries, shape=(trees.n_features, len(feature)))
-
-
-def _end_leaves(trees: Trees, side: int) -> np.ndarray:
-    """Give the leftmost or rightmost leaf below each node; shape (nodes,)."""
-    at = trees.nodes["child"][:, side].copy()
-    while len(inner := np.flatnonzero(at >= 0)):
-        at[inner] = at[at[inner]]
-    return ~at
-
-
-class _Numbers(RegressorMixin, BaseEstimator):
-    """Stands in for the forest before a scikit-learn scorer: its input is the forest's output."""
-
-    def predict(self, outputs: np.ndarray) -> np.ndarray:
-        return outputs[:, 0]
-
-
-class _Probabilities(ClassifierMixin, BaseEstimator):
-    """The same for a classifier."""
-
-    def __init__(self, classes_: np.ndarray) -> None:
-        self.classes_ = classes_
-
-    def predict_proba(self, outputs: np.ndarray) -> np.ndarray:
-        return outputs
-
-    def predict(self, outputs: np.ndarray) -> np.ndarray:
-        return self.classes_[outputs.argmax(axis=1)]
-
-
-# Importances laid out in the shape of a row.
 
 
 def importance_map(
@@ -409,7 +215,7 @@ def importance_map(
         if len(model.feature_importances_) != p:
             raise ValueError("This model's importances are not those of a row's columns.")
         return np.bincount(tile, model.feature_importances_)[tile].reshape(shape)
-    names = column_names(model, read_rows(model, X))
+    names = _column_names(model, _as_table(model, X))
     if len(names) != p:
         raise ValueError(f"X has {len(names)} features, but the model was fitted on {p}.")
     groups: list[list[Any]] = [[] for _ in range(tile.max() + 1)]
@@ -430,3 +236,160 @@ def _own_shape(model: Any) -> Any:
     if isinstance(splits, Patch):
         return splits.shape
     raise ValueError("Give the shape of a row: neither this model nor its splits know one.")
+
+
+def _as_table(model: Any, X: Any) -> pd.DataFrame | np.ndarray:
+    """Give ``X`` as (rows, features). Images and series are flattened, if the model knows them."""
+    X = as_pandas(X)
+    if not issparse(X) and np.ndim(X) > 2 and np.shape(X)[1:] == getattr(model, "shape_", None):
+        return np.reshape(X, (len(X), -1))
+    if issparse(X) or np.ndim(X) != 2:
+        raise ValueError("X must be a dense table of shape (rows, features).")
+    return X if isinstance(X, pd.DataFrame | np.ndarray) else pd.DataFrame(X).to_numpy()
+
+
+def _column_names(model: Any, X: Any) -> list[Any]:
+    if isinstance(X, pd.DataFrame):
+        return list(X.columns)
+    fitted = list(getattr(model, "feature_names_in_", []))
+    return fitted if len(fitted) == X.shape[1] else list(range(X.shape[1]))
+
+
+def _read_groups(groups: Any, names: list[Any]) -> tuple[list[Any], list[np.ndarray]]:
+    """Give the groups' names and their columns' positions."""
+    if groups is None:
+        return names, list(np.arange(len(names))[:, None])
+    if isinstance(groups, str) or not np.iterable(groups) or not len(groups):  # type: ignore[arg-type]
+        raise ValueError(f"groups must be a dict or list of lists of columns; got {groups!r}.")
+    # A name wins over a position, should a DataFrame's columns be numbers.
+    places = {j: j for j in range(len(names))} | {name: j for j, name in enumerate(names)}
+    labels, columns = [], []
+    for group in groups.values() if isinstance(groups, Mapping) else groups:
+        group = list(group) if np.iterable(group) and not isinstance(group, str) else [group]
+        unknown = [c for c in group if c not in places or isinstance(c, bool | np.bool_)]
+        if unknown or not group:
+            raise ValueError(f"Each group must list columns of X; got {unknown[:10]}.")
+        columns.append(np.unique([places[c] for c in group]))
+        labels.append(" + ".join(str(names[places[c]]) for c in group))
+    return list(groups) if isinstance(groups, Mapping) else labels, columns
+
+
+class Rescorer:
+    """Scores any model after each shuffle of some columns, by predicting every row again."""
+
+    def __init__(self, model: Any, X: Any, y: np.ndarray, weight: np.ndarray, scoring: Any) -> None:
+        self.model, self.X, self.y, self.scorer = model, X, y, check_scoring(model, scoring)
+        self.options = {} if (weight == 1).all() else {"sample_weight": weight}
+        self.baseline = self.scorer(model, X, y, **self.options)
+
+    def scores(self, columns: np.ndarray, orders: list[np.ndarray]) -> Iterator[float]:
+        X = self.X.copy() if isinstance(self.X, pd.DataFrame | np.ndarray) else None
+        for order in orders:
+            if isinstance(X, pd.DataFrame):
+                for j in columns:
+                    X.isetitem(j, self.X.iloc[order, j].set_axis(X.index))
+            elif isinstance(X, np.ndarray):
+                X[:, columns] = self.X[np.ix_(order, columns)]
+            else:  # A polars or Arrow table, which is never changed in place.
+                table = nw.from_native(self.X)
+                X = table.with_columns(*table[order, columns].iter_columns()).to_native()
+            yield self.scorer(self.model, X, self.y, **self.options)
+
+
+class ForestRescorer:
+    """The same for a forest, which repeats a descent only if it may end in another leaf."""
+
+    def __init__(
+        self, forest: Any, X: Any, y: np.ndarray, weight: np.ndarray, scoring: Any, abstain: Any
+    ) -> None:
+        self.trees, self.X = fitted(forest).trees, fitted(forest).schema.encode(X)
+        classes = getattr(forest, "classes_", None)
+        if classes is None:
+            targets = check_quantities(y, len(y))
+        else:
+            targets = pd.Index(classes, dtype=object).get_indexer(pd.Index(y, dtype=object))
+            if (targets < 0).all():
+                raise ValueError(f"y has none of the model's classes, {classes[:10]}.")
+        self.score = partial(score_outputs, y=targets, weight=weight, labels=classes is not None)
+        if scoring is not None:
+            self.score = partial(score_answers, scoring, y=y, classes=classes, sample_weight=weight)
+        votes = collect_votes(self.trees, self.X, abstain)
+        self.outputs, self.leaves = votes.mean(), votes.leaves.T.copy()
+        self.baseline = self.score(self.outputs)
+        self.readers = _nodes_by_feature(self.trees)
+        self.first, self.last = _end_leaves(self.trees, 0), _end_leaves(self.trees, 1)
+        # Trees that move k of a row's n votes narrow its lead by at most 2k/n. If they cannot
+        # close it, the row's class stands, and accuracy needs nothing else.
+        self.enough = np.ones(len(X))
+        if scoring is None and self.outputs.shape[1] > 1:
+            second, top = np.sort(self.outputs, axis=1)[:, -2:].T
+            n_votes = (self.leaves >= 0).sum(axis=1)
+            self.enough = np.maximum((top - second) * n_votes / 2 - 1e-6, 1)
+
+    def _bounds(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Give each leaf the range (low, high] of new values that is sure to keep a row in it.
+
+        It is everything if the path reads none of the columns, and empty if it reads several,
+        or reads one through a projection or as a category.
+        """
+        at = self.readers[columns].indices
+        nodes = self.trees.nodes[at]
+        exact = (nodes["feature"] >= 0) & (len(columns) == 1)
+        # The leaves below a node are a run of numbers: first the left child's, then the right's.
+        right = nodes["child"][:, 1]
+        middle = np.where(right < 0, ~right, self.first[np.maximum(right, 0)])
+        # The spare last entry answers for the -1 of a tree that abstains.
+        low, high = np.full((2, len(self.trees.values.start)), [[-np.inf], [np.inf]])
+        # An infinite threshold parts the gaps from the rest, and must still count as read.
+        cut = np.where(exact & np.isfinite(nodes["threshold"]), nodes["threshold"], np.nan)
+        with np.errstate(invalid="ignore"):  # NaN spreads, and no value lies within it.
+            np.minimum.at(high, *_runs(self.first[at], middle, cut))
+            np.maximum.at(low, *_runs(middle, self.last[at] + 1, cut))
+        return low, high
+
+    def scores(self, columns: np.ndarray, orders: list[np.ndarray]) -> Iterator[float]:
+        (low, high), values = self._bounds(columns), self.X[:, columns]
+        meets = (~((low == -np.inf) & (high == np.inf))).take(self.leaves)
+        at_risk = np.flatnonzero(meets.sum(axis=1, dtype=np.int32) >= self.enough)
+        meets, leaves = meets[at_risk], self.leaves[at_risk]
+        low, high = low.take(leaves), high.take(leaves)
+        for order in orders:
+            new = values[order[at_risk]]
+            moved = meets & ~((low < new[:, :1]) & (new[:, :1] <= high))
+            asked = moved.sum(axis=1, dtype=np.int32) >= self.enough[at_risk]
+            asked &= (new != values[at_risk]).any(axis=1)
+            if not asked.any():
+                yield self.baseline
+                continue
+            X, spared = self.X[at_risk[asked]], ~moved[asked].T
+            X[:, columns] = new[asked]
+            votes = collect_votes(self.trees, X, spared)
+            np.maximum(votes.leaves, (leaves[asked].T + 1) * spared - 1, out=votes.leaves)
+            outputs = self.outputs.copy()
+            outputs[at_risk[asked]] = votes.mean()
+            yield self.score(outputs)
+
+
+def _runs(start: np.ndarray, stop: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Give the numbers of each range from start to stop, and beside each its range's value."""
+    sizes = stop - start
+    numbers = np.repeat(start + sizes - sizes.cumsum(), sizes) + np.arange(sizes.sum())
+    return numbers, np.repeat(values, sizes)
+
+
+def _nodes_by_feature(trees: Trees) -> csr_array:
+    """Mark the nodes that read each column; shape (features, nodes)."""
+    feature = trees.nodes["feature"]
+    plain, mixed = np.flatnonzero(feature >= 0), np.flatnonzero(feature < 0)
+    terms = trees.terms.take(mixed)
+    nodes = np.append(plain, np.repeat(mixed, np.diff(terms.start)))
+    entries = np.ones(len(nodes), bool), (np.append(feature[plain], terms.index), nodes)
+    return csr_array(entries, shape=(trees.n_features, len(feature)))
+
+
+def _end_leaves(trees: Trees, side: int) -> np.ndarray:
+    """Give the leftmost or rightmost leaf below each node; shape (nodes,)."""
+    at = trees.nodes["child"][:, side].copy()
+    while len(inner := np.flatnonzero(at >= 0)):
+        at[inner] = at[at[inner]]
+    return ~at
