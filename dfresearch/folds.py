@@ -94,7 +94,7 @@ def read_cv(
     rows = rows.take(counted)
     has_groups = given[2] is not None
     if has_groups:
-        groups = _read_groups(given[2], counted)
+        groups = read_groups(given[2], counted)
     else:
         groups = find_copies(rows.X) if copies is None else copies[counted]
     if is_splitter(cv):
@@ -116,7 +116,7 @@ def read_cv(
     return cv, replace(rows, groups=groups)
 
 
-def _read_groups(groups: Any, counted: np.ndarray) -> np.ndarray:
+def read_groups(groups: Any, counted: np.ndarray) -> np.ndarray:
     names = np.ma.filled(np.ma.asarray(groups, dtype=object), np.nan)
     if names.shape not in (counted.shape, (len(counted), 1)):
         raise ValueError(f"groups has shape {names.shape}, but X has {len(counted)} rows.")

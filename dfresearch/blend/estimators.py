@@ -79,7 +79,7 @@ class HeldOut:
 class BlendedForest(Packable):
     """What the classifier and the regressor share."""
 
-    _learned: ClassVar[Names] = ("feature_importances_", "_report", "_blend")
+    _learned: ClassVar[Names] = ("feature_importances_", "_report", "_blend", "_row_weight")
 
     n_estimators: int = 100
     _: KW_ONLY
@@ -125,6 +125,7 @@ class BlendedForest(Packable):
         check_folds(self.cv)
         self._schema, numbers = Schema.learn(self, X, sample_weight)
         rows = read_rows(self, numbers, y, sample_weight, self._schema.n_categories())
+        self._row_weight = None if sample_weight is None else rows.sample_weight  # For quantiles.
         cv, rows = read_cv(self.cv, (X, y, groups), rows, self.random_state)
 
         is_learned = np.ones(1, bool)

@@ -1,55 +1,69 @@
-"""Prediction intervals from RF-GAP weights, against quantile-forest and a constant width."""
+"""Calibrated prediction intervals of a forest and a blend, against quantile-forest and MAPIE."""
 
 import numpy as np
+from sklearn.datasets import load_diabetes
+from sklearn.ensemble import GradientBoostingRegressor, RandomForestRegressor
 
-from dfresearch import ForestRegressor, datasets
+from dfresearch import BlendedForestRegressor, ForestRegressor, datasets
 from dfresearch.experiments import Claim, Experiment, Setting, Unavailable
 from dfresearch.proximity import quantiles
 from dfresearch.splits import Axis
 
 LEVELS, PROMISED = [0.05, 0.95], 0.9
+MOST_TRAINING_ROWS = 500
 
 
-def predict_ends(
-    setting: Setting, seed: int, X: np.ndarray, y: np.ndarray, X_new: np.ndarray
-) -> np.ndarray:
+def by_us(method: str, seed: int, X: np.ndarray, y: np.ndarray, X_new: np.ndarray) -> np.ndarray:
     """Give the lower and upper end of each new row's interval; shape (new rows, 2)."""
-    shared = {
-        "n_estimators": 100,
-        "max_features": 1.0,
-        "min_samples_leaf": setting["leaf"],
-        "max_depth": None,
-        "bootstrap": True,
-        "random_state": seed,
+    models = {
+        "forest": ForestRegressor(
+            100, Axis("best"), max_features=1.0, min_samples_leaf=1, bootstrap=True
+        ),
+        "blend": BlendedForestRegressor(100, max_levels=100, lam=10.0, cv=5),
     }
-    if setting["method"].startswith("quantile-forest"):
-        try:
-            from quantile_forest import RandomForestQuantileRegressor
-        except ImportError:
-            raise Unavailable("quantile-forest is not installed") from None
-        keeps_all = setting["method"] == "quantile-forest-all"
-        rival = RandomForestQuantileRegressor(max_samples_leaf=None if keeps_all else 1, **shared)
-        return rival.fit(X, y).predict(X_new, quantiles=LEVELS, weighted_leaves=keeps_all)
-    forest = ForestRegressor(splits=Axis("best"), oob_score=True, **shared).fit(X, y)
-    if setting["method"] == "gap":
-        return quantiles(forest, X, y, X_new, LEVELS)
-    return forest.predict(X_new)[:, None] + np.quantile(y - forest.oob_prediction_, LEVELS)
+    model = models[method].set_params(random_state=seed).fit(X, y)
+    return quantiles(model, X, y, X_new, LEVELS)
+
+
+def by_rival(method: str, seed: int, X: np.ndarray, y: np.ndarray, X_new: np.ndarray) -> np.ndarray:
+    try:
+        from mapie.regression import ConformalizedQuantileRegressor, CrossConformalRegressor
+        from quantile_forest import RandomForestQuantileRegressor
+    except ImportError as error:
+        raise Unavailable(f"{error.name} is not installed") from None
+    if method == "mapie-cv":
+        forest = RandomForestRegressor(100, random_state=seed)
+        rival = CrossConformalRegressor(forest, PROMISED, method="plus", cv=5, random_state=seed)
+        return rival.fit_conformalize(X, y).predict_interval(X_new)[1][:, :, 0]
+    if method == "mapie-cqr":
+        boosting = GradientBoostingRegressor(loss="quantile", random_state=seed)
+        n = 3 * len(y) // 4
+        rival = ConformalizedQuantileRegressor(boosting, PROMISED).fit(X[:n], y[:n])
+        return rival.conformalize(X[n:], y[n:]).predict_interval(X_new)[1][:, :, 0]
+    leaf = {"qrf": 1, "qrf-5": 5}[method]
+    rival = RandomForestQuantileRegressor(100, min_samples_leaf=leaf, random_state=seed)
+    return rival.fit(X, y).predict(X_new, quantiles=LEVELS)
 
 
 def load(name: str, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    if name in ("growing-noise", "even-noise"):
-        X = rng.random((1500, 5))
-        spread = 2 * X[:, 1] if name == "growing-noise" else 1
-        return X, 4 * X[:, 0] + spread * rng.normal(size=len(X))
+    if name == "one-column":
+        X, y = load_diabetes(return_X_y=True)
+        return X[:, [2]], y
+    if name in ("growing-noise", "zeros"):
+        X, noise = rng.random((1500, 5)), rng.normal(size=1500)
+        if name == "zeros":
+            return X, (rng.random(len(X)) < 0.32 * X[:, 0]) * np.exp(noise)
+        return X, 4 * X[:, 0] + 2 * X[:, 1] * noise
     data = datasets.load_regression(name)
     return data.X.to_numpy(float), data.y
 
 
 def measure(setting: Setting, seed: int) -> dict[str, float]:
-    rng = np.random.default_rng(seed)
+    rng, method = np.random.default_rng(seed), setting["method"]
     X, y = load(setting["dataset"], rng)
-    train, test = np.split(rng.permutation(len(y)), [2 * len(y) // 3])
-    low, high = predict_ends(setting, seed, X[train], y[train], X[test]).T
+    train, test = np.split(rng.permutation(len(y)), [min(2 * len(y) // 3, MOST_TRAINING_ROWS)])
+    predict_ends = by_us if method in OURS else by_rival
+    low, high = predict_ends(method, seed, X[train], y[train], X[test]).T
     miss = np.maximum(low - y[test], 0) + np.maximum(y[test] - high, 0)
     width = np.mean(high - low)
     return {
@@ -60,71 +74,53 @@ def measure(setting: Setting, seed: int) -> dict[str, float]:
     }
 
 
-METHODS = ["gap", "quantile-forest", "quantile-forest-all", "constant"]
-DATASETS = ["airfoil", "wine_quality_red", "growing-noise", "even-noise"]
+OURS = ["forest", "blend"]
+RIVALS = ["qrf", "qrf-5", "mapie-cv", "mapie-cqr"]
+DATASETS = ["airfoil", "wine_quality_red", "one-column", "growing-noise", "zeros"]
 SOURCE = "Our test of prediction intervals"
 EXPERIMENT = Experiment(
     name="intervals",
-    reproduces="90% prediction intervals from RF-GAP, from quantile-forest and of constant width",
-    protocol="Two thirds of the rows train 100 trees, with at least 'leaf' rows in a leaf. "
-    "quantile-forest keeps one target a leaf, its default, and quantile-forest-all keeps all, "
-    "weighted by one over the leaf's size. "
-    "'constant' adds the 5% and 95% quantiles of the out-of-bag residuals to the prediction. The "
-    "simulations have 1,500 rows, five uniform features, the mean 4 x1, and normal noise with a "
-    "standard deviation of 2 x2 or of 1. The interval score is the width plus 20 times the "
-    "distance by which the target is missed. Both are in standard deviations of the target. "
-    "Nothing is tuned.",
+    reproduces="90% prediction intervals of a forest and a blend, of quantile-forest and of MAPIE",
+    protocol="Two thirds of the rows train, up to 500, and the rest test. Forests have 100 full "
+    "trees. qrf is quantile-forest at its defaults, and qrf-5 has five rows a leaf. mapie-cv is "
+    "CV+ in five folds around scikit-learn's forest. mapie-cqr is conformalized quantile "
+    "regression around its gradient boosting, calibrated on a quarter of the training rows. "
+    "one-column is the body-mass index in scikit-learn's diabetes table. The simulations have "
+    "1,500 rows and five uniform features: growing-noise is 4 x1 plus normal noise times 2 x2, "
+    "and zeros is log-normal with probability 0.32 x1 and otherwise zero. The interval score is "
+    "the width plus 20 times the distance by which the target is missed. Both are in standard "
+    "deviations of the target. Nothing is tuned.",
     function=measure,
-    grid=[{"method": METHODS, "dataset": DATASETS, "leaf": [1, 5], "seeds": 10}],
-    quick=[{"method": METHODS, "dataset": "airfoil", "leaf": 5, "seeds": 2}],
-    cpu_seconds=100,
+    grid=[{"method": OURS + RIVALS, "dataset": DATASETS, "seeds": 10}],
+    quick=[{"method": ["forest", *RIVALS], "dataset": "one-column", "seeds": 2}],
+    cpu_seconds=600,
     tolerance=0.005,
     show=["coverage", "width", "interval_score"],
     claims=[
-        Claim(
-            "Averaged over four tables, 90% intervals from RF-GAP cover at least 88% of targets",
-            high={"method": "gap", "measurement": "coverage"},
-            low={"method": "gap", "measurement": "promised"},
-            measurement="coverage",
-            source=SOURCE,
-            by=["leaf"],
-            across="seed",
-            margin=0.02,
-            after_runs=True,
-        ),
-        Claim(
-            "With full trees they do so on each table",
-            high={"method": "gap", "measurement": "coverage"},
-            low={"method": "gap", "measurement": "promised"},
-            measurement="coverage",
-            source=SOURCE,
-            where={"leaf": 1},
-            by=["dataset"],
-            margin=0.02,
-            after_runs=True,
+        *(
+            Claim(
+                f"The {method}'s 90% intervals cover within three points of that",
+                high={"method": method, "measurement": "coverage"},
+                low={"method": method, "measurement": "promised"},
+                measurement="coverage",
+                source=SOURCE,
+                by=["dataset"],
+                margin=0.03,
+                equal=True,
+            )
+            for method in OURS
         ),
         *(
             Claim(
-                f"On average, RF-GAP's interval score is at most 0.05 worse than {rival}'s",
+                f"The forest's interval score is at most 0.1 worse than that of {rival}",
                 high=rival,
-                low="gap",
+                low="forest",
                 measurement="interval_score",
                 source=SOURCE,
-                by=["leaf"],
-                across="seed",
-                margin=0.05,
-                after_runs=True,
+                by=["dataset"],
+                margin=0.1,
             )
-            for rival in ("quantile-forest", "quantile-forest-all")
-        ),
-        Claim(
-            "With five rows a leaf, RF-GAP's interval score is better than a constant width's",
-            high="constant",
-            low="gap",
-            measurement="interval_score",
-            source=SOURCE,
-            where={"leaf": 5},
-            by=["dataset"],
+            for rival in ("qrf-5", "mapie-cv")
         ),
     ],
 )
