@@ -70,13 +70,51 @@ def test_a_table_keeps_its_index_types_and_observed_cells(dtype):
 def test_gaps_among_true_and_false_are_filled_with_true_or_false(dtype):
     table = pd.DataFrame(X).assign(flag=pd.array(Y == 0, dtype))
     table.loc[::10, "flag"] = None
-    model = imputer()
+    model = ProximityImputer(random_state=0)
     for filled in model.fit_transform(table, Y), model.transform(table):
         assert filled.flag.dtype == dtype and filled.flag.tolist() == (Y == 0).tolist()
 
 
-def test_a_target_of_mostly_distinct_whole_numbers_gets_a_regressor():
-    assert isinstance(ProximityImputer().fit(X, np.arange(150)).forest_, ForestRegressor)
+def related_columns(n_rows):
+    """Five noisy copies of one quantity, with gaps, and the error of a filled table."""
+    rng = np.random.default_rng(0)
+    level = rng.normal(size=n_rows)
+    whole = level[:, None] + 0.2 * rng.normal(size=(n_rows, 5))
+    gaps = rng.random(whole.shape) < 0.2
+    return level, np.where(gaps, np.nan, whole), lambda filled: (filled - whole)[gaps].std()
+
+
+@pytest.mark.parametrize("scale", [8, 100], ids=["ages", "prices"])
+@pytest.mark.parametrize("dtype", [int, float, "Int64", "uint16", object])
+def test_a_quantity_in_whole_numbers_fills_as_it_does_with_fractions(scale, dtype):
+    level, holed, error = related_columns(1200)
+    y = pd.Series((scale * (level + 5)).astype(int)).astype(dtype)
+    whole, fractions = (ProximityImputer(n_iter=1, random_state=0) for _ in range(2))
+    filled = whole.fit_transform(holed, y)
+    assert isinstance(whole.forest_, ForestRegressor) and error(filled) < 0.4
+    assert np.allclose(filled, fractions.fit_transform(holed, y.astype(float) / 64))
+
+
+def test_few_numbers_text_and_declared_categories_are_classes():
+    many = np.arange(150) % 30
+    for y in (Y, Y == 0, Y.astype(float), many.astype(str), pd.Series(many, dtype="category")):
+        assert isinstance(ProximityImputer(n_iter=1).fit(X, y).forest_, ForestClassifier)
+    assert isinstance(ProximityImputer().fit(X[:15], np.arange(15)).forest_, ForestRegressor)
+
+
+def test_classes_that_are_easy_to_separate_fill_no_worse_than_no_labels():
+    level, holed, error = related_columns(600)
+    labelled, unlabelled = (
+        error(ProximityImputer(random_state=0).fit_transform(holed, y)) for y in (level > 0, None)
+    )
+    assert labelled < unlabelled < 0.4  # The median gives 1.
+
+
+def test_a_forests_class_weights_name_the_users_labels():
+    model = imputer(forest=ForestClassifier(20, class_weight={"a": 3})).fit(
+        HOLED, np.array(list("abc"))[Y]
+    )
+    assert model.forest_.classes_.tolist() == ["a", "b", "c"]
 
 
 def test_only_classic_proximities_leak_labels_into_the_filled_values():

@@ -1,6 +1,7 @@
 """Filling gaps from the rows that share a row's leaves."""
 
 from dataclasses import replace
+from numbers import Number
 from typing import Any, Self
 
 import narwhals.stable.v2 as nw
@@ -8,14 +9,16 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin, clone
-from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted
 
 from ..base import (
     Estimator,
     check_choice,
     check_count,
+    check_indexes,
+    check_labels,
     check_memory,
+    check_target,
     make_rng,
     start_fit,
     store_parameters,
@@ -25,6 +28,7 @@ from ..table import Schema, as_pandas, plain_categorical
 from .matrix import by_leaf, leaf_members
 
 MOST_ROUNDS = 10**4
+MOST_CLASSES = 20  # Whole numbers of more values are taken for a quantity.
 
 
 class ProximityImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
@@ -32,15 +36,16 @@ class ProximityImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
 
     Gaps start at their column's median or commonest category. Each round grows a forest on the
     filled table and refills each gap with the proximity-weighted mean of its column's observed
-    values, or their weighted vote. New rows need no labels. A guess helps to choose its own
-    neighbours, so in a table of very few columns the first guess can persist.
+    values, or their weighted vote. New rows need no labels.
 
     Parameters
     ----------
     forest : unfitted ForestClassifier or ForestRegressor, optional
-        By default 100 trees with at least 3 rows in a leaf: a regressor if ``y`` has fractions
-        or mostly distinct numbers, and otherwise a classifier. Without ``y``, a classifier learns
-        to tell the table from a copy whose columns were shuffled one by one. The imputer seeds it.
+        By default 100 trees with at least 3 rows in a leaf: a regressor if ``y`` holds numbers
+        with fractions, over 20 values or few repeats, and otherwise a classifier. Unless classes
+        are weighted, each is halved at random: trees stop at a pure node, whose rows may be quite
+        unlike. Without ``y``, a classifier learns to tell the table from a copy whose columns were
+        shuffled one by one. The imputer seeds it.
     n_iter : int, default=5
         The number of rounds, at most 10,000.
     kind : {"gap", "classic"}, default="gap"
@@ -52,7 +57,7 @@ class ProximityImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
     Attributes
     ----------
     forest_ : fitted forest
-        That of the last round.
+        That of the last round. A classifier knows the halves of class k as 2k and 2k + 1.
 
     Notes
     -----
@@ -132,13 +137,16 @@ class ProximityImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
             As in :meth:`transform`.
         """
         start_fit(self)
+        check_indexes(X, y=y)
         check_choice("kind", self.kind, ["gap", "classic"])
         n_iter = check_count("n_iter", self.n_iter, 1, MOST_ROUNDS)
         rng = make_rng(self.random_state)
         schema, codes = Schema.learn(self, _flags_as_categories(as_pandas(X)))
         self._schema = replace(schema, with_gaps=None)  # A gap is welcome in any column.
         codes, n = codes.astype(np.float64), len(codes)
-        gaps, forest = np.isnan(codes), self._make_forest(y)
+        gaps, forest = np.isnan(codes), self._make_forest(y is not None and _is_quantity(y, n))
+        if y is not None and isinstance(forest, ForestClassifier) and not forest.class_weight:
+            y = 2 * check_labels(y, n)[1] + rng.randint(2, size=n)
         self._start = self._first_guess(codes, gaps)
         table, filled = self._tabulate(codes, gaps), np.where(gaps, self._start, codes)
         for _ in range(n_iter if gaps.any() else 1):
@@ -159,7 +167,7 @@ class ProximityImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
             filled = self._refill(filled, gaps, by_leaf(grown, leaves[:n], asked), totals)
         self._totals, self._n_rounds = (totals.data, totals.indices, totals.indptr), n_iter
         self._totals_shape, self.forest_ = totals.shape, forest
-        return write_back(X, filled, self._schema)
+        return _write_back(X, filled, self._schema)
 
     def transform(self, X: Any) -> Any:
         """Fill the gaps of new rows, each on its own, by ``n_iter`` passes down the last forest.
@@ -183,11 +191,11 @@ class ProximityImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         for _ in range(self._n_rounds if gaps.any() else 0):
             leaves = grown.reach(self._for_forest(filled))
             filled = self._refill(filled, gaps, by_leaf(grown, leaves, 1), totals)
-        return write_back(X, filled, self._schema)
+        return _write_back(X, filled, self._schema)
 
-    def _make_forest(self, y: Any) -> Any:
+    def _make_forest(self, is_quantity: bool) -> Any:
         if self.forest is None:
-            make = ForestRegressor if y is not None and _is_quantity(y) else ForestClassifier
+            make = ForestRegressor if is_quantity else ForestClassifier
             return make(100, max_features="sqrt", min_samples_leaf=3, n_jobs=self.n_jobs)
         if not isinstance(self.forest, ForestClassifier | ForestRegressor):
             raise ValueError(f"forest must be a dfresearch forest; got {self.forest!r}.")
@@ -238,11 +246,13 @@ class ProximityImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         return pd.DataFrame(filled).astype(categorical) if categorical else filled
 
 
-def _is_quantity(y: Any) -> bool:
-    y = np.asarray(y)
-    if type_of_target(y, input_name="y") == "continuous":
-        return True
-    return y.dtype.kind in "iuf" and len(np.unique(y)) > max(20, len(y) / 2)
+def _is_quantity(y: Any, n_rows: int) -> bool:
+    """Tell numbers from labels. Many numbered classes lose nothing by being taken for numbers."""
+    if isinstance(getattr(y, "dtype", None), pd.CategoricalDtype):
+        return False
+    values = pd.unique(check_target(y, n_rows))
+    is_numeric = all(isinstance(value, Number) for value in values)
+    return is_numeric and (len(values) > min(MOST_CLASSES, n_rows / 2) or (values % 1 != 0).any())
 
 
 def _flags_as_categories(X: Any) -> Any:
@@ -253,10 +263,7 @@ def _flags_as_categories(X: Any) -> Any:
     return X.astype(dict.fromkeys(flags, "category"))
 
 
-# The imputer's numbers and codes, written into a copy of the table that the user gave.
-
-
-def write_back(X: Any, filled: np.ndarray, schema: Schema) -> Any:
+def _write_back(X: Any, filled: np.ndarray, schema: Schema) -> Any:
     """Copy ``X``, taking what it lacks from the encoded (rows, features) ``filled``."""
     frame = as_pandas(X)
     is_table = isinstance(frame, pd.DataFrame)
