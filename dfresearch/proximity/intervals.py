@@ -16,11 +16,12 @@ from scipy.sparse import csr_array
 from sklearn.base import clone, is_regressor
 from sklearn.utils.validation import check_is_fitted
 
-from ..base import check_memory, overridden
+from ..base import check_indexes, check_memory, overridden
 from ..blend.estimators import BlendedForest
 from ..folds import digest_rows, if_given, read_groups
 from ..forest import Recipe, Rows, TreeModel, fitted, read_rows
 from ..splits import Axis
+from ..table import quietly
 from ..trees.predict import collect_votes
 from .matrix import leaf_members
 
@@ -89,6 +90,7 @@ def quantiles(
     True
     """
     levels = _check_levels(levels)
+    check_indexes(X, y=y, groups=groups)
     rows = _read_training_rows(regressor, X, y)
     new = rows.X if X_new is None else regressor._schema.encode(X_new)
     n_bytes = 40 * len(new) * levels.size + 10 * ERROR_TREES * ERRORS_PER_LEAF * (
@@ -216,6 +218,7 @@ def _predict_out_of_bag(model: Any, rows: Rows, group: np.ndarray) -> np.ndarray
     return collect_votes(fitted(model).trees, rows.X, drawn.T).mean()[:, 0]
 
 
+@quietly()
 def _predict_in_folds(
     model: Any, X: Any, rows: Rows, group: np.ndarray, most: int, groups: Any
 ) -> np.ndarray:
