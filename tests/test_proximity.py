@@ -9,9 +9,7 @@ from sklearn.exceptions import NotFittedError
 
 from dfresearch import DeepForestClassifier, ForestClassifier, ForestRegressor
 from dfresearch import base as checks
-from dfresearch.proximity import embed, outlier_scores, proximities
-from dfresearch.proximity import matrix as _nearest
-from dfresearch.proximity import matrix as _product
+from dfresearch.proximity import embed, matrix, outlier_scores, proximities
 from dfresearch.splits import Axis, CompletelyRandom, Graph, Oblique, Patch, SparseOblique
 
 SPLITS = [Axis(), CompletelyRandom(), Oblique(), SparseOblique(), Patch((3, 3)), Graph(3)]
@@ -29,7 +27,7 @@ def forest():
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(_product, "BLOCK", 2000)
+    monkeypatch.setattr(matrix, "BLOCK", 2000)
 
 
 def naive(forest, kind, new=None):
@@ -67,7 +65,7 @@ def test_gap_times_the_labels_is_the_forests_prediction(splits, weight):
 @pytest.mark.parametrize("new", [None, NEW])
 @pytest.mark.parametrize("kind", KINDS)
 def test_nearest_keeps_the_largest_but_not_the_row_itself(forest, kind, new, k, monkeypatch):
-    monkeypatch.setattr(_nearest, "CROWDED", 20)
+    monkeypatch.setattr(matrix, "CROWDED", 20)
     full = proximities(forest, X, new, kind=kind).toarray()
     if new is None:
         np.fill_diagonal(full, 0)
@@ -95,9 +93,8 @@ def crowded(request):
 @pytest.mark.parametrize("is_new", [False, True])
 @pytest.mark.parametrize("kind", KINDS)
 def test_shortcuts_for_large_leaves_change_no_digit(crowded, kind, is_new, monkeypatch):
-    monkeypatch.setattr(_product, "BLOCK", 2**15)
-    for name, value in {"CROWDED": 100, "_GROUP": 100, "BLOCK": 2**14}.items():
-        monkeypatch.setattr(_nearest, name, value)
+    for name, value in {"CROWDED": 100, "DENSE_ROWS": 100, "BLOCK": 2**14}.items():
+        monkeypatch.setattr(matrix, name, value)
     forest, rows, _, _ = crowded
     new = rows[::3] + 0.5 if is_new else None
     for k in (4, 320):
@@ -111,7 +108,7 @@ def test_shortcuts_for_large_leaves_change_no_digit(crowded, kind, is_new, monke
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_outlier_scores_in_large_leaves_follow_their_definition(crowded, kind, monkeypatch):
-    monkeypatch.setattr(_product, "BLOCK", 2**15)
+    monkeypatch.setattr(matrix, "BLOCK", 2**15)
     forest, rows, labels, weight = crowded
     near = proximities(forest, rows, kind=kind).toarray() * (labels[:, None] == labels)
     np.fill_diagonal(near, 0)
@@ -124,17 +121,17 @@ def test_outlier_scores_in_large_leaves_follow_their_definition(crowded, kind, m
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_clean_classes_do_not_make_every_pair_of_rows_meet(kind, monkeypatch):
-    monkeypatch.setattr(_product, "BLOCK", 2**20)
+    monkeypatch.setattr(matrix, "BLOCK", 2**20)
     rows, labels = clean_classes(4500)
     forest = ForestClassifier(30, random_state=0).fit(rows, labels)
-    n_pairs, plain = [], _product.Product.rows
+    n_pairs, plain = [], matrix.Product.rows
 
     def counted(product, some):
         block = plain(product, some)
         n_pairs.append(block.nnz)
         return block
 
-    monkeypatch.setattr(_product.Product, "rows", counted)
+    monkeypatch.setattr(matrix.Product, "rows", counted)
     nearest = proximities(forest, rows, kind=kind, n_neighbors=10).tocoo()
     assert nearest.nnz == 45000 and np.array_equal(labels[nearest.row], labels[nearest.col])
     if kind != "oob":
@@ -146,7 +143,7 @@ def test_a_request_too_large_is_refused_with_its_size_but_its_nearest_are_given(
     rows = np.arange(3000.0)[:, None]
     stump = ForestClassifier(1, max_depth=1, random_state=0).fit(rows, rows[:, 0] < 1500)
     monkeypatch.setattr(checks, "_memory", lambda: 2**25)
-    monkeypatch.setattr(_product, "BLOCK", 2**18)
+    monkeypatch.setattr(matrix, "BLOCK", 2**18)
     with pytest.raises(MemoryError, match=r"3000 by 3000.*4.5e\+06.*0.101 GiB.*n_neighbors"):
         proximities(stump, rows, kind="classic")
     assert proximities(stump, rows, kind="classic", n_neighbors=2).nnz == 6000

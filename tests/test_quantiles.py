@@ -50,7 +50,9 @@ def coverage(model, target, n_columns, change=lambda X, y: (X, y), n_seeds=4, n_
 
 
 def small_blend(**options):
-    return BlendedForestRegressor(10, members=["ridge-trees", "shallow-levels"], max_levels=3, **{"cv": 2} | options)
+    return BlendedForestRegressor(
+        10, members=["ridge-trees", "shallow-levels"], max_levels=3, **{"cv": 2} | options
+    )
 
 
 X, Y = draw("even", 200, 3, 0)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..base import check_choice, check_count, check_number
-from ..weights.losses import Contrastive, SiameseHinge, VectorContrastive
+from ..weights.losses import contrastive, siamese_hinge, vector_contrastive
 from ..weights.solvers import Solution, frank_wolfe
 from .gcforest import EarlyStopping, FromTheSlides
 from .improved import linear_votes, penalty
@@ -25,7 +25,7 @@ class SiameseWeights(Weighting):
     def learn(self, votes: Any, y: Any, sample_weight: Any, rng: Any) -> Solution:
         votes = as_compact(votes)
         lam = penalty(self.lam, len(votes), votes.n_trees)
-        loss = SiameseHinge(linear_votes(votes), y, lam, sample_weight, self.margin)
+        loss = siamese_hinge(linear_votes(votes), y, lam, sample_weight, self.margin)
         return frank_wolfe(loss, votes.n_trees, within=self.within, step=self.step, check=False)
 
 
@@ -48,7 +48,7 @@ class ContrastiveWeights(Weighting):
         n_pairs = min(max(n_rows * (n_rows - 1) // 2, 1), self.max_pairs)
         # As if there were one pair a row, so that lam means the same at any max_pairs.
         lam = penalty(self.lam, n_rows, n_trees) * n_pairs / n_rows
-        make_loss = VectorContrastive if self.distance == "vectors" else Contrastive
+        make_loss = vector_contrastive if self.distance == "vectors" else contrastive
         seed = rng.randint(2**31 - 1)
         loss = make_loss(votes, y, self.tau, lam, self.max_pairs, seed, sample_weight)
         return frank_wolfe(loss, n_trees, within=self.within, step=self.step, check=False)

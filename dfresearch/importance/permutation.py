@@ -109,7 +109,7 @@ def permutation_importance(
         raise ValueError(f"scoring must be one name or scorer; got {scoring!r}.")
     check_indexes(X, y=y, sample_weight=sample_weight)
     given, X = X, _as_table(model, X)
-    names, columns = _read_groups(groups, _column_names(model, X))
+    names, columns = _column_sets(groups, _column_names(model, X))
     n_bytes = 8 * n_repeats * (len(X) + 5 * len(columns))
     check_memory(n_bytes, f"n_repeats={n_repeats} shuffles of {len(X)} rows", "Lower n_repeats.")
     y, weight, abstain = check_target(y, len(X)), check_weights(sample_weight, len(X)), None
@@ -255,7 +255,7 @@ def _column_names(model: Any, X: Any) -> list[Any]:
     return fitted if len(fitted) == X.shape[1] else list(range(X.shape[1]))
 
 
-def _read_groups(groups: Any, names: list[Any]) -> tuple[list[Any], list[np.ndarray]]:
+def _column_sets(groups: Any, names: list[Any]) -> tuple[list[Any], list[np.ndarray]]:
     """Give the groups' names and their columns' positions."""
     if groups is None:
         return names, list(np.arange(len(names))[:, None])

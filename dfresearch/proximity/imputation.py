@@ -1,6 +1,6 @@
 """Filling gaps from the rows that share a row's leaves."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Number
 from typing import Any, Self
 
@@ -21,7 +21,6 @@ from ..base import (
     check_target,
     make_rng,
     start_fit,
-    store_parameters,
 )
 from ..forest import ForestClassifier, ForestRegressor, fitted
 from ..table import Schema, as_pandas, plain_categorical
@@ -31,6 +30,7 @@ MOST_ROUNDS = 10**4
 MOST_CLASSES = 20  # Whole numbers of more values are taken for a quantity.
 
 
+@dataclass(repr=False, eq=False)
 class ProximityImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
     """Fill missing numbers and categories from the rows that a forest finds close.
 
@@ -78,22 +78,12 @@ class ProximityImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
     """
 
     _learned = ("forest_", "_start", "_totals", "_totals_shape", "_n_rounds")
-    forest: ForestClassifier | ForestRegressor | None
-    n_iter: int
-    kind: str
-    n_jobs: int | None
-    random_state: Any
-
-    def __init__(
-        self,
-        forest: ForestClassifier | ForestRegressor | None = None,
-        *,
-        n_iter: int = 5,
-        kind: str = "gap",
-        n_jobs: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        store_parameters(self, locals())
+    forest: ForestClassifier | ForestRegressor | None = None
+    _: KW_ONLY
+    n_iter: int = 5
+    kind: str = "gap"
+    n_jobs: int | None = None
+    random_state: Any = None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

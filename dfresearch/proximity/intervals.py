@@ -33,6 +33,7 @@ ERROR_FOLDS = 5
 ERROR_TREES = 40  # For each of those folds.
 GROUPS_PER_LEAF = 10
 ERRORS_PER_LEAF = 6  # They stand for all in the leaf, so a leaf of many ties costs no more.
+N_NEIGHBOURS = ERROR_TREES * ERRORS_PER_LEAF
 
 
 def quantiles(
@@ -93,9 +94,7 @@ def quantiles(
     check_indexes(X, y=y, groups=groups)
     rows = _read_training_rows(regressor, X, y)
     new = rows.X if X_new is None else regressor._schema.encode(X_new)
-    n_bytes = 40 * len(new) * levels.size + 10 * ERROR_TREES * ERRORS_PER_LEAF * (
-        len(rows.y) + len(new)
-    )
+    n_bytes = 40 * len(new) * levels.size + 10 * N_NEIGHBOURS * (len(rows.y) + len(new))
     check_memory(n_bytes, f"{levels.size} levels for {len(new)} rows", "Ask for fewer at a time.")
 
     result = np.empty((len(new), levels.size))
@@ -105,18 +104,16 @@ def quantiles(
             most = len(new) if X_new is None else ENOUGH_GROUPS
             held_out = _predict_in_folds(regressor, X, rows, group, most, groups)
         used = (group >= 0) & ~np.isnan(held_out)
-        predictions = held_out if X_new is None else regressor.predict(X_new)
-        # A new row is treated just as a training row of the first group is.
-        new_group = np.maximum(group, 0) if X_new is None else np.zeros(len(new), int)
         errors = (rows.y - held_out)[used]
+        # A new row is treated just as a training row of the first group is.
+        predictions = held_out if X_new is None else regressor.predict(X_new)
+        new_group = np.maximum(group, 0) if X_new is None else np.zeros(len(new), int)
         # Predictions are a further column, rounded: a mean of the other rows betrays one's own.
-        rounded = np.round(
-            np.r_[held_out[used], predictions[asked]] / (abs(errors).mean() / 2 or 1)
-        )
-        table = np.c_[np.r_[rows.X[used], new[asked]], rounded]
-        near = _errors_nearby(
-            table, rows.n_categories, errors, np.r_[group[used], new_group[asked]]
-        )
+        step = abs(errors).mean() / 2 or 1
+        rounded = np.round(np.append(held_out[used], predictions[asked]) / step)
+        table = np.column_stack([np.vstack([rows.X[used], new[asked]]), rounded])
+        table_group = np.append(group[used], new_group[asked])
+        near = _errors_nearby(table, rows.n_categories, errors, table_group)
         places = _calibrate(near[: len(errors)], errors, rows.weight[used], levels.ravel())
         result[asked] = predictions[asked, None] + near[len(errors) :, places]
     result = _onto_targets(result, np.unique(rows.y[rows.weight > 0]))
@@ -167,7 +164,7 @@ def _match_rows(rows: Rows, new: np.ndarray, is_training: bool, groups: Any) -> 
 
     A model errs less on a row that it has seen. So a new row that equals a training row is like
     the training rows that recur, each held out alone. Any other is like a training row that is
-    held out with all its copies.
+    held out with all its copies. A training row that is like none of them has the group -1.
     """
     counted = rows.weight > 0
     if groups is not None:
@@ -244,7 +241,7 @@ def _errors_nearby(
     leaf_size = GROUPS_PER_LEAF * n // len(np.unique(group[:n]))
     recipe = Recipe(ERROR_TREES, Axis("random"), None, leaf_size)
     rows = Rows(table[:n], abs(errors), np.ones(n), 0, np.append(n_categories, 0))
-    near = np.empty((len(table), ERROR_TREES * ERRORS_PER_LEAF))
+    near = np.empty((len(table), N_NEIGHBOURS))
     for k in np.unique(fold):
         trees = recipe.grow(rows.relabel(weight=1.0 * (fold[:n] != k)), rng).trees
         leaves = collect_votes(trees, table).leaves
@@ -254,7 +251,7 @@ def _errors_nearby(
         sizes = np.bincount(leaves[:, members].ravel())[:, None]
         shares = (np.arange(ERRORS_PER_LEAF) + rng.random(sizes.shape)) / ERRORS_PER_LEAF
         evenly_spaced = by_leaf[sizes.cumsum(axis=0) - sizes + (sizes * shares).astype(int)]
-        near[fold == k] = evenly_spaced[leaves.T[fold == k]].reshape(-1, near.shape[1])
+        near[fold == k] = evenly_spaced[leaves.T[fold == k]].reshape(-1, N_NEIGHBOURS)
     near.sort()
     return near
 
@@ -271,4 +268,4 @@ def _calibrate(
     typical = weight @ weight / weight.sum()
     below = (np.cumsum(weight) + (typical - weight) / 2) / (weight.sum() + typical)
     places = np.interp(levels, below, ranks[order], 0, np.inf)
-    return np.minimum(places, near.shape[1] - 1).astype(int)
+    return np.minimum(places, N_NEIGHBOURS - 1).astype(int)

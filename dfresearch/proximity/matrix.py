@@ -1,4 +1,13 @@
-"""The matrix of proximities."""
+"""The matrix of proximities, whole or only each row's largest.
+
+Proximities are the product of two sparse matrices: ``asking`` (rows, leaves) and ``members``
+(leaves, training rows). It is multiplied out a few rows at a time, and much can be computed from
+the two without it.
+
+Where classes separate cleanly, a leaf holds a whole class, and the plain product has every row meet
+all of its class in every tree. Three shortcuts find the largest without that work, and change no
+digit.
+"""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -14,10 +23,16 @@ from ..base import check_choice, check_count, check_memory
 from ..forest import Fitted, fitted
 from ..threads import map_rows
 
+BLOCK = 2**22  # Entries computed at once.
+CROWDED = 4000  # A row with fewer meetings is done fastest by the plain product.
+DENSE_ROWS = 1024  # They share one dense copy of their leaves.
+
+Blocks = Iterator[tuple[np.ndarray, csr_array]]  # Some rows, and their proximities.
+
 
 def proximities(
     forest: Any, X: Any, X_new: Any = None, *, kind: str = "gap", n_neighbors: int | None = None
-) -> sparse.csr_array:
+) -> csr_array:
     """Measure how often rows share a leaf with each training row.
 
     Parameters
@@ -64,13 +79,7 @@ def proximities(
     """
     k = None if n_neighbors is None else check_count("n_neighbors", n_neighbors)
     product = Product(forest, X, X_new, kind)
-    return product.matrix() if k is None else nearest(product, k, skip_self=X_new is None)
-
-
-# Rows and the leaves that they reach, as sparse matrices.
-#
-# Classic and RF-GAP proximities are the product of two of them: `asking` (rows, leaves) and
-# `members` (leaves, training rows). Much can be computed from the two without the product.
+    return product.matrix() if k is None else _nearest(product, k, skip_self=X_new is None)
 
 
 def by_leaf(forest: Fitted, leaves: np.ndarray, values: Any) -> csr_array:
@@ -94,11 +103,6 @@ def leaf_members(forest: Fitted, leaves: np.ndarray, counts: np.ndarray, kind: s
     return parts.T.tocsr()
 
 
-# Proximities as the product of two sparse matrices, computed a few rows at a time.
-
-BLOCK = 2**22  # Entries computed at once.
-
-
 class Product:
     """Proximities as ``asking @ members``, to be multiplied out a few rows at a time."""
 
@@ -118,7 +122,7 @@ class Product:
         self.shape = len(leaves), len(counts)
         self.first_leaves = leaves[:, :8].copy()  # Enough to sort like rows together.
 
-    def with_members(self, members: sparse.csr_array) -> "Product":
+    def with_members(self, members: csr_array) -> "Product":
         changed = copy(self)
         changed.members = members
         return changed
@@ -127,7 +131,7 @@ class Product:
         """Count the training rows that each row meets, once for each tree: the product's work."""
         return self.asking @ np.diff(self.members.indptr)
 
-    def rows(self, rows: np.ndarray) -> sparse.csr_array:
+    def rows(self, rows: np.ndarray) -> csr_array:
         block, asked = self.asking[rows] @ self.members, self.asked[rows]
         sizes = np.diff(block.indptr)
         if self.kind == "oob":
@@ -139,12 +143,10 @@ class Product:
             block.data /= np.repeat(asked.sum(axis=1), sizes)
         return block
 
-    def blocks(
-        self, rows: np.ndarray | None = None
-    ) -> Iterator[tuple[np.ndarray, sparse.csr_array]]:
+    def blocks(self, rows: np.ndarray | None = None) -> Blocks:
         """Yield some of ``rows``, by default of all, with their proximities."""
         rows = np.arange(self.shape[0]) if rows is None else rows
-        most = np.minimum(self.asking[rows] @ np.diff(self.members.indptr), self.shape[1])
+        most = np.minimum(self.meetings()[rows], self.shape[1])
         cuts = np.flatnonzero(np.diff(np.cumsum(most) // BLOCK)) + 1
         return ((some, self.rows(some)) for some in np.split(rows, cuts) if len(some))
 
@@ -161,25 +163,14 @@ class Product:
             "Keep only each row's nearest with n_neighbors=50, or ask for a few rows at a time.",
         )
 
-    def matrix(self) -> sparse.csr_array:
+    def matrix(self) -> csr_array:
         self.check_size()
         matrix = sparse.vstack([block for _, block in self.blocks()], format="csr")
         matrix.sort_indices()
         return matrix
 
 
-# Each row's largest proximities.
-#
-# Where classes separate cleanly, a leaf holds a whole class, and the plain product has every row
-# meet all of its class in every tree. Three shortcuts spare that work, and change no digit.
-
-CROWDED = 4000  # A row with fewer meetings is done fastest by the plain product.
-_GROUP = 1024  # Rows that share one dense copy of their leaves.
-
-Blocks = Iterator[tuple[np.ndarray, sparse.csr_array]]
-
-
-def nearest(product: Product, k: int, skip_self: bool) -> sparse.csr_array:
+def _nearest(product: Product, k: int, skip_self: bool) -> csr_array:
     product.check_size(k)
     # One more than k, since a row's own column may be among them.
     blocks = _candidates(product, min(k + 1, product.shape[1]))
@@ -190,7 +181,7 @@ def nearest(product: Product, k: int, skip_self: bool) -> sparse.csr_array:
     return matrix
 
 
-def _largest(block: sparse.csr_array, k: int, own: np.ndarray | None) -> sparse.csr_array:
+def _largest(block: csr_array, k: int, own: np.ndarray | None) -> csr_array:
     """Keep each row's k largest entries outside its ``own`` column; ties go to earlier columns."""
     kept = []
     for i, (start, stop) in enumerate(pairwise(block.indptr)):
@@ -201,7 +192,7 @@ def _largest(block: sparse.csr_array, k: int, own: np.ndarray | None) -> sparse.
         best = np.flatnonzero(values >= least if least else values)
         kept.append(start + best[np.lexsort((columns[best], -values[best]))[:k]])
     entries, starts = np.concatenate(kept), np.cumsum([0, *map(len, kept)], dtype=np.int32)
-    return sparse.csr_array((block.data[entries], block.indices[entries], starts), block.shape)
+    return csr_array((block.data[entries], block.indices[entries], starts), block.shape)
 
 
 def _candidates(product: Product, k: int) -> Blocks:
@@ -218,11 +209,11 @@ def _candidates(product: Product, k: int) -> Blocks:
         return
     crowded = crowded[np.lexsort(product.first_leaves[crowded].T)]
     parts = product.members.T.tocsr()
-    for rows in np.split(crowded, range(_GROUP, len(crowded), _GROUP)):
+    for rows in np.split(crowded, range(DENSE_ROWS, len(crowded), DENSE_ROWS)):
         yield from _by_shortlist(product, parts, rows, k)
 
 
-def _without_late_twins(members: sparse.csr_array, k: int) -> sparse.csr_array:
+def _without_late_twins(members: csr_array, k: int) -> csr_array:
     """Keep the first k of rows that have equal parts in all leaves. The later lose every tie."""
     parts = members.T.tocsr()
     seen: Counter[bytes] = Counter()
@@ -257,7 +248,7 @@ def _earliest_first(product: Product, rows: np.ndarray, k: int) -> Blocks:
         yield from product.blocks(some[~settled])
 
 
-def _by_shortlist(product: Product, parts: sparse.csr_array, rows: np.ndarray, k: int) -> Blocks:
+def _by_shortlist(product: Product, parts: csr_array, rows: np.ndarray, k: int) -> Blocks:
     """Rank roughly, by a dense product in single precision, and compute only the best exactly.
 
     ``parts`` is the transpose of ``product.members``.
@@ -286,7 +277,7 @@ def _by_shortlist(product: Product, parts: sparse.csr_array, rows: np.ndarray, k
         values = _exactly(product, parts, rows[some][i], met[j])
         shape = len(scores), product.shape[1]
         index = np.array([i, met[j]], np.int32)
-        yield rows[some], sparse.csr_array((values, index), shape)
+        yield rows[some], csr_array((values, index), shape)
 
 
 def _shortlist(scores: np.ndarray, k: int, n_terms: int) -> tuple[np.ndarray, np.ndarray]:
@@ -299,7 +290,7 @@ def _shortlist(scores: np.ndarray, k: int, n_terms: int) -> tuple[np.ndarray, np
     return np.divmod(np.flatnonzero(scores >= floor), n_columns)
 
 
-def _exactly(product: Product, parts: sparse.csr_array, i: np.ndarray, j: np.ndarray) -> np.ndarray:
+def _exactly(product: Product, parts: csr_array, i: np.ndarray, j: np.ndarray) -> np.ndarray:
     """Give the proximities of some pairs, added up in the same order as by the plain product."""
 
     def some_pairs(pairs: slice) -> np.ndarray:

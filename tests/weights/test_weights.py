@@ -37,9 +37,9 @@ def log_loss(w, votes, y):
 
 CONVEX = {
     "squared": lambda lam: losses.SquaredError(VOTES, Y, lam, WEIGHT),
-    "siamese": lambda lam: losses.SiameseHinge(PAIR_VOTES, Y % 2, lam, WEIGHT),
-    "contrastive": lambda lam: losses.Contrastive(VOTES, Y, 1.5, lam, 10**6, 0, WEIGHT),
     "printed": lambda lam: transfer.Programme(transfer.printed, VOTES, lam),
+    "siamese": lambda lam: losses.siamese_hinge(PAIR_VOTES, Y % 2, lam, WEIGHT),
+    "contrastive": lambda lam: losses.contrastive(VOTES, Y, 1.5, lam, 10**6, 0, WEIGHT),
 }
 OTHER = {
     "surrogate": lambda lam: transfer.Programme(transfer.surrogate, VOTES, lam),
@@ -147,7 +147,7 @@ def test_losses_equal_their_formulas(monkeypatch):
         pull = ((p[i] - p[j]) ** 2).sum(axis=0) @ w**2
         push = max(0, 1.5 - np.abs(p[i] - p[j]).sum(axis=0) @ w) ** 2
         total += WEIGHT[i] * WEIGHT[j] * (pull if Y[i] == Y[j] else push)
-    assert losses.Contrastive(VOTES, Y, 1.5, 2, 10**6, 0, WEIGHT)(w)[0] == pytest.approx(total)
+    assert losses.contrastive(VOTES, Y, 1.5, 2, 10**6, 0, WEIGHT)(w)[0] == pytest.approx(total)
 
 
 def test_squared_errors_of_pure_votes_add_up_exactly_over_chunks():
@@ -249,7 +249,7 @@ def test_bad_arguments_are_named(arguments, message):
         (lambda: losses.SquaredError(VOTES, Y - 1, 1), "y must"),
         (lambda: losses.SquaredError(VOTES, Y, -1), "lam"),
         (lambda: losses.SquaredError(VOTES, Y, 1, -WEIGHT), "sample_weight"),
-        (lambda: losses.SiameseHinge(VOTES, Y, 1), "2 classes"),
+        (lambda: losses.siamese_hinge(VOTES, Y, 1, None), "2 classes"),
         (lambda: losses.UserLoss(log_loss, VOTES, Y, 1, WEIGHT), "sample_weight argument"),
         (lambda: solve_with_cvxpy(lambda w: (1.0, w), T), "one cvxpy expression"),
     ],
