@@ -47,7 +47,8 @@ class ProximityImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         unlike. Without ``y``, a classifier learns to tell the table from a copy whose columns were
         shuffled one by one. The imputer seeds it.
     n_iter : int, default=5
-        The number of rounds, at most 10,000.
+        The number of rounds, at most 10,000. A guess helps to choose its own neighbours, so it
+        leaves the first one gradually.
     kind : {"gap", "classic"}, default="gap"
         As in :func:`proximities`. With RF-GAP a row is filled by the trees that did not see its
         label. **Classic proximities leak** ``y`` into the training rows' filled values.
@@ -68,10 +69,10 @@ class ProximityImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
     Examples
     --------
     >>> from sklearn.datasets import load_iris
-    >>> X, y = load_iris(return_X_y=True)
+    >>> X = load_iris().data
     >>> X[0, 2] = np.nan  # This petal is 1.4 cm long, and the median one 4.4 cm.
     >>> imputer = ProximityImputer(random_state=0)
-    >>> bool(imputer.fit_transform(X, y)[0, 2] < 2)
+    >>> bool(imputer.fit_transform(X)[0, 2] < 2)
     True
     >>> bool(imputer.transform([[7.7, 3.0, np.nan, 2.3]])[0, 2] > 5)
     True
