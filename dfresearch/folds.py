@@ -13,7 +13,8 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import check_cv
 
-from .base import check_count, make_rng
+from . import checks
+from .base import make_rng
 from .forest import Rows
 from .threads import map_rows
 
@@ -62,7 +63,7 @@ def make_folds(cv: Any, rows: Rows, rng: np.random.RandomState) -> Folds:
     fold = np.zeros(len(rows.y), int)
     if isinstance(cv, Integral):
         fold = assign_folds(rows.y, rows.groups, int(cv), rng)
-    n_folds = check_count("cv", fold.max() + 1, 1, MOST_FOLDS)
+    n_folds = checks.count("cv", fold.max() + 1, 1, MOST_FOLDS)
     test = fold == np.arange(n_folds)[:, None]
     return Folds(test if n_folds == 1 else ~test, test)
 
@@ -70,7 +71,7 @@ def make_folds(cv: Any, rows: Rows, rng: np.random.RandomState) -> Folds:
 def check_folds(cv: Any, also: Sequence[str | None] = ()) -> None:
     """Refuse a ``cv`` that is not a number of folds, a splitter or one of ``also``."""
     if not (is_splitter(cv) or cv in also):
-        check_count(f"cv, unless {' or '.join(['a splitter', *map(repr, also)])},", cv, 2)
+        checks.count(f"cv, unless {' or '.join(['a splitter', *map(repr, also)])},", cv, 2)
 
 
 def if_given(groups: Any) -> dict[str, Any]:
@@ -137,7 +138,7 @@ def _run_splitter(
         cv.random_state = make_rng(random_state)
     splits = islice(check_cv(cv).split(*given), MOST_FOLDS + 1)
     masks = np.array([[_mask(rows, len(counted))[counted] for rows in split] for split in splits])
-    check_count("The number of folds that cv gives", len(masks), 1, MOST_FOLDS)
+    checks.count("The number of folds that cv gives", len(masks), 1, MOST_FOLDS)
     folds = Folds(masks[:, 0], masks[:, 1])
     if (folds.train & folds.test).any():
         raise ValueError("cv gives a fold that tests some of its own training rows.")

@@ -14,19 +14,8 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from .base import (
-    Classifier,
-    Names,
-    ProgressBar,
-    Regressor,
-    check_choice,
-    check_count,
-    check_flag,
-    check_weights,
-    make_rng,
-    score_outputs,
-    start_fit,
-)
+from . import checks
+from .base import Classifier, Names, ProgressBar, Regressor, make_rng, score_outputs, start_fit
 from .packing import Packable
 from .splits import Axis, Splits, Training, for_splits, make_samplers, takes_nan
 from .table import Schema
@@ -98,7 +87,7 @@ class Rows:
 
 def read_rows(model: Any, X: np.ndarray, y: Any, sample_weight: Any, n_categories: Any) -> Rows:
     """Check a user's targets and weights for the encoded ``X``. A classifier gets ``classes_``."""
-    sample_weight = check_weights(sample_weight, len(X))
+    sample_weight = checks.weights(sample_weight, len(X))
     y, weight, n_classes = model._read_targets(y, sample_weight)
     classes = model.classes_ if n_classes else None
     return Rows(X, y, weight, n_classes, n_categories, None, sample_weight, classes)
@@ -131,7 +120,7 @@ class Recipe:
         progress: Callable[[int], object] = lambda n_trees: None,
     ) -> Grown:
         """Check the parameters, and grow the trees."""
-        check_choice("voting", self.voting, ["soft", "hard"])
+        checks.choice("voting", self.voting, ["soft", "hard"])
         count_candidates = partial(_count_candidates, self.max_features)
         count_candidates(rows.columns.n_features)  # Some splits never ask, but it is checked.
         splits = Axis() if self.splits is None else self.splits
@@ -148,8 +137,8 @@ class Recipe:
 
     def _task(self, rows: Rows) -> Task:
         unlimited = self.max_depth is None
-        max_depth = len(rows.y) if unlimited else check_count("max_depth", self.max_depth)
-        min_leaf = min(check_count("min_samples_leaf", self.min_samples_leaf), len(rows.y))
+        max_depth = len(rows.y) if unlimited else checks.count("max_depth", self.max_depth)
+        min_leaf = min(checks.count("min_samples_leaf", self.min_samples_leaf), len(rows.y))
         # A power of two rescales exactly, and keeps squared weights in range.
         weight = np.ldexp(rows.weight, -np.frexp(rows.weight.max())[1])
         counted = rows.weight > 0
@@ -164,7 +153,7 @@ class Recipe:
             strata = [eligible[labels == label] for label in np.unique(labels)]
         else:
             name = 'bootstrap, unless "balanced",' if rows.n_classes else "bootstrap"
-            if not check_flag(name, self.bootstrap) or np.ptp(rows.weight[eligible]) == 0:
+            if not checks.flag(name, self.bootstrap) or np.ptp(rows.weight[eligible]) == 0:
                 return Bags(seeds, eligible, len(rows.y), self._count_draws(len(eligible)))
             strata = [eligible]
         chances = [k + _running_share(rows.weight[own]) for k, own in enumerate(strata)]
@@ -179,7 +168,7 @@ class Recipe:
         if isinstance(self.max_samples, float | np.floating) and 0 < self.max_samples <= 1:
             return max(1, round(float(self.max_samples) * n_rows))
         most = max(MOST_DRAWS, 10 * n_rows)
-        return check_count("max_samples, unless a share in (0, 1],", self.max_samples, 1, most)
+        return checks.count("max_samples, unless a share in (0, 1],", self.max_samples, 1, most)
 
 
 def split_off_wild(
@@ -201,7 +190,7 @@ def split_off_wild(
 
 
 def check_n_trees(n_estimators: Any) -> int:
-    return check_count("n_estimators", n_estimators, 1, MOST_TREES)
+    return checks.count("n_estimators", n_estimators, 1, MOST_TREES)
 
 
 def _running_share(weight: np.ndarray) -> np.ndarray:
@@ -216,10 +205,10 @@ def _count_candidates(max_features: Any, p: int) -> int:
         return max(1, int(np.sqrt(p) if max_features == "sqrt" else np.log2(p)))
     most = max(MOST_CANDIDATES, 100 * p)
     if isinstance(max_features, Integral):
-        return check_count("max_features", max_features, 1, most)
+        return checks.count("max_features", max_features, 1, most)
     if isinstance(max_features, Real) and 0 < float(max_features) < np.inf:
         count = max(1, int(float(max_features) * p))
-        return check_count(f"max_features times {p} features", count, 1, most)
+        return checks.count(f"max_features times {p} features", count, 1, most)
     raise ValueError(
         f'max_features must be "sqrt", "log2", None or a positive number; got {max_features!r}.'
     )
@@ -457,7 +446,7 @@ class Forest(TreeModel):
 
     def _grow(self, X: Any, y: Any, sample_weight: Any, verbose: int = 0) -> Rows:
         if not callable(self.oob_score):
-            check_flag("oob_score, unless a function of (y_true, y_pred),", self.oob_score)
+            checks.flag("oob_score, unless a function of (y_true, y_pred),", self.oob_score)
         if self.oob_score and not self.bootstrap:
             raise ValueError("oob_score needs bootstrap=True: otherwise no row is out of bag.")
         rows = super()._grow(X, y, sample_weight, self.verbose)

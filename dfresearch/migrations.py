@@ -33,7 +33,7 @@ from .trees.bagging import Bags
 from .trees.storage import Terms, Trees
 
 # Models are made of the classes here. `io.load` trusts them all, so none may open a file or pass
-# its own arrays to a kernel. The three from `trees` do, and `io/validation.py` checks them.
+# its own arrays to a kernel. The three from `trees` do, and `io/files.py` checks them.
 PARTS = "migrations table splits forest folds blend deep weights preprocessing proximity"
 
 # From a name in stored data, alone or after its old module, to today's.

@@ -1,6 +1,6 @@
 """Forest packing: a fitted model, reduced to what prediction needs.
 
-`trees/layouts.py` rearranges the trees themselves.
+`lay_out` in `trees/storage.py` rearranges the trees themselves.
 """
 
 import warnings
@@ -12,18 +12,10 @@ from typing import Any
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from .base import (
-    Estimator,
-    check_choice,
-    contents,
-    learned_names,
-    overridden,
-    own_class,
-    package_of,
-)
+from . import checks
+from .base import Estimator, contents, learned_names, overridden, own_class, package_of
 from .splits import Splits
-from .trees.layouts import BIN_SIZE, LAYOUTS, lay_out
-from .trees.storage import Trees
+from .trees.storage import BIN_SIZE, LAYOUTS, Trees, lay_out
 
 # Whoever can load a packed model has these.
 KNOWN_PACKAGES = {"builtins", "dfresearch", "numpy", "pandas", "scipy", "sklearn"}
@@ -83,7 +75,7 @@ def pack(model: Any, layout: str = "row-blocks") -> Any:
     >>> pack(forest).score([[0.2], [0.9]], ["no", "yes"])
     1.0
     """
-    check_choice("layout", layout, LAYOUTS)
+    checks.choice("layout", layout, LAYOUTS)
     if not isinstance(model, Packable):
         raise TypeError(
             "pack takes a dfresearch tree, forest or cascade, a blend, a scanner or an image "

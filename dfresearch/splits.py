@@ -16,33 +16,12 @@ from scipy import sparse
 from scipy.special import pdtr
 from sklearn.base import BaseEstimator
 
-from .base import (
-    check_choice,
-    check_count,
-    check_flag,
-    check_number,
-    check_shape,
-    per_axis,
-    to_numbers,
-)
+from . import checks
 from .table import NO_NAN, Schema
+from .trees import projections
 from .trees.bagging import Samplers
 from .trees.columns import Columns
-from .trees.projections import (
-    AXIS,
-    BOUNDED,
-    DENSE,
-    EXTENT,
-    MATRIX,
-    PATCH,
-    RING,
-    SPARSE,
-    STAR,
-    SUBGRAPH,
-    SUBGRAPH_OR_STAR,
-    UNORDERED,
-    Sampler,
-)
+from .trees.projections import Sampler
 from .trees.storage import Terms
 
 __all__ = ["Axis", "CompletelyRandom", "Graph", "Oblique", "Patch", "Projections", "SparseOblique"]
@@ -74,7 +53,7 @@ class Splits(BaseEstimator):
         raise NotImplementedError
 
     def _sampler(self, kind: int, training: Training, **fields: Any) -> Sampler:
-        check_choice("threshold", self.threshold, ["best", "random"])
+        checks.choice("threshold", self.threshold, ["best", "random"])
         return Sampler(kind, training.n_candidates, self.threshold == "random", **fields)
 
     def _row_shape(self) -> tuple[int, ...] | None:
@@ -143,7 +122,7 @@ class Axis(Splits):
         wanted, there = training.n_candidates, training.columns.n_features
         if wanted > there:
             raise ValueError(f"max_features asks for {wanted} features, but X has {there}.")
-        return Samplers(self._sampler(AXIS, training))
+        return Samplers(self._sampler(projections.AXIS, training))
 
 
 class CompletelyRandom(Splits):
@@ -156,7 +135,7 @@ class CompletelyRandom(Splits):
     """
 
     def _samplers(self, training: Training) -> Samplers:
-        return Samplers(Sampler(AXIS, n_candidates=1, random_threshold=True))
+        return Samplers(Sampler(projections.AXIS, n_candidates=1, random_threshold=True))
 
 
 # Splits along random directions.
@@ -166,11 +145,11 @@ class Directions(Splits):
     scale: bool
 
     def _numeric_sampler(self, kind: int, training: Training) -> Sampler:
-        check_flag("scale", self.scale)
+        checks.flag("scale", self.scale)
         columns = training.columns
         numeric = np.flatnonzero(columns.n_categories == 0)
         if len(numeric) == 0:
-            return self._sampler(AXIS, training)
+            return self._sampler(projections.AXIS, training)
         units = columns.spreads() if self.scale else np.ones(columns.n_features)
         return self._sampler(kind, training, max_terms=len(numeric), combined=numeric, scale=units)
 
@@ -201,7 +180,7 @@ class Oblique(Directions):
         columns = training.columns
         if (columns.has_missing & (columns.n_categories == 0)).any():
             raise ValueError(NO_NAN)
-        return Samplers(self._numeric_sampler(DENSE, training))
+        return Samplers(self._numeric_sampler(projections.DENSE, training))
 
 
 @dataclass(repr=False, eq=False)
@@ -229,8 +208,8 @@ class SparseOblique(Directions):
     threshold: str = "best"
 
     def _samplers(self, training: Training) -> Samplers:
-        check_number("density", self.density, zero=False)
-        sampler = self._numeric_sampler(SPARSE, training)
+        checks.number("density", self.density, zero=False)
+        sampler = self._numeric_sampler(projections.SPARSE, training)
         mean = self.density if self.density >= 1 else self.density * sampler.max_terms
         cdf = pdtr(np.arange(sampler.max_terms), max(mean - 1.0, 0.0))
         most = min(sampler.max_terms, int(np.searchsorted(cdf, 1 - 1e-9)) + 1)
@@ -279,24 +258,32 @@ class Patch(Splits):
         return tuple(self.shape) if is_shape else None
 
     def _samplers(self, training: Training) -> Samplers:
-        shape = check_shape(self.shape, self._n_own(training.columns))
+        shape = checks.shape(self.shape, self._n_own(training.columns))
         combined = _first_columns(training.columns, prod(shape), f"Patch(shape={shape})")
         names = ("min_size", "max_size", "wrap", "ordered")
-        settings = [per_axis(name, getattr(self, name), shape) for name in names]
+        settings = [checks.per_axis(name, getattr(self, name), shape) for name in names]
         axes = []
         for length, least, most, wrap, ordered in zip(shape, *settings, strict=True):
-            least = check_count("min_size", least)
+            least = checks.count("min_size", least)
             most = max(least, min(length, 2), int(length**0.5)) if most is None else most
-            if check_count("max_size", most, least) > length:
+            if checks.count("max_size", most, least) > length:
                 raise ValueError(f"A patch of side {most} does not fit in shape {self.shape}.")
-            wrap = check_flag("wrap", wrap)
-            ordered = check_flag("ordered", ordered)
-            order = UNORDERED if not ordered else RING if wrap else BOUNDED
+            wrap = checks.flag("wrap", wrap)
+            ordered = checks.flag("ordered", ordered)
+            order = (
+                projections.UNORDERED
+                if not ordered
+                else projections.RING
+                if wrap
+                else projections.BOUNDED
+            )
             axes.append((length, least, int(most), order))
-        extents = np.array(axes, EXTENT)
+        extents = np.array(axes, projections.EXTENT)
         largest = prod(extents["most"].tolist())
         return Samplers(
-            self._sampler(PATCH, training, max_terms=largest, combined=combined, extents=extents)
+            self._sampler(
+                projections.PATCH, training, max_terms=largest, combined=combined, extents=extents
+            )
         )
 
 
@@ -333,12 +320,16 @@ class Graph(Splits):
         return (self.n_nodes, self.n_nodes)
 
     def _samplers(self, training: Training) -> Samplers:
-        kinds = {"both": SUBGRAPH_OR_STAR, "subgraph": SUBGRAPH, "star": STAR}
-        check_choice("kind", self.kind, list(kinds))
-        n_nodes = check_count("n_nodes", self.n_nodes, 2)
-        least = check_count("min_size", self.min_size, 2)
+        kinds = {
+            "both": projections.SUBGRAPH_OR_STAR,
+            "subgraph": projections.SUBGRAPH,
+            "star": projections.STAR,
+        }
+        checks.choice("kind", self.kind, list(kinds))
+        n_nodes = checks.count("n_nodes", self.n_nodes, 2)
+        least = checks.count("min_size", self.min_size, 2)
         most = max(least, int(np.ceil(n_nodes**0.5))) if self.max_size is None else self.max_size
-        most = check_count("max_size", most, least)
+        most = checks.count("max_size", most, least)
         if most > n_nodes:
             raise ValueError(f"Cannot draw {most} nodes from a graph of {n_nodes}.")
         name = f"Graph(n_nodes={n_nodes})"
@@ -350,7 +341,7 @@ class Graph(Splits):
             training,
             max_terms=most * (most - 1),
             combined=_first_columns(training.columns, n_columns, name),
-            extents=np.array([(n_nodes, least, most, UNORDERED)], EXTENT),
+            extents=np.array([(n_nodes, least, most, projections.UNORDERED)], projections.EXTENT),
         )
         return Samplers(sampler)
 
@@ -414,9 +405,13 @@ class Projections(Splits):
         n_own = self._n_own(columns)
         numeric = np.flatnonzero(columns.n_categories[:n_own] == 0)
         if len(numeric) == 0:
-            return Samplers(self._sampler(AXIS, training))
+            return Samplers(self._sampler(projections.AXIS, training))
         blank = self._sampler(
-            MATRIX, training, max_terms=len(numeric), combined=numeric, scale=columns.spreads()
+            projections.MATRIX,
+            training,
+            max_terms=len(numeric),
+            combined=numeric,
+            scale=columns.spreads(),
         )
         sizes = [np.fmax.reduce(np.abs(columns.column(j), dtype=float), initial=0) for j in numeric]
         reader = MatrixReader(blank, training.count_candidates, np.array(sizes), n_own)
@@ -452,10 +447,10 @@ class MatrixReader:
             raise ValueError(f"{name} has no projection: it needs a row that is not all zeros.")
 
         numeric = self.blank.combined
-        projections = Terms(matrix.indptr, numeric[matrix.indices], matrix.data)
+        sums = Terms(matrix.indptr, numeric[matrix.indices], matrix.data)
         others = np.delete(np.arange(len(self.blank.scale)), numeric)
         alone = Terms(np.arange(len(others) + 1), others, np.ones(len(others)))
-        start, index, value = Terms.join([projections, alone])
+        start, index, value = Terms.join([sums, alone])
         candidates = Terms(start.astype(np.uint32), index.astype(np.uint32), value)
         n_rows = len(start) - 1
         n_candidates = min(self.count_candidates(n_rows), n_rows)
@@ -480,7 +475,7 @@ class MatrixReader:
 def _to_sparse(given: Any, name: str) -> sparse.csr_array:
     wanted = f"{name} must be a matrix of real numbers, of shape (projections, features)"
     is_sparse = sparse.issparse(given) and np.isrealobj(given)
-    array = given if is_sparse else to_numbers(given, wanted)
+    array = given if is_sparse else checks.numbers(given, wanted)
     if array.ndim != 2:
         raise ValueError(f"{wanted}; got shape {array.shape}.")
     matrix = sparse.csr_array(array.astype(np.float64))  # A copy, which the next lines may change.

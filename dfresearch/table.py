@@ -25,7 +25,7 @@ from pandas.api import types
 from scipy.stats import binom
 from sklearn.utils import check_array
 
-from .base import check_weights, find_respelling
+from . import checks
 from .trees.columns import LARGEST, count_unusual
 
 NO_NAN = (
@@ -95,7 +95,7 @@ class Schema:
         schema = cls.outline(model, X)
         kept: Any = slice(None)
         if sample_weight is not None and len(X):
-            kept = check_weights(sample_weight, len(X)) > 0
+            kept = checks.weights(sample_weight, len(X)) > 0
         if _is_mixed(X):
             schema = schema._with_types_of(pd.DataFrame(X).iloc[kept])
         with quietly():
@@ -507,7 +507,7 @@ def _list_categories(column: pd.Series) -> tuple[np.ndarray, float]:
             f"{MAX_CATEGORIES}. Drop it if it is an identifier, or encode it first, for example "
             "with TargetEncoder."
         )
-    if not is_declared and (twins := find_respelling(values, values)):
+    if not is_declared and (twins := checks.find_respelling(values, values)):
         _warn(f"Column {column.name!r} has both {twins[1]!r} and {twins[0]!r}, as two categories.")
     # Good and Turing's estimate is the share of cells whose value occurs once. Add three of its
     # standard errors.
@@ -549,7 +549,7 @@ def _report_unseen(
         chance = binom.sf(is_unseen.sum() - 1, len(is_unseen), expected)
         is_surprise = chance < 0.01 and share > expected + 0.05
     effect = "Unseen values count as missing."
-    if twins := find_respelling(unseen, known):
+    if twins := checks.find_respelling(unseen, known):
         _warn(f"Column {name!r} has {twins[0]!r} where fit had {twins[1]!r}. {effect}")
     elif is_surprise:
         found = f"values that fit never saw, such as {unseen[0]!r}, in {share:.0%} of its cells"

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from dfresearch.base import check_count, check_number
+from dfresearch import checks
 from dfresearch.experiments.definition import Experiment, ExperimentError, Plan, plan_runs
 from dfresearch.experiments.results import Run, read
 
@@ -85,14 +85,14 @@ def check_settings(experiment: Experiment, plan: Plan) -> None:
 
 def _check_value(name: str, value: Any, usual: list[Any]) -> None:
     if name.startswith(COUNTS):
-        check_count(name, value)
+        checks.count(name, value)
     elif name in SHARES:
-        check_number(name, value, 1)
+        checks.number(name, value, 1)
     elif any(isinstance(each, bool) for each in usual):
         if not isinstance(value, bool):
             raise ValueError(f"{name} must be True or False; got {value!r}.")
     elif any(isinstance(each, int | float) for each in usual):
         if value != "auto":
-            check_number(name, value)
+            checks.number(name, value)
     elif not isinstance(value, str):
         raise ValueError(f"{name} must be a word, such as {usual[0]!r}; got {value!r}.")

@@ -11,20 +11,8 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_limits
 
-from ..base import (
-    Classifier,
-    Names,
-    ProgressBar,
-    Regressor,
-    Targets,
-    check_choice,
-    check_count,
-    check_memory,
-    check_number,
-    make_rng,
-    start_fit,
-    to_numbers,
-)
+from .. import checks
+from ..base import Classifier, Names, ProgressBar, Regressor, Targets, make_rng, start_fit
 from ..folds import Folds, SeenRows, check_folds, keeps_copies_together, make_folds, read_cv
 from ..forest import Rows, check_n_trees, read_rows, split_off_wild
 from ..packing import Packable
@@ -120,8 +108,8 @@ class BlendedForest(Packable):
         start_fit(self, X, y=y, sample_weight=sample_weight, groups=groups)
         names = self._names()
         check_n_trees(self.n_estimators)
-        check_count("max_levels", self.max_levels)
-        check_number("lam", self.lam)
+        checks.count("max_levels", self.max_levels)
+        checks.number("lam", self.lam)
         check_folds(self.cv)
         self._schema, numbers = Schema.learn(self, X, sample_weight)
         rows = read_rows(self, numbers, y, sample_weight, self._schema.n_categories())
@@ -245,7 +233,7 @@ class BlendedForest(Packable):
         if not isinstance(self.members, list | tuple) or not self.members:
             raise ValueError(f"members must list some of {list(MEMBERS)}; got {self.members!r}.")
         for name in self.members:
-            check_choice("Each of members", name, list(MEMBERS))
+            checks.choice("Each of members", name, list(MEMBERS))
         return [name for name in MEMBERS if name in self.members]
 
     @property
@@ -411,7 +399,7 @@ def _enough_folds(cv: Any, rows: Rows, rng: np.random.RandomState) -> Folds:
 
 def _check_size(rows: Rows, n_folds: int) -> None:
     n_rows, n_features = rows.X.shape
-    check_memory(
+    checks.memory(
         8 * n_rows * (rows.n_classes * (5 * n_folds + 10) + n_features * (3 * n_folds + 3)),
         f"A blend of {n_rows} rows, {n_features} columns and {rows.n_classes} classes in "
         f"{n_folds} folds",
@@ -424,7 +412,7 @@ def _read_costs(costs: Any, classes: np.ndarray) -> np.ndarray:
     wanted = f"costs must have a finite number for each pair of the classes {labels}"
     if isinstance(costs, pd.DataFrame):
         costs = costs.reindex(index=labels, columns=labels)
-    matrix = to_numbers(costs, wanted)
+    matrix = checks.numbers(costs, wanted)
     if matrix.shape != (len(labels), len(labels)) or not np.isfinite(matrix).all():
         raise ValueError(f"{wanted}; got {matrix.tolist()!r:.200}.")
     return matrix

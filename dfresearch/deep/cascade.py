@@ -15,22 +15,14 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import get_scorer
 
-from ..base import (
-    ProgressBar,
-    check_count,
-    check_memory,
-    overridden,
-    score_answers,
-    score_outputs,
-    weigh_classes,
-)
+from .. import checks
+from ..base import ProgressBar, overridden, score_answers, score_outputs, weigh_classes
 from ..folds import Folds, assign_folds, make_folds
 from ..forest import Rows, check_n_trees, fitted
 from ..splits import before_vectors
 from ..table import Schema, quietly
-from ..trees.layouts import lay_out
 from ..trees.predict import Votes, collect_votes
-from ..trees.storage import Trees
+from ..trees.storage import Trees, lay_out
 from .weighting import Weighting, learn_rule
 
 Progress = Callable[[int], object]
@@ -363,9 +355,9 @@ class Depth:
         if not (self.scoring is None or isinstance(self.scoring, str) or callable(self.scoring)):
             raise ValueError(f"scoring must be a name or a scorer; got {self.scoring!r}.")
         get_scorer(self.scoring)
-        check_count("max_levels", self.max_levels)
+        checks.count("max_levels", self.max_levels)
         if self.patience is not None:
-            check_count("patience", self.patience)
+            checks.count("patience", self.patience)
         fraction = self.validation_fraction
         if fraction is not None and not (isinstance(fraction, Real) and 0 < float(fraction) < 1):
             raise ValueError(f"validation_fraction must be between 0 and 1; got {fraction!r}.")
@@ -415,7 +407,7 @@ def _grow_levels(
     scored = validation or rows.take(tested)
     n_bytes = 32 * len(rows.y) * len(plan.forests) * rows.n_classes  # A level holds four copies.
     what = f"The class vectors of {len(rows.y):,} rows and {len(plan.forests)} forests"
-    check_memory(n_bytes, what, "Use a plain forest, or fewer rows or classes.", rows.n_classes)
+    checks.memory(n_bytes, what, "Use a plain forest, or fewer rows or classes.", rows.n_classes)
     n_trees = sum(check_n_trees(forest.n_estimators) for forest in plan.forests)
     present = np.unique(rows.y) if rows.n_classes else np.zeros(1, int)
     levels: list[Level] = []

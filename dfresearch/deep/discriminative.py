@@ -1,32 +1,14 @@
-"""Tree weights that are learned from pairs: those of the Siamese and discriminative forests."""
+"""The discriminative deep forest (DisDF): weights that keep classes tight and apart."""
 
 from dataclasses import dataclass
 from typing import Any
 
-from ..base import check_choice, check_count, check_number
-from ..weights.losses import contrastive, siamese_hinge, vector_contrastive
+from .. import checks
+from ..weights.losses import contrastive, vector_contrastive
 from ..weights.solvers import Solution, frank_wolfe
 from .gcforest import EarlyStopping, FromTheSlides
-from .improved import linear_votes, penalty
-from .weighting import Weighting, as_compact, compact
-
-
-@dataclass
-class SiameseWeights(Weighting):
-    """Weights under which the right answer leads the wrong one by ``margin``."""
-
-    margin: float
-    lam: float | str
-    within: Any
-    step: str
-    rows: str
-
-    @compact
-    def learn(self, votes: Any, y: Any, sample_weight: Any, rng: Any) -> Solution:
-        votes = as_compact(votes)
-        lam = penalty(self.lam, len(votes), votes.n_trees)
-        loss = siamese_hinge(linear_votes(votes), y, lam, sample_weight, self.margin)
-        return frank_wolfe(loss, votes.n_trees, within=self.within, step=self.step, check=False)
+from .improved import penalty
+from .weighting import Weighting
 
 
 @dataclass
@@ -52,9 +34,6 @@ class ContrastiveWeights(Weighting):
         seed = rng.randint(2**31 - 1)
         loss = make_loss(votes, y, self.tau, lam, self.max_pairs, seed, sample_weight)
         return frank_wolfe(loss, n_trees, within=self.within, step=self.step, check=False)
-
-
-# The discriminative deep forest (DisDF): weights that keep classes tight and apart.
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -112,11 +91,11 @@ class DiscriminativeDeepForest(EarlyStopping, FromTheSlides):
     max_pairs: int = 2000
 
     def _weighting(self) -> ContrastiveWeights:
-        check_choice("distance", self.distance, ["vectors", "trees"])
+        checks.choice("distance", self.distance, ["vectors", "trees"])
         return ContrastiveWeights(
             "trees" if self.as_printed else self.distance,
-            check_number("tau", self.tau),
-            check_count("max_pairs", self.max_pairs),
+            checks.number("tau", self.tau),
+            checks.count("max_pairs", self.max_pairs),
             self.lam,
             self.within,
             self._step(),

@@ -11,16 +11,8 @@ from sklearn.base import TransformerMixin, clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from ..base import (
-    Classifier,
-    Names,
-    Regressor,
-    check_choice,
-    check_flag,
-    make_rng,
-    own_class,
-    start_fit,
-)
+from .. import checks
+from ..base import Classifier, Names, Regressor, make_rng, own_class, start_fit
 from ..folds import (
     SeenRows,
     check_folds,
@@ -214,7 +206,7 @@ class Cascade(TransformerMixin, Packable):
                 "weighting must be like TreeWeights(), or an instance of your own subclass of "
                 f"Weighting; got {weighting!r}."
             )
-        check_choice("rows", weighting.rows, self._rows_on_offer)
+        checks.choice("rows", weighting.rows, self._rows_on_offer)
         if cv is None and weighting.rows == "held-out":
             raise ValueError(
                 'cv=None and as_printed leave no held-out rows. Use folds, or rows="training".'
@@ -360,7 +352,7 @@ class FromTheSlides(CascadeClassifier):
     as_printed: bool = False
 
     def _cv(self) -> Any:
-        return None if check_flag("as_printed", self.as_printed) else self.cv
+        return None if checks.flag("as_printed", self.as_printed) else self.cv
 
     def _rows(self) -> str:
         return "training" if self._cv() is None else "held-out"

@@ -10,19 +10,8 @@ from scipy.linalg import cho_factor, cho_solve
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from ..base import (
-    Classifier,
-    ProgressBar,
-    check_choice,
-    check_count,
-    check_labels,
-    check_memory,
-    check_number,
-    check_weights,
-    make_rng,
-    start_fit,
-    weigh_classes,
-)
+from .. import checks
+from ..base import Classifier, ProgressBar, make_rng, start_fit, weigh_classes
 from ..forest import Recipe, Rows, check_n_trees
 from ..packing import Packable
 from ..preprocessing import image_codes
@@ -161,8 +150,8 @@ class ImageForestClassifier(CodeParameters, Classifier, Packable):
         start_fit(self, X, y=y, sample_weight=sample_weight)
         self._check_parameters()
         self._schema, X = learn_pixels(self, X, sample_weight)
-        classes, y = check_labels(y, len(X))
-        weight = weigh_classes(self.class_weight, classes, y, check_weights(sample_weight, len(X)))
+        classes, y = checks.labels(y, len(X))
+        weight = weigh_classes(self.class_weight, classes, y, checks.weights(sample_weight, len(X)))
         if not weight.all():
             X, y, weight = X[weight > 0], y[weight > 0], weight[weight > 0]
         layout = image_codes.plan_layout(self.shape, self.channel_axis, self._schema)
@@ -212,10 +201,10 @@ class ImageForestClassifier(CodeParameters, Classifier, Packable):
 
     def _check_parameters(self) -> None:
         check_n_trees(self.n_estimators)
-        check_count("n_components", self.n_components)
-        check_count("max_depth", self.max_depth)
-        check_choice("degree", self.degree, [1, 2])
-        check_number("lam", self.lam, zero=False)
+        checks.count("n_components", self.n_components)
+        checks.count("max_depth", self.max_depth)
+        checks.choice("degree", self.degree, [1, 2])
+        checks.number("lam", self.lam, zero=False)
         if isinstance(self.splits, Patch | Graph):
             raise ValueError("The trees read a window's components: Patch and Graph do not apply.")
 
@@ -225,7 +214,7 @@ class ImageForestClassifier(CodeParameters, Classifier, Packable):
         # For each class the ridge holds three copies of its form, and three numbers for each row.
         n_bytes = n_classes * (20 * width**self.degree + 24 * n_copies)
         what = f"The regression on {n_rows:,} rows"
-        check_memory(n_bytes, what, "Lower n_components, degree or shift.", n_classes)
+        checks.memory(n_bytes, what, "Lower n_components, degree or shift.", n_classes)
 
     def _make_codes(self, layout: Layout) -> ImageCodes:
         windows = image_codes.plan_windows(layout, self.window)

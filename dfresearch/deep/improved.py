@@ -6,7 +6,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from ..base import check_number
+from .. import checks
 from ..trees.predict import Votes
 from ..weights.losses import Quadratic, SquaredError, UserLoss, check_gradient
 from ..weights.solvers import Solution, check_problem, frank_wolfe, starting_point
@@ -30,7 +30,7 @@ def penalty(lam: Any, n_rows: int, n_weights: int) -> float:
     """Give the λ that a weighting's ``lam`` stands for."""
     if isinstance(lam, str) and lam == "auto":
         return n_rows * n_weights / 20
-    return check_number('lam, unless "auto",', lam)
+    return checks.number('lam, unless "auto",', lam)
 
 
 @dataclass(repr=False, eq=False)

@@ -8,16 +8,8 @@ from scipy.sparse import csr_array
 from scipy.sparse.linalg import LinearOperator, cg
 from sklearn.base import clone
 
-from ..base import (
-    check_indexes,
-    check_labels,
-    check_memory,
-    check_number,
-    check_weights,
-    make_rng,
-    score_outputs,
-    weigh_classes,
-)
+from .. import checks
+from ..base import make_rng, score_outputs, weigh_classes
 from ..forest import ForestClassifier, fitted
 from ..trees.predict import Votes, collect_votes
 from ..trees.storage import Terms
@@ -90,14 +82,14 @@ class LeafWeights(Weighting):
             raise ValueError(f"refine takes a dfresearch.ForestClassifier; got {forest!r}.")
         if predicts_its_own_way(forest):
             raise ValueError(f"{type(forest).__name__} makes its predictions in its own way.")
-        check_indexes(X, y=y, sample_weight=sample_weight)
+        checks.indexes(X, y=y, sample_weight=sample_weight)
         inside = fitted(forest)
         X = inside.schema.encode(X)
-        labels, y = check_labels(y, len(X))
+        labels, y = checks.labels(y, len(X))
         if unknown := [label for label in labels.tolist() if label not in forest.classes_.tolist()]:
             raise ValueError(f"y has labels {unknown[:10]} that the forest does not know.")
         y = np.searchsorted(forest.classes_, labels)[y]
-        weight = check_weights(sample_weight, len(y))
+        weight = checks.weights(sample_weight, len(y))
         weight = weigh_classes(forest.class_weight, forest.classes_, y, weight)
         counted = weight > 0
         y, weight = y[counted], weight[counted]
@@ -125,13 +117,13 @@ class LeafWeights(Weighting):
         """Give new values for the leaves. A cascade calls this; :meth:`refine` is for you."""
         if not isinstance(votes, Votes):
             raise TypeError("LeafWeights needs the leaves that rows reach, not only their votes.")
-        check_number("lam", self.lam, zero=False)
+        checks.number("lam", self.lam, zero=False)
         leaves = votes.leaves
         n_trees, n = leaves.shape
         n_leaves, n_classes = len(votes.values.start) - 1, votes.n_outputs
         what = f"The values of {n_leaves:,} leaves times {n_classes} classes"
         advice = "Use fewer trees or a larger min_samples_leaf."
-        check_memory(48 * n_leaves * n_classes, what, advice, n_classes)  # With their copies.
+        checks.memory(48 * n_leaves * n_classes, what, advice, n_classes)  # With their copies.
         root = np.sqrt(sample_weight)
         codes = csr_array(
             (np.repeat(root, n_trees), leaves.T.ravel(), np.arange(n + 1) * n_trees), (n, n_leaves)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import softmax
 
-from ..base import check_count, check_number
+from .. import checks
 from ..trees.predict import Votes
 from .gcforest import CascadeClassifier, EarlyStopping
 from .weighting import Weighting, compact
@@ -146,8 +146,8 @@ class DeepNeuroForest(EarlyStopping, CascadeClassifier):
 
     def _weighting(self) -> NetworkWeighting:
         return NetworkWeighting(
-            check_count("n_hidden", self.n_hidden, 0, MOST_HIDDEN),
-            self.lam if self.lam == "auto" else check_number('lam, unless "auto",', self.lam),
-            check_count("max_steps", self.max_steps),
+            checks.count("n_hidden", self.n_hidden, 0, MOST_HIDDEN),
+            self.lam if self.lam == "auto" else checks.number('lam, unless "auto",', self.lam),
+            checks.count("max_steps", self.max_steps),
             "training" if self.cv is None else "held-out",
         )

@@ -11,16 +11,8 @@ from sklearn.base import TransformerMixin, clone
 from sklearn.utils.random import sample_without_replacement
 from sklearn.utils.validation import check_is_fitted
 
-from ..base import (
-    ProgressBar,
-    as_tuple,
-    check_count,
-    check_labels,
-    check_memory,
-    check_weights,
-    make_rng,
-    start_fit,
-)
+from .. import checks
+from ..base import ProgressBar, make_rng, start_fit
 from ..folds import (
     Folds,
     SeenRows,
@@ -36,7 +28,7 @@ from ..preprocessing.images import Layout, read_layout, slide, with_shape
 from ..splits import Axis, CompletelyRandom, Patch, Splits, takes_nan
 from ..table import Schema, quietly
 from ..threads import run_in_threads
-from ..trees.layouts import lay_out
+from ..trees.storage import lay_out
 from .cascade import Level, Member, Progress
 
 
@@ -264,19 +256,21 @@ class MultiGrainedScanner(TransformerMixin, Packable):
             windows = sorted({tuple(max(1, side // k) for side in sides) for k in (3, 2)})
         if stride is None:
             stride = max(1, int((prod(sides) / 196) ** (1 / len(sides)) + 1e-9))
-        if not as_tuple(windows):
+        if not checks.as_tuple(windows):
             raise ValueError("windows must hold at least one size.")
         steps = layout.counts("stride", stride), layout.counts("pool", self.pool)
-        return [Grain(layout, layout.window(w), *steps, Level([])) for w in as_tuple(windows)]
+        return [
+            Grain(layout, layout.window(w), *steps, Level([])) for w in checks.as_tuple(windows)
+        ]
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> tuple[Rows, Folds]:
         """Give all the rows, and the folds of those of positive weight."""
         start_fit(self, X, y=y, sample_weight=sample_weight, groups=groups)
         check_folds(self.cv)
         self._schema, numbers = Schema.learn(self, X, sample_weight)
-        self.classes_, labels = check_labels(y, len(numbers))
+        self.classes_, labels = checks.labels(y, len(numbers))
         n_classes = len(self.classes_)
-        everything = Rows(numbers, labels, check_weights(sample_weight, len(numbers)), n_classes)
+        everything = Rows(numbers, labels, checks.weights(sample_weight, len(numbers)), n_classes)
         plan = self._plan(self._read_layout(numbers))
         map_shapes = [(*grain.cells, 2, n_classes) for grain in plan]
         self._check_room(map_shapes, len(numbers), "Raise stride or pool.")
@@ -300,7 +294,7 @@ class MultiGrainedScanner(TransformerMixin, Packable):
     def _check_room(self, map_shapes: list[tuple[int, ...]], n_rows: int, advice: str) -> None:
         width = sum(map(prod, map_shapes))
         what = f"{width:,} features for each of {n_rows:,} rows"
-        check_memory(4 * n_rows * width, what, advice, len(self.classes_))
+        checks.memory(4 * n_rows * width, what, advice, len(self.classes_))
 
     def _grow(
         self,
@@ -313,7 +307,7 @@ class MultiGrainedScanner(TransformerMixin, Packable):
         """Grow the two forests on a sample of the windows of a fold's (rows,) training mask."""
         shape = int(train.sum()), *grain.positions
         n = prod(shape)
-        most = n if self.max_windows is None else check_count("max_windows", self.max_windows)
+        most = n if self.max_windows is None else checks.count("max_windows", self.max_windows)
         drawn = np.sort(sample_without_replacement(n, min(n, most), random_state=rng))
         row, *position = np.unravel_index(drawn, shape)
         row = np.flatnonzero(train)[row]

@@ -9,27 +9,38 @@ import pandas as pd
 from sklearn.utils import gen_batches
 from sklearn.utils.validation import check_is_fitted
 
-from ..base import (
-    Targets,
-    check_choice,
-    check_count,
-    check_flag,
-    check_memory,
-    check_number,
-    check_weights,
-    start_fit,
-    weigh_classes,
-)
+from .. import checks
+from ..base import Targets, start_fit, weigh_classes
 from ..forest import check_n_trees
 from ..preprocessing.pairs import KINDS, Described, PairFeatures, check_dissimilar, identify, unpair
 from ..splits import takes_nan
 from ..table import as_pandas, quietly
 from ..threads import map_rows
-from .discriminative import SiameseWeights
+from ..weights.losses import siamese_hinge
+from ..weights.solvers import Solution, frank_wolfe
 from .gcforest import EarlyStopping, FromTheSlides
-from .weighting import Weighting
+from .improved import linear_votes, penalty
+from .weighting import Weighting, as_compact, compact
 
 TILE = 256  # A search compares this many objects with this many at a time.
+
+
+@dataclass
+class SiameseWeights(Weighting):
+    """Weights under which the right answer leads the wrong one by ``margin``."""
+
+    margin: float
+    lam: float | str
+    within: Any
+    step: str
+    rows: str
+
+    @compact
+    def learn(self, votes: Any, y: Any, sample_weight: Any, rng: Any) -> Solution:
+        votes = as_compact(votes)
+        lam = penalty(self.lam, len(votes), votes.n_trees)
+        loss = siamese_hinge(linear_votes(votes), y, lam, sample_weight, self.margin)
+        return frank_wolfe(loss, votes.n_trees, within=self.within, step=self.step, check=False)
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -113,7 +124,7 @@ class SiameseDeepForest(EarlyStopping, FromTheSlides):
     def _weighting(self) -> Weighting:
         if self.weighting is not None:
             return self.weighting
-        margin = 0.0 if self.as_printed else check_number("margin", self.margin)
+        margin = 0.0 if self.as_printed else checks.number("margin", self.margin)
         return SiameseWeights(margin, self.lam, self.within, self._step(), self._rows())
 
     def _read_targets(self, y: Any, weight: np.ndarray) -> Targets:
@@ -148,11 +159,11 @@ class SiameseDeepForest(EarlyStopping, FromTheSlides):
     ) -> np.ndarray:
         """Fit on pairs ``X``, and give their out-of-fold vectors; shape (pairs, forests * 2)."""
         start_fit(self)
-        check_choice("features", self.features, KINDS)
+        checks.choice("features", self.features, KINDS)
         self._check_parameters()
         check_n_trees(self.n_estimators)
         n_pairs = len(unpair(X)) // 2
-        dissimilar, weight, _ = self._read_targets(y, check_weights(sample_weight, n_pairs))
+        dissimilar, weight, _ = self._read_targets(y, checks.weights(sample_weight, n_pairs))
         kind = "concatenated" if self.as_printed else self.features
         features = PairFeatures(kind, shape=self.shape, random_state=self.random_state)
         rows = features.set_output(transform="default").fit_transform(X, dissimilar, weight)
@@ -182,7 +193,7 @@ class SiameseDeepForest(EarlyStopping, FromTheSlides):
         """
         queries, objects = self._read_objects(X, gallery)
         what = f"The distances of {len(queries):,} objects to {len(objects):,}"
-        check_memory(8 * len(queries) * len(objects), what, "kneighbors keeps only the nearest.")
+        checks.memory(8 * len(queries) * len(objects), what, "kneighbors keeps only the nearest.")
         distances = np.empty((len(queries), len(objects)))
         for rows, columns, tile in self._tiles(queries, objects):
             distances[rows, columns] = tile
@@ -213,11 +224,11 @@ class SiameseDeepForest(EarlyStopping, FromTheSlides):
         positions : ndarray of shape (objects, n_neighbors)
             In the gallery.
         """
-        check_flag("return_distance", return_distance)
+        checks.flag("return_distance", return_distance)
         queries, objects = self._read_objects(X, gallery)
-        k = check_count("n_neighbors", n_neighbors, 1, len(objects) - (gallery is None))
+        k = checks.count("n_neighbors", n_neighbors, 1, len(objects) - (gallery is None))
         what = f"{k:,} neighbours for each of {len(queries):,} objects"
-        check_memory(16 * len(queries) * k, what, "Lower n_neighbors.")
+        checks.memory(16 * len(queries) * k, what, "Lower n_neighbors.")
         distances = np.full((len(queries), k), np.inf)
         positions = np.zeros(distances.shape, np.intp)
         for rows, columns, tile in self._tiles(queries, objects):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ..base import check_count, check_flag
+from .. import checks
 from ..trees.predict import Votes
 from ..trees.storage import Terms
 from ..weights import frank_wolfe
@@ -136,12 +136,12 @@ class SubsetWeights(Weighting):
     @compact
     def learn(self, votes: Any, y: Any, sample_weight: Any, rng: Any) -> Any:
         """Give a function of votes, for arguments as in :meth:`Weighting.learn`."""
-        check_flag("as_printed", self.as_printed)
+        checks.flag("as_printed", self.as_printed)
         leaves = as_compact(votes)
         if is_regression(leaves, y):
             raise ValueError("SubsetWeights cuts up class probabilities, so it needs classes.")
         n_axes = max(1, leaves.n_outputs - self.as_printed)
-        cells, cell = find_cells(leaves, check_count("n_intervals", self.n_intervals), n_axes)
+        cells, cell = find_cells(leaves, checks.count("n_intervals", self.n_intervals), n_axes)
         means = sum_by_cell(leaves, cell, len(cells))
         # The slide sums the votes. The repair scales them so that equal weights give their mean.
         scale = leaves.n_trees if self.as_printed else len(cells)

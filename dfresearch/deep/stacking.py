@@ -12,16 +12,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.utils import _safe_indexing, check_array, get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from ..base import (
-    Classifier,
-    Estimator,
-    check_choice,
-    check_flag,
-    check_labels,
-    check_weights,
-    make_rng,
-    start_fit,
-)
+from .. import checks
+from ..base import Classifier, Estimator, make_rng, start_fit
 from ..folds import (
     SeenRows,
     check_folds,
@@ -153,15 +145,15 @@ class StackedClassifier(Classifier, TransformerMixin, Estimator):
         start_fit(self, X, y=y, sample_weight=sample_weight, groups=groups)
         if not self._entries():
             raise ValueError(f"estimators must be a list of classifiers; got {self.estimators!r}.")
-        check_choice("features", self.features, ["proba", "label"])
-        check_flag("passthrough", self.passthrough)
+        checks.choice("features", self.features, ["proba", "label"])
+        checks.flag("passthrough", self.passthrough)
         check_folds(self.cv, [None])
         X = _as_table(X)
         self._schema = Schema.outline(self, X)  # What a column may hold is for the learners to say.
         X = self._schema.flatten(X)
         self._passes_frame = isinstance(X, pd.DataFrame) and not _is_numeric(X)
-        self.classes_, codes = check_labels(y, len(X))
-        weight, rng = check_weights(sample_weight, len(X)), make_rng(self.random_state)
+        self.classes_, codes = checks.labels(y, len(X))
+        weight, rng = checks.weights(sample_weight, len(X)), make_rng(self.random_state)
         learners = [_seeded(learner, rng) for _, learner in self._entries()]
         final, kept = _seeded(self._final(), rng), np.flatnonzero(weight)
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from ..base import to_numbers
+from .. import checks
 from ..trees.predict import Votes
 from ..trees.storage import Terms
 from ..weights.sets import check_weight_vector
@@ -164,7 +164,7 @@ class OwnRule:
     def _scores(self, votes: np.ndarray) -> np.ndarray:
         name = f"The function from {self.maker}"
         wanted = f"{name} must return scores of shape (rows, classes), here {votes.shape[:2]}"
-        scores = to_numbers(self.function(votes), wanted)
+        scores = checks.numbers(self.function(votes), wanted)
         if self.is_regression and scores.ndim == 1:
             scores = scores[:, None]
         if scores.shape != votes.shape[:2]:

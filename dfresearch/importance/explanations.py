@@ -15,7 +15,8 @@ from scipy.sparse.linalg import lsqr
 from scipy.special import roots_sh_legendre, softmax
 from sklearn.utils.validation import check_is_fitted
 
-from ..base import check_choice, check_count, check_memory, overridden
+from .. import checks
+from ..base import overridden
 from ..blend.estimators import BlendedForest
 from ..blend.members import Blend, View
 from ..forest import TreeModel, fitted
@@ -102,8 +103,8 @@ class Contributions:
         -------
         Axes
         """
-        row = check_count("row", row, -len(self.values), len(self.values) - 1)
-        n_columns = check_count("n_columns", n_columns)
+        row = checks.count("row", row, -len(self.values), len(self.values) - 1)
+        n_columns = checks.count("n_columns", n_columns)
         if label is None and self.classes is not None:
             label = self.classes[np.argmax(self.baseline + self.values[row].sum(axis=0))]
         output = self._output(label)
@@ -116,7 +117,7 @@ class Contributions:
     def _output(self, label: Any) -> int | None:
         """Give the index that picks out a class. For a regressor it is None, which adds an axis."""
         classes = [None] if self.classes is None else self.classes.tolist()
-        check_choice("label", label, classes)
+        checks.choice("label", label, classes)
         return None if self.classes is None else classes.index(label)
 
 
@@ -158,7 +159,7 @@ def contributions(forest: Any, X: Any, *, method: str = "auto") -> Contributions
     'petal length (cm)'
     >>> ax = parts.plot(row=0)
     """
-    check_choice("method", method, ["auto", "shapley", "path"])
+    checks.choice("method", method, ["auto", "shapley", "path"])
     _check_explainable(forest)
     is_blend = isinstance(forest, BlendedForest)
     has_sums = is_blend or (forest._trees.nodes["feature"] == SUM).any()
@@ -207,7 +208,7 @@ def _of_trees(trees: Trees, X: np.ndarray, method: str, n_jobs: int | None) -> P
             "contributions needs. Fit it again."
         )
     n_places = len(trees.nodes) + trees.n_leaves
-    check_memory(
+    checks.memory(
         8 * trees.n_outputs * (2 * X.size + 4 * n_places),
         f"{len(X)} by {X.shape[1]} by {trees.n_outputs} contributions, of {n_places} nodes,",
         "Explain fewer rows at a time, or a smaller forest.",

@@ -15,21 +15,8 @@ from sklearn.metrics import check_scoring
 from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted
 
-from ..base import (
-    check_count,
-    check_flag,
-    check_indexes,
-    check_memory,
-    check_quantities,
-    check_shape,
-    check_target,
-    check_weights,
-    make_rng,
-    overridden,
-    per_axis,
-    score_answers,
-    score_outputs,
-)
+from .. import checks
+from ..base import make_rng, overridden, score_answers, score_outputs
 from ..forest import TreeModel, fitted
 from ..splits import Graph, Patch
 from ..table import as_pandas
@@ -103,16 +90,16 @@ def permutation_importance(
     'petal'
     """
     check_is_fitted(model)
-    n_repeats = check_count("n_repeats", n_repeats, 1, MOST_REPEATS)
-    oob, rng = check_flag("oob", oob), make_rng(random_state)
+    n_repeats = checks.count("n_repeats", n_repeats, 1, MOST_REPEATS)
+    oob, rng = checks.flag("oob", oob), make_rng(random_state)
     if isinstance(scoring, list | tuple | set | dict):
         raise ValueError(f"scoring must be one name or scorer; got {scoring!r}.")
-    check_indexes(X, y=y, sample_weight=sample_weight)
+    checks.indexes(X, y=y, sample_weight=sample_weight)
     given, X = X, _as_table(model, X)
     names, columns = _column_sets(groups, _column_names(model, X))
     n_bytes = 8 * n_repeats * (len(X) + 5 * len(columns))
-    check_memory(n_bytes, f"n_repeats={n_repeats} shuffles of {len(X)} rows", "Lower n_repeats.")
-    y, weight, abstain = check_target(y, len(X)), check_weights(sample_weight, len(X)), None
+    checks.memory(n_bytes, f"n_repeats={n_repeats} shuffles of {len(X)} rows", "Lower n_repeats.")
+    y, weight, abstain = checks.target(y, len(X)), checks.weights(sample_weight, len(X)), None
     # scikit-learn's scorers need only predictions. Any other may read the model or the rows.
     plain = not callable(scoring) or type(scoring).__module__.startswith("sklearn.")
     # The trees of a subclass with predictions of its own do not speak for it.
@@ -127,7 +114,7 @@ def permutation_importance(
         unseen = forest.out_of_bag(forest.count_draws(forest.reach(X)), "use held-out rows")
         if sample_weight is None and forest.row_weight is not None:
             weight = forest.row_weight
-        weight = check_weights(weight * unseen.any(axis=1), len(X))
+        weight = checks.weights(weight * unseen.any(axis=1), len(X))
         abstain = ~unseen[weight > 0].T
     kept = np.flatnonzero(weight)
     X, y, weight = X.take(kept, axis=0), y[kept], weight[kept]
@@ -201,10 +188,10 @@ def importance_map(
     check_is_fitted(model)
     graph = isinstance(getattr(model, "splits", None), Graph)
     p = model.n_features_in_
-    shape = check_shape(_own_shape(model) if shape is None else shape, p)
-    sides = per_axis("size", size, shape)
-    places = np.indices(shape).reshape(len(shape), -1).T // [check_count("size", s) for s in sides]
-    if graph if symmetric is None else check_flag("symmetric", symmetric):
+    shape = checks.shape(_own_shape(model) if shape is None else shape, p)
+    sides = checks.per_axis("size", size, shape)
+    places = np.indices(shape).reshape(len(shape), -1).T // [checks.count("size", s) for s in sides]
+    if graph if symmetric is None else checks.flag("symmetric", symmetric):
         if len(shape) != 2 or shape[0] != shape[1] or sides[0] != sides[1]:
             raise ValueError(f"A symmetric map needs a square shape and size; got {shape}, {size}.")
         places.sort(axis=1)
@@ -305,7 +292,7 @@ class ForestRescorer:
         self.trees, self.X = fitted(forest).trees, fitted(forest).schema.encode(X)
         classes = getattr(forest, "classes_", None)
         if classes is None:
-            targets = check_quantities(y, len(y))
+            targets = checks.quantities(y, len(y))
         else:
             targets = pd.Index(classes, dtype=object).get_indexer(pd.Index(y, dtype=object))
             if (targets < 0).all():

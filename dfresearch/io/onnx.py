@@ -13,9 +13,8 @@ from .. import __version__
 from ..base import overridden
 from ..forest import TreeModel
 from ..table import Schema
-from ..trees.layouts import lay_out
 from ..trees.predict import Votes
-from ..trees.storage import LEFT, MISSING_GOES_RIGHT, RIGHT, SUBSET, SUM, Terms, Trees
+from ..trees.storage import LEFT, MISSING_GOES_RIGHT, RIGHT, SUBSET, SUM, Terms, Trees, lay_out
 from .files import import_extra
 
 ML = "ai.onnx.ml"

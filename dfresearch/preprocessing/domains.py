@@ -19,7 +19,8 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.neighbors import NearestNeighbors
 from sklearn.utils.validation import check_is_fitted
 
-from ..base import Estimator, check_choice, start_fit
+from .. import checks
+from ..base import Estimator, start_fit
 from ..table import Schema, as_pandas
 from .images import (
     EdgeHistograms,
@@ -153,7 +154,7 @@ def read_shape(
     """Give the rows' shape, and the same again if they are images. "auto" takes X's own."""
     complete = not (schema.categories or np.isnan(source).any() or np.isnan(target).any())
     if shape is None or isinstance(shape, str):
-        check_choice("shape, unless a tuple,", shape, ["auto", None])
+        checks.choice("shape, unless a tuple,", shape, ["auto", None])
         if not (shape and complete):
             return None, None
         if series_channels(schema.row_shape) is not None:

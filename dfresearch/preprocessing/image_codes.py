@@ -17,7 +17,8 @@ from scipy.sparse import coo_array
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted
 
-from ..base import as_tuple, check_count, check_number, make_rng, start_fit
+from .. import checks
+from ..base import make_rng, start_fit
 from ..table import Schema
 from ..threads import map_rows
 from .images import (
@@ -293,10 +294,10 @@ class ImageCodes(CodeParameters, Describer):
             yield self._stream(partial(self._components, move), X)
 
     def _check_parameters(self) -> None:
-        check_count("cells", self.cells)
-        check_count("n_components", self.n_components)
-        check_number("power", self.power, zero=False)
-        check_number("smoothing", self.smoothing)
+        checks.count("cells", self.cells)
+        checks.count("n_components", self.n_components)
+        checks.number("power", self.power, zero=False)
+        checks.number("smoothing", self.smoothing)
         if self.sorter is not None and not hasattr(self.sorter, "apply"):
             raise ValueError(f"sorter needs fit and apply, as a forest has; got {self.sorter!r}.")
 
@@ -390,8 +391,8 @@ def plan_windows(layout: Layout, window: Any) -> Windows:
     usual = [min(n, max(LEAST_WINDOW, round(n / WINDOWS_A_SIDE))) for n in layout.sides]
     if window is None:
         window = usual
-    elif layout.unit_axis is not None and len(as_tuple(window)) == 1:  # It counts steps.
-        usual[1 - layout.unit_axis] = as_tuple(window)[0]
+    elif layout.unit_axis is not None and len(checks.as_tuple(window)) == 1:  # It counts steps.
+        usual[1 - layout.unit_axis] = checks.as_tuple(window)[0]
         window = usual
     stride = tuple(max(1, n // POSITIONS_A_SIDE) for n in layout.sides)
     return Windows(layout.window(window), stride)
@@ -399,6 +400,6 @@ def plan_windows(layout: Layout, window: Any) -> Windows:
 
 def plan_moves(layout: Layout, shift: Any) -> list[Move]:
     """List the copies of an image to learn from, the first of which is the image itself."""
-    steps = (-shift, shift) if check_count("shift", shift, 0, MOST_SHIFT) else ()
+    steps = (-shift, shift) if checks.count("shift", shift, 0, MOST_SHIFT) else ()
     axes = [axis for axis, side in enumerate(layout.sides, 1) if side >= LEAST_SHIFTED]
     return [(1, 0), *product(axes, steps)]

@@ -17,17 +17,8 @@ from scipy import ndimage
 from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from ..base import (
-    Estimator,
-    Names,
-    check_count,
-    check_flag,
-    check_memory,
-    check_number,
-    check_shape,
-    per_axis,
-    start_fit,
-)
+from .. import checks
+from ..base import Estimator, Names, start_fit
 from ..table import Schema
 
 Shape = tuple[int, ...]
@@ -41,7 +32,7 @@ def known_shape(shape: Any, schema: Schema) -> Shape | None:
     """Give the shape that a user named, or else the one that X came in."""
     if shape is None:
         return schema.row_shape
-    sides = check_shape(shape, schema.n_features)
+    sides = checks.shape(shape, schema.n_features)
     if schema.row_shape and len(sides) > 1 and _squeezed(sides) != _squeezed(schema.row_shape):
         raise ValueError(f"Each row of X has shape {schema.row_shape}, but shape={sides}.")
     return sides
@@ -120,7 +111,7 @@ class Layout:
     @classmethod
     def read(cls, shape: Any, channel_axis: Any, n_features: int) -> "Layout":
         """Check the user's ``shape`` and ``channel_axis`` against the columns."""
-        sides = check_shape(shape, n_features)
+        sides = checks.shape(shape, n_features)
         if channel_axis == "auto":
             short = [axis for axis in (2, 0) if len(sides) == 3 and sides[axis] <= MOST_CHANNELS]
             return cls(sides, short[0] if short else None)
@@ -141,7 +132,9 @@ class Layout:
 
     def counts(self, name: str, value: Any) -> tuple[int, ...]:
         """Read one count for all sliding axes, or one for each."""
-        return tuple(check_count(name, entry) for entry in per_axis(name, value, self.sides))
+        return tuple(
+            checks.count(name, entry) for entry in checks.per_axis(name, value, self.sides)
+        )
 
     def window(self, value: Any) -> tuple[int, ...]:
         """Read a window's size along the sliding axes."""
@@ -323,13 +316,13 @@ class EdgeHistograms(Describer):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the range and the background of (rows, features) images. ``y`` is ignored."""
         start_fit(self)
-        n_cells = check_count("cells", self.cells, most=1000) ** 2
-        check_number("reach", self.reach, zero=False)
-        check_count("power", self.power, 3, 100)
-        check_flag("upright", self.upright)
+        n_cells = checks.count("cells", self.cells, most=1000) ** 2
+        checks.number("reach", self.reach, zero=False)
+        checks.count("power", self.power, 3, 100)
+        checks.flag("upright", self.upright)
         schema, X = learn_pixels(self, X)
         square = (isqrt(X.shape[1]),) * 2
-        self.shape_ = known_shape(self.shape, schema) or check_shape(square, X.shape[1])
+        self.shape_ = known_shape(self.shape, schema) or checks.shape(square, X.shape[1])
         self._schema = with_shape(schema, self.shape_)
         if not is_image(self.shape_):
             raise ValueError(f"Edges need a height and a width of 2 or more; got {self.shape_}.")
@@ -342,7 +335,7 @@ class EdgeHistograms(Describer):
         check_is_fitted(self)
         X = check_pixels(self._schema, self._schema.encode(X))
         what = f"The edges of {len(X):,} images in cells={self.cells} a side"
-        check_memory(16 * len(X) * self.n_features_out_, what, "Use fewer cells.")
+        checks.memory(16 * len(X) * self.n_features_out_, what, "Use fewer cells.")
         n_parts = min(len(X), 1 + X.size // CHUNK)
         return np.vstack([self._describe(part) for part in np.array_split(X, n_parts)])
 

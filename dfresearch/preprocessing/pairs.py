@@ -17,16 +17,8 @@ from sklearn.utils import check_array
 from sklearn.utils.extmath import randomized_svd
 from sklearn.utils.validation import check_is_fitted
 
-from ..base import (
-    check_choice,
-    check_count,
-    check_indexes,
-    check_labels,
-    check_memory,
-    check_weights,
-    make_rng,
-    start_fit,
-)
+from .. import checks
+from ..base import make_rng, start_fit
 from ..folds import assign_folds
 from ..table import (
     NO_NAN,
@@ -84,12 +76,12 @@ def draw_pairs(
     >>> pairs.shape, int(dissimilar.sum())
     ((6, 2, 1), 3)
     """
-    n_pairs = check_count("n_pairs", n_pairs, 1, MOST_PAIRS)
-    check_indexes(X, y=y)
+    n_pairs = checks.count("n_pairs", n_pairs, 1, MOST_PAIRS)
+    checks.indexes(X, y=y)
     X, rng = _to_array(as_pandas(X)), make_rng(random_state)
     n_bytes = n_pairs * (2 * X[:1].nbytes + BYTES_TO_DRAW)
-    check_memory(n_bytes, f"n_pairs={n_pairs:,}", "Draw fewer pairs.")
-    y = check_labels(y, len(X))[1]
+    checks.memory(n_bytes, f"n_pairs={n_pairs:,}", "Draw fewer pairs.")
+    y = checks.labels(y, len(X))[1]
     order, counts = np.argsort(y, kind="stable"), np.bincount(y)
     if len(counts) < 2 or counts.max() < 2:
         raise ValueError("Pairs of both kinds need two classes, and two rows in one of them.")
@@ -138,7 +130,7 @@ def unpair(pairs: Any) -> Any:
 
 
 def check_dissimilar(y: Any, n_pairs: int) -> np.ndarray:
-    labels, positions = check_labels(y, n_pairs)
+    labels, positions = checks.labels(y, n_pairs)
     if not set(labels.tolist()) <= {0, 1}:
         raise ValueError(
             "Only binary classification is supported. "
@@ -563,9 +555,9 @@ class PairFeatures(Describer):
         ndarray of shape (pairs, new features)
         """
         start_fit(self)
-        check_choice("features", self.features, KINDS)
+        checks.choice("features", self.features, KINDS)
         objects = unpair(X)
-        weight = check_weights(sample_weight, len(objects) // 2)
+        weight = checks.weights(sample_weight, len(objects) // 2)
         reader = ObjectReader.learn(self, objects, np.repeat(weight, 2))
         self.shape_ = known_shape(self.shape, reader.schema)
         shape = self._image_shape(reader.schema)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, aslinearoperator, eigsh
 
-from ..base import check_count, check_memory
+from .. import checks
 from .matrix import Product
 
 
@@ -40,12 +40,12 @@ def embed(forest: Any, X: Any, n_components: int = 2, *, kind: str = "gap") -> n
     >>> embed(ForestClassifier(random_state=0).fit(X, y), X).shape
     (150, 2)
     """
-    k = check_count("n_components", n_components)
+    k = checks.count("n_components", n_components)
     product = Product(forest, X, None, kind)
     n = product.shape[0]
     if k >= n:
         raise ValueError(f"n_components must be less than the {n} rows; got {k}.")
-    check_memory(
+    checks.memory(
         40 * n * min(n, 4 * k), f"n_components={k} coordinates of {n} rows", "Ask for fewer."
     )
     if kind == "oob":

@@ -11,17 +11,8 @@ from scipy import sparse
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
-from ..base import (
-    Estimator,
-    check_choice,
-    check_count,
-    check_indexes,
-    check_labels,
-    check_memory,
-    check_target,
-    make_rng,
-    start_fit,
-)
+from .. import checks
+from ..base import Estimator, make_rng, start_fit
 from ..forest import ForestClassifier, ForestRegressor, fitted
 from ..table import Schema, as_pandas, plain_categorical
 from .matrix import by_leaf, leaf_members
@@ -127,17 +118,16 @@ class ProximityImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         ndarray or DataFrame of shape (rows, features)
             As in :meth:`transform`.
         """
-        start_fit(self)
-        check_indexes(X, y=y)
-        check_choice("kind", self.kind, ["gap", "classic"])
-        n_iter = check_count("n_iter", self.n_iter, 1, MOST_ROUNDS)
+        start_fit(self, X, y=y)
+        checks.choice("kind", self.kind, ["gap", "classic"])
+        n_iter = checks.count("n_iter", self.n_iter, 1, MOST_ROUNDS)
         rng = make_rng(self.random_state)
         schema, codes = Schema.learn(self, _flags_as_categories(as_pandas(X)))
         self._schema = replace(schema, with_gaps=None)  # A gap is welcome in any column.
         codes, n = codes.astype(np.float64), len(codes)
         gaps, forest = np.isnan(codes), self._make_forest(y is not None and _is_quantity(y, n))
         if y is not None and isinstance(forest, ForestClassifier) and not forest.class_weight:
-            y = 2 * check_labels(y, n)[1] + rng.randint(2, size=n)
+            y = 2 * checks.labels(y, n)[1] + rng.randint(2, size=n)
         self._start = self._first_guess(codes, gaps)
         table, filled = self._tabulate(codes, gaps), np.where(gaps, self._start, codes)
         for _ in range(n_iter if gaps.any() else 1):
@@ -152,7 +142,7 @@ class ProximityImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
             members = leaf_members(grown, leaves, counts, self.kind)[:, :n]
             n_leaves, p = members.shape[0], codes.shape[1]
             what = f"The totals of {p} columns in {n_leaves} leaves"
-            check_memory(24 * p * n_leaves, what, "Use fewer trees or larger leaves.")
+            checks.memory(24 * p * n_leaves, what, "Use fewer trees or larger leaves.")
             totals = members @ table
             asked = counts[:n] == 0 if self.kind == "gap" else 1
             filled = self._refill(filled, gaps, by_leaf(grown, leaves[:n], asked), totals)
@@ -241,7 +231,7 @@ def _is_quantity(y: Any, n_rows: int) -> bool:
     """Tell numbers from labels. Many numbered classes lose nothing by being taken for numbers."""
     if isinstance(getattr(y, "dtype", None), pd.CategoricalDtype):
         return False
-    values = pd.unique(check_target(y, n_rows))
+    values = pd.unique(checks.target(y, n_rows))
     is_numeric = all(isinstance(value, Number) for value in values)
     return is_numeric and (len(values) > min(MOST_CLASSES, n_rows / 2) or (values % 1 != 0).any())
 

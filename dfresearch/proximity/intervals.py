@@ -16,7 +16,8 @@ from scipy.sparse import csr_array
 from sklearn.base import clone, is_regressor
 from sklearn.utils.validation import check_is_fitted
 
-from ..base import check_indexes, check_memory, overridden
+from .. import checks
+from ..base import overridden
 from ..blend.estimators import BlendedForest
 from ..folds import digest_rows, if_given, read_groups
 from ..forest import Recipe, Rows, TreeModel, fitted, read_rows
@@ -91,11 +92,11 @@ def quantiles(
     True
     """
     levels = _check_levels(levels)
-    check_indexes(X, y=y, groups=groups)
+    checks.indexes(X, y=y, groups=groups)
     rows = _read_training_rows(regressor, X, y)
     new = rows.X if X_new is None else regressor._schema.encode(X_new)
     n_bytes = 40 * len(new) * levels.size + 10 * N_NEIGHBOURS * (len(rows.y) + len(new))
-    check_memory(n_bytes, f"{levels.size} levels for {len(new)} rows", "Ask for fewer at a time.")
+    checks.memory(n_bytes, f"{levels.size} levels for {len(new)} rows", "Ask for fewer at a time.")
 
     result = np.empty((len(new), levels.size))
     for asked, group in _match_rows(rows, new, X_new is None, groups):

@@ -19,7 +19,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csr_array
 
-from ..base import check_choice, check_count, check_memory
+from .. import checks
 from ..forest import Fitted, fitted
 from ..threads import map_rows
 
@@ -77,7 +77,7 @@ def proximities(
     >>> proximities(forest, X, X[:2], n_neighbors=5).nnz
     10
     """
-    k = None if n_neighbors is None else check_count("n_neighbors", n_neighbors)
+    k = None if n_neighbors is None else checks.count("n_neighbors", n_neighbors)
     product = Product(forest, X, X_new, kind)
     return product.matrix() if k is None else _nearest(product, k, skip_self=X_new is None)
 
@@ -107,7 +107,7 @@ class Product:
     """Proximities as ``asking @ members``, to be multiplied out a few rows at a time."""
 
     def __init__(self, forest: Any, X: Any, X_new: Any, kind: str) -> None:
-        check_choice("kind", kind, ["gap", "classic", "oob"])
+        checks.choice("kind", kind, ["gap", "classic", "oob"])
         forest = fitted(forest)
         leaves = forest.reach(X)
         counts = forest.count_draws(leaves)
@@ -157,7 +157,7 @@ class Product:
             sample = np.linspace(0, self.shape[0] - 1, 100).astype(int)
             n_entries = min(n_entries, self.rows(sample).nnz / len(sample) * self.shape[0])
         # A value and a column number for each entry, and twice that while the blocks are joined.
-        check_memory(
+        checks.memory(
             24 * n_entries,
             f"{self.shape[0]} by {self.shape[1]} proximities, {n_entries:.3g} of them not zero,",
             "Keep only each row's nearest with n_neighbors=50, or ask for a few rows at a time.",

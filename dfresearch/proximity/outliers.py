@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from ..base import check_labels
+from .. import checks
 from ..forest import fitted
 from ..threads import map_rows
 from .matrix import Product
@@ -46,10 +46,11 @@ def outlier_scores(forest: Any, X: Any, y: Any = None, *, kind: str = "classic")
     >>> int(outlier_scores(forest, X, y).argmax())
     7
     """
+    checks.indexes(X, y=y)
     product = Product(forest, X, None, kind)
     n = product.shape[0]
     labelled = y is not None and hasattr(forest, "classes_")
-    y = check_labels(y, n)[1] if labelled else np.zeros(n, int)
+    y = checks.labels(y, n)[1] if labelled else np.zeros(n, int)
     weight = fitted(forest).row_weight
     counted = np.ones(n, bool) if weight is None else weight > 0
     closeness = _closeness(product, y, counted)

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ..base import check_count, check_number
+from .. import checks
 
 Evaluation = tuple[float, np.ndarray]
 Objective = Callable[[np.ndarray], Evaluation]
@@ -88,7 +88,7 @@ class SquaredError(Quadratic):
             goals = np.asarray(y, np.float64)
         else:
             goals = _per_row("y", y, votes, n_classes)[:, None] == np.arange(n_classes)
-        gram, linear = check_number("lam", lam) * np.eye(n_trees), np.zeros(n_trees)
+        gram, linear = checks.number("lam", lam) * np.eye(n_trees), np.zeros(n_trees)
         for rows in _chunks(n_rows, votes):
             block, goal = votes[rows], goals[rows]
             if (weight[rows] != 1).any():
@@ -112,7 +112,7 @@ class CellError:
 
     def __init__(self, sums: Any, y: np.ndarray, lam: float, sample_weight: np.ndarray) -> None:
         n_classes, self.n_weights = sums.shape[0] // len(y), sums.shape[1]
-        self.sums, self.transposed, self.lam = sums, sums.T, check_number("lam", lam)
+        self.sums, self.transposed, self.lam = sums, sums.T, checks.number("lam", lam)
         self.goals = (y[:, None] == np.arange(n_classes)).ravel().astype(np.float64)
         self.weight = np.repeat(sample_weight, n_classes)
 
@@ -157,7 +157,9 @@ def siamese_hinge(
         raise ValueError(f"The Siamese loss needs votes for 2 classes, got {votes.shape[1]}.")
     sign = 2 * _per_row("dissimilar", dissimilar, votes, 2) - 1
     slopes = sign[:, None] * np.subtract(votes[:, 0], votes[:, 1], dtype=np.float64)
-    return _squared_hinge(slopes, margin, weight, np.full(votes.shape[2], check_number("lam", lam)))
+    return _squared_hinge(
+        slopes, margin, weight, np.full(votes.shape[2], checks.number("lam", lam))
+    )
 
 
 def sample_pairs(n: int, max_pairs: int, rng: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -179,16 +181,16 @@ def contrastive(
     """
     votes, weight = check_votes(votes, weight)
     y, used = _per_row("y", y, votes), np.flatnonzero(weight)
-    check_count("max_pairs", max_pairs, 1)
+    checks.count("max_pairs", max_pairs, 1)
     i, j = (used[side] for side in sample_pairs(len(used), max_pairs, rng))
     same, weight = y[i] == y[j], weight[i] * weight[j]
-    ridge = np.full(votes.shape[2], check_number("lam", lam))
+    ridge = np.full(votes.shape[2], checks.number("lam", lam))
     slopes = np.empty((len(i), votes.shape[2]))
     for pairs in _chunks(len(i), votes):
         gaps = np.subtract(votes[i[pairs]], votes[j[pairs]], dtype=np.float64)
         ridge += weight[pairs][same[pairs]] @ (gaps[same[pairs]] ** 2).sum(axis=1)
         slopes[pairs] = -np.abs(gaps).sum(axis=1)
-    return _squared_hinge(slopes[~same], check_number("tau", tau), weight[~same], ridge)
+    return _squared_hinge(slopes[~same], checks.number("tau", tau), weight[~same], ridge)
 
 
 def vector_contrastive(
@@ -248,7 +250,7 @@ class UserLoss:
             self.fn = partial(fn, sample_weight=weight)
         self.votes, self.y = votes.astype(np.float64, copy=False).view(), np.array(y)
         self.votes.flags.writeable = self.y.flags.writeable = False
-        self.lam, self.n_weights = check_number("lam", lam), votes.shape[2]
+        self.lam, self.n_weights = checks.number("lam", lam), votes.shape[2]
 
     def without_ridge(self, w: np.ndarray) -> Evaluation:
         value, gradient = evaluate(self.fn, w, self.votes, self.y)

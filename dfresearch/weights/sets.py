@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from ..base import check_number, overridden, to_numbers
+from .. import checks
+from ..base import overridden
 
 SLACK = 1e-6  # Rounding that is forgiven, as from a solver of linear programmes.
 
@@ -270,13 +271,13 @@ def check_set(within: Any) -> Any:
     if overridden(within, "linear_step", "project"):
         return Guarded(within)
     if isinstance(within, Imprecise):
-        check_number(f"{type(within).__name__}'s epsilon", within.epsilon, within._largest_epsilon)
+        checks.number(f"{type(within).__name__}'s epsilon", within.epsilon, within._largest_epsilon)
     return Simplex() if type(within) is ConstantOddsRatio and within.epsilon == 1 else within
 
 
 def check_weight_vector(given: Any, n_weights: int, name: str) -> np.ndarray:
     """Give a copy of the finite, non-negative weights that a user's function returned."""
-    weights = to_numbers(given, f"{name} must return an array of {n_weights} weights")
+    weights = checks.numbers(given, f"{name} must return an array of {n_weights} weights")
     if weights.shape != (n_weights,):
         raise ValueError(f"{name} must return shape ({n_weights},); got shape {weights.shape}.")
     if not np.isfinite(weights).all():

@@ -15,18 +15,10 @@ from typing import Any
 import numpy as np
 from scipy.optimize import brentq
 
-from ..base import check_count, check_flag, check_number
+from .. import checks
+from . import sets
 from .losses import Evaluation, Objective, check_gradient, evaluate
-from .sets import (
-    Box,
-    Guarded,
-    Simplex,
-    WeightSet,
-    check_set,
-    corners,
-    is_one_point,
-    project_to_simplex,
-)
+from .sets import Box, Guarded, Simplex, WeightSet
 
 Iterates = Iterator[tuple[np.ndarray, float, float]]
 Rule = Callable[[Any, Any, np.ndarray], Iterates]
@@ -133,7 +125,7 @@ def _in_hull(rule: Rule, objective: Objective, within: Any, w: np.ndarray) -> It
     The weights are ``shares @ vertices``, a mixture of the vertices met so far. Each step adds the
     best vertex, and lets the rule move the shares, which lie in a simplex.
     """
-    vertices = corners(within, len(w))
+    vertices = sets.corners(within, len(w))
     if not np.allclose(vertices.mean(axis=0), w, rtol=0, atol=1e-12):
         vertices = w[None]
     shares = np.full(len(vertices), 1 / len(vertices))
@@ -175,10 +167,10 @@ class Solution:
 def check_problem(objective: Any, n_weights: int, within: Any) -> Any:
     if not callable(objective):
         raise TypeError(f"objective must be a function of the weights, got {objective!r}.")
-    check_count("n_weights", n_weights, 1)
+    checks.count("n_weights", n_weights, 1)
     if getattr(objective, "n_weights", n_weights) != n_weights:
         raise ValueError(f"n_weights is {n_weights}, but the loss has {objective.n_weights}.")
-    return check_set(Simplex() if within is None else within)
+    return sets.check_set(Simplex() if within is None else within)
 
 
 def choose_rule(step: Any, within: Any) -> Rule:
@@ -199,7 +191,9 @@ def starting_point(within: Any, n_weights: int) -> np.ndarray:
     uniform = np.full(n_weights, 1 / n_weights)
     if not isinstance(within, Guarded):
         return uniform
-    middle = corners(within, n_weights).mean(axis=0)  # A user's set may not hold equal weights.
+    middle = sets.corners(within, n_weights).mean(
+        axis=0
+    )  # A user's set may not hold equal weights.
     return uniform if np.allclose(middle, uniform, rtol=0, atol=1e-12) else middle
 
 
@@ -262,12 +256,12 @@ def frank_wolfe(
     (array([0.8, 0.2, 0. ]), True)
     """
     within = check_problem(objective, n_weights, within)
-    check_count("max_iter", max_iter, 0)
-    check_number("tol", tol)
-    check_flag("check", check)
+    checks.count("max_iter", max_iter, 0)
+    checks.number("tol", tol)
+    checks.flag("check", check)
     rule = choose_rule(step, within)
     start = starting_point(within, n_weights)
-    if n_weights == 1 or is_one_point(within):
+    if n_weights == 1 or sets.is_one_point(within):
         iterates = iter([(start, evaluate(objective, start)[0], 0.0)])
     else:
         if check:
@@ -330,10 +324,10 @@ def solve_with_cvxpy(
     if w.value is None:
         raise RuntimeError(f"cvxpy found no weights: the problem is {problem.status}.")
     # An interior-point answer meets the constraints only to the solver's tolerance.
-    if n_weights == 1 or is_one_point(region):
+    if n_weights == 1 or sets.is_one_point(region):
         weights = np.full(n_weights, 1 / n_weights)
     else:
-        weights = getattr(region, "project", project_to_simplex)(w.value)
+        weights = getattr(region, "project", sets.project_to_simplex)(w.value)
     w.value = weights
     value, n_iter = np.asarray(expression.value).item(), problem.solver_stats.num_iters or 0
     history = {"value": np.empty(0), "gap": np.empty(0)}

@@ -3,7 +3,7 @@ import pytest
 
 from dfresearch import DeepForestClassifier, ForestClassifier, ForestRegressor, pack
 from dfresearch import splits as s
-from dfresearch.trees.layouts import LAYOUTS
+from dfresearch.trees.storage import LAYOUTS
 
 SPLITS = [
     s.Axis(),

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dfresearch import DeepForestClassifier
-from dfresearch.base import check_choice
+from dfresearch import DeepForestClassifier, checks
 from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch.splits import Axis
 from dfresearch_studies.shared import lenet
@@ -33,7 +32,7 @@ def accuracy(method: str, values: dict[str, float], split: Split, seed: int) -> 
 
 def measure(setting: Setting, seed: int) -> dict[str, float]:
     method = setting["method"]
-    check_choice("method", method, list(USUAL))
+    checks.choice("method", method, list(USUAL))
     split = draw_validation(setting["n_train"], 3000, seed)
     rng = np.random.default_rng([seed, 1])
     changed = {

@@ -6,7 +6,7 @@ import sys
 import time
 from pathlib import Path
 
-from dfresearch.base import check_count
+from dfresearch import checks
 from dfresearch.experiments import Experiment, Setting
 from dfresearch_studies.shared.bench import OURS, environment
 from dfresearch_studies.shared.images import draw, image_forest
@@ -26,7 +26,7 @@ def work(setting: Setting, seed: int) -> dict[str, float]:
 
 
 def measure(setting: Setting, seed: int) -> dict[str, float]:
-    check_count("n_train", setting["n_train"], most=60_000)
+    checks.count("n_train", setting["n_train"], most=60_000)
     code = f"import json, {__name__} as m; print(json.dumps(m.work({dict(setting)!r}, {seed})))"
     env = environment(OURS)
     return json.loads(subprocess.check_output([sys.executable, "-P", "-c", code], env=env))

@@ -4,8 +4,7 @@ from itertools import cycle, islice
 
 import numpy as np
 
-from dfresearch import DeepForestClassifier
-from dfresearch.base import check_choice
+from dfresearch import DeepForestClassifier, checks
 from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch_studies.shared.baselines import gcforest_level
 from dfresearch_studies.shared.images import draw, scanner
@@ -36,7 +35,7 @@ def cycled_cascade(
 
 
 def measure(setting: Setting, seed: int) -> dict[str, float]:
-    check_choice("method", setting["method"], METHODS)
+    checks.choice("method", setting["method"], METHODS)
     X, y, X_test, y_test = draw(setting["n_train"], seed)
     scanning = scanner(seed, windows=[7, 10, 13], min_samples_leaf=10, max_windows=300_000)
     maps, new_maps = scanning.fit_transform(X, y), scanning.transform(X_test)

@@ -4,14 +4,13 @@ from typing import Any
 
 from sklearn.model_selection import train_test_split
 
-from dfresearch import DeepForestClassifier, datasets
-from dfresearch.base import check_choice
+from dfresearch import DeepForestClassifier, checks, datasets
 from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch_studies.shared.baselines import baseline, gcforest_level
 
 
 def _split(name: str, seed: int) -> list[Any]:
-    check_choice("dataset", name, ["yeast", "letter", "adult", "mnist"])
+    checks.choice("dataset", name, ["yeast", "letter", "adult", "mnist"])
     data = getattr(datasets, f"load_{name}")()
     if name == "yeast":
         return train_test_split(data.X, data.y, train_size=1038, stratify=data.y, random_state=seed)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dfresearch.base import check_choice
+from dfresearch import checks
 from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch_studies.shared.draws import draw_table, mislabel
 
@@ -12,7 +12,7 @@ KINDS = ["labels", "features"]
 
 
 def measure(setting: Setting, seed: int) -> dict[str, float]:
-    check_choice("outliers", setting["outliers"], KINDS)
+    checks.choice("outliers", setting["outliers"], KINDS)
     X, y, X_test, y_test = draw_table(setting["dataset"], setting["n_train"], 1000, seed)
     model = ensemble(setting["method"], setting["n_trees"], seed)
     clean = model.fit(X, y).score(X_test, y_test)

@@ -9,7 +9,7 @@ import numpy as np
 
 from dfresearch import pack
 from dfresearch.experiments import Claim, Experiment, Setting
-from dfresearch.trees.layouts import LAYOUTS
+from dfresearch.trees.storage import LAYOUTS
 from dfresearch_studies.shared.baselines import baseline
 from dfresearch_studies.shared.bench_data import ROWS, arrays
 

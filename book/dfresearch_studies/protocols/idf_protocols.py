@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dfresearch import DeepForestClassifier, ImprovedDeepForest, datasets
-from dfresearch.base import check_choice
+from dfresearch import DeepForestClassifier, ImprovedDeepForest, checks, datasets
 from dfresearch.experiments import Experiment, Setting
 from dfresearch.splits import Axis
 from dfresearch_studies.shared import protocol_search
@@ -60,7 +59,7 @@ def accuracy(
 
 
 def measure(setting: Setting, seed: int) -> dict[str, float]:
-    check_choice("rows", setting["rows"], CHOICES["rows"])
+    checks.choice("rows", setting["rows"], CHOICES["rows"])
     return protocol_search.both_scores(accuracy, setting, seed)
 
 

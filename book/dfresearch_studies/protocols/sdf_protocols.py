@@ -3,8 +3,7 @@
 from functools import lru_cache
 from typing import Any
 
-from dfresearch import SiameseDeepForest, datasets, draw_pairs
-from dfresearch.base import check_choice
+from dfresearch import SiameseDeepForest, checks, datasets, draw_pairs
 from dfresearch.experiments import Experiment, Setting
 from dfresearch.splits import Axis
 from dfresearch.weights import Contaminated
@@ -76,7 +75,7 @@ def accuracy(
 
 def measure(setting: Setting, seed: int) -> dict[str, float]:
     for name in ("images", "rows"):
-        check_choice(name, setting[name], CHOICES[name])
+        checks.choice(name, setting[name], CHOICES[name])
     return protocol_search.both_scores(accuracy, setting, seed)
 
 

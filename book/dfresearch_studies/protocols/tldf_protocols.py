@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import ndimage
 
-from dfresearch import DeepForestClassifier, TransferDeepForest
-from dfresearch.base import check_choice
+from dfresearch import DeepForestClassifier, TransferDeepForest, checks
 from dfresearch.experiments import Experiment, Setting
 from dfresearch.splits import Axis
 from dfresearch_studies.shared import protocol_search
@@ -74,9 +73,9 @@ def accuracy(
 
 
 def measure(setting: Setting, seed: int) -> dict[str, float]:
-    check_choice("direction", setting["direction"], DIRECTIONS)
+    checks.choice("direction", setting["direction"], DIRECTIONS)
     for name in ("margin", "pixels", "rows"):
-        check_choice(name, setting[name], CHOICES[name])
+        checks.choice(name, setting[name], CHOICES[name])
     return protocol_search.both_scores(accuracy, setting, seed)
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dfresearch.base import check_choice
+from dfresearch import checks
 from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch.proximity import embed
 from dfresearch_studies.shared.baselines import forest
@@ -12,7 +12,7 @@ from dfresearch_studies.shared.draws import sample
 def measure(setting: Setting, seed: int) -> dict[str, float]:
     from sklearn import decomposition, discriminant_analysis, manifold, neighbors, preprocessing
 
-    check_choice("labels", setting["labels"], ["real", "shuffled"])
+    checks.choice("labels", setting["labels"], ["real", "shuffled"])
     rng, method = np.random.default_rng(seed), setting["method"]
     table, y = sample(setting["dataset"], 600, rng)
     X, y = preprocessing.scale(np.array(table, float)), np.unique(y, return_inverse=True)[1]

@@ -6,8 +6,7 @@ import sys
 import time
 from pathlib import Path
 
-from dfresearch import datasets
-from dfresearch.base import check_count
+from dfresearch import checks, datasets
 from dfresearch.experiments import Experiment, Setting, Unavailable
 from dfresearch.proximity import proximities
 from dfresearch_studies.shared.baselines import forest
@@ -34,8 +33,8 @@ def work(setting: Setting, seed: int) -> dict[str, float]:
 
 
 def measure(setting: Setting, seed: int) -> dict[str, float]:
-    check_count("n_train", setting["n_train"], most=60_000)
-    check_count("n_neighbors", setting["n_neighbors"], most=setting["n_train"] - 1)
+    checks.count("n_train", setting["n_train"], most=60_000)
+    checks.count("n_neighbors", setting["n_neighbors"], most=setting["n_train"] - 1)
     if not STATUS.exists():
         raise Unavailable("peak memory is read from Linux's /proc")
     code = f"import json, {__name__} as m; print(json.dumps(m.work({dict(setting)!r}, {seed})))"

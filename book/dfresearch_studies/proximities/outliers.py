@@ -3,7 +3,7 @@
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from dfresearch.base import check_choice
+from dfresearch import checks
 from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch.proximity import outlier_scores
 from dfresearch_studies.shared.baselines import forest
@@ -13,7 +13,7 @@ from dfresearch_studies.shared.draws import sample
 def measure(setting: Setting, seed: int) -> dict[str, float]:
     from sklearn.ensemble import IsolationForest
 
-    check_choice("fault", setting["fault"], FAULTS)
+    checks.choice("fault", setting["fault"], FAULTS)
     rng, method = np.random.default_rng(seed), setting["method"]
     table, labels = sample(setting["dataset"], 600, rng)
     X, y = np.array(table, float), np.unique(labels, return_inverse=True)[1]

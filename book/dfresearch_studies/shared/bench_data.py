@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.datasets import make_classification, make_friedman1
 
-from dfresearch import datasets
-from dfresearch.base import check_choice
+from dfresearch import checks, datasets
 
 from .draws import choose
 
@@ -55,7 +54,7 @@ def _whole(dataset: str) -> tuple[Any, ...]:
 
 def arrays(dataset: str, n_train: int, seed: int) -> list[Any]:
     """X, y, X_test and y_test. Numbers are in the types that no library needs to convert."""
-    check_choice("dataset", dataset, list(ROWS))
+    checks.choice("dataset", dataset, list(ROWS))
     X, y, n_test = _whole(dataset)
     train = n_test + choose(n_train, len(y) - n_test, dataset, seed)
     if dataset != "regression":  # Columns of probabilities stand for the classes in training.

@@ -5,7 +5,7 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
 
-from dfresearch.deep.self_training import self_train
+from dfresearch.deep.transfer import self_train
 from dfresearch.preprocessing import DomainAligner
 from dfresearch.preprocessing.domains import choose_view, link_neighbours
 

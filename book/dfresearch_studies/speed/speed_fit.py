@@ -1,6 +1,6 @@
 """Fitting forests and cascades, against each peer that has the same model."""
 
-from dfresearch.base import check_choice
+from dfresearch import checks
 from dfresearch.experiments import Experiment, Setting
 from dfresearch_studies.shared.bench import FIGURES, RACE, machine_bound, race, side_by_side
 from dfresearch_studies.shared.bench_data import DATA, DATASETS, ROWS, WITH_TEXT
@@ -17,9 +17,9 @@ MODELS = {
 
 def measure(setting: Setting, seed: int) -> dict[str, float]:
     # A peer would otherwise fit the model that it has, under the name of one that it lacks.
-    check_choice(f"The model of {setting['method']}", setting["model"], MODELS[setting["method"]])
+    checks.choice(f"The model of {setting['method']}", setting["model"], MODELS[setting["method"]])
     if setting["model"] == "patch":
-        check_choice("The dataset of patch", setting["dataset"], ["mnist"])
+        checks.choice("The dataset of patch", setting["dataset"], ["mnist"])
     peer, ours = race(setting, seed, [{"library": setting["method"]}, {}])
     speedup = peer["seconds"] / ours["seconds"]
     return {"speedup": speedup} | side_by_side(ours, peer, "peer", FIGURES)

@@ -9,8 +9,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from dfresearch import datasets
-from dfresearch.base import check_choice
+from dfresearch import checks, datasets
 from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch.splits import Graph
 from dfresearch_studies.shared.baselines import forest
@@ -44,7 +43,7 @@ def describe(X: np.ndarray, view: str) -> np.ndarray:
 
 
 def measure(setting: Setting, seed: int) -> dict[str, float]:
-    check_choice("dataset", setting["dataset"], ["subnetwork", "mice-sex", "mice-regions"])
+    checks.choice("dataset", setting["dataset"], ["subnetwork", "mice-sex", "mice-regions"])
     X, y, X_test, y_test = draw(setting["dataset"], setting["n_train"], seed)
     if setting["method"] == "graph":
         model = forest(setting["n_trees"], seed, Graph(isqrt(X.shape[1]), 2, None, "both"))

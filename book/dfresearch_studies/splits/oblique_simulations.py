@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dfresearch import ForestClassifier
-from dfresearch.base import check_choice, check_number
+from dfresearch import ForestClassifier, checks
 from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch.splits import Axis, Oblique, SparseOblique
 from dfresearch_studies.shared.draws import simulate
@@ -14,8 +13,8 @@ from dfresearch_studies.shared.draws import simulate
 
 def make_forest(setting: Setting, n_features: int, seed: int) -> ForestClassifier:
     if setting["method"] == "sparse":
-        check_number("density", setting["density"], most=n_features, zero=False)
-    check_choice("candidates", setting["candidates"], ["p", "sqrt"])
+        checks.number("density", setting["density"], most=n_features, zero=False)
+    checks.choice("candidates", setting["candidates"], ["p", "sqrt"])
     splits = {
         "axis": Axis(),
         "dense": Oblique(scale=True),
@@ -48,7 +47,7 @@ def root_snr(stumps: ForestClassifier, mu: np.ndarray) -> float:
 
 def measure(setting: Setting, seed: int) -> dict[str, float]:
     name, p = setting["dataset"], setting["n_features"]
-    check_choice("dataset", name, ["sparse-parity", "orthant", "trunk", "rotated-trunk"])
+    checks.choice("dataset", name, ["sparse-parity", "orthant", "trunk", "rotated-trunk"])
     gaussian = name.endswith("trunk")
     X, y, X_test, y_test = simulate(
         "trunk" if gaussian else name, setting["n_train"], 2000 if gaussian else 10000, seed, p

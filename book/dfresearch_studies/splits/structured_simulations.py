@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from dfresearch import ForestClassifier
-from dfresearch.base import check_choice
+from dfresearch import ForestClassifier, checks
 from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch.splits import Axis, Graph, Patch, SparseOblique
 from dfresearch_studies.shared.draws import Split, simulate
@@ -43,7 +42,7 @@ def accuracy(
 
 def measure(setting: Setting, seed: int) -> dict[str, float]:
     name, default = setting["dataset"], setting["method"] == "defaults"
-    check_choice("dataset", name, list(STRUCTURES))
+    checks.choice("dataset", name, list(STRUCTURES))
     data = simulate(name, setting["n_train"], 2000, seed)
     candidates: int | str = 40 if name == "circle" and not default else "sqrt"
     return {"error": 1 - accuracy(setting, STRUCTURES[name][default], data, seed, candidates)}

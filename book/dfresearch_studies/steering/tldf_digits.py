@@ -9,8 +9,7 @@ from scipy import ndimage
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 
-from dfresearch import DeepForestClassifier, TransferDeepForest, datasets
-from dfresearch.base import check_choice
+from dfresearch import DeepForestClassifier, TransferDeepForest, checks, datasets
 from dfresearch.experiments import Claim, Experiment, Setting, Unavailable
 from dfresearch.preprocessing import DomainAligner
 from dfresearch.splits import Axis
@@ -89,7 +88,7 @@ def label_without_cascade(
 
 def measure(setting: Setting, seed: int) -> dict[str, float]:
     method, n_trees = setting["method"], setting["n_trees"]
-    check_choice("direction", setting["direction"], DIRECTIONS)
+    checks.choice("direction", setting["direction"], DIRECTIONS)
     source, target = setting["direction"].split("-")
     (X, y), (Z, truth) = (draw(name, setting["percent"], seed) for name in (source, target))
     if method in [*RIVALS, *ALIGNED_RIVALS, *SVMS, "trees-edges"]:

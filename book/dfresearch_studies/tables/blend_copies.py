@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import balanced_accuracy_score
 
-from dfresearch import BlendedForestClassifier, DeepForestClassifier
-from dfresearch.base import check_choice
+from dfresearch import BlendedForestClassifier, DeepForestClassifier, checks
 from dfresearch.experiments import Experiment
 from dfresearch_studies.shared import contest
 
@@ -18,7 +17,7 @@ TABLES = ["patterns", "maternal_health", "oversampled"]
 
 def draw(name: str, seed: int) -> tuple[pd.DataFrame, np.ndarray, np.ndarray, np.ndarray]:
     """Give a table, its labels, and the positions of the training and the test rows."""
-    check_choice("dataset", name, TABLES)
+    checks.choice("dataset", name, TABLES)
     if name == "patterns":
         rng = np.random.default_rng(seed)
         patterns = np.unique(rng.integers(5, size=(120, 6)), axis=0)
@@ -33,7 +32,7 @@ def draw(name: str, seed: int) -> tuple[pd.DataFrame, np.ndarray, np.ndarray, np
 
 
 def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
-    check_choice("method", setting["method"], METHODS)
+    checks.choice("method", setting["method"], METHODS)
     X, y, train, test = draw(setting["dataset"], seed)
     pattern = X.groupby(list(X), dropna=False, observed=True).ngroup().to_numpy()
     name, _, folds = setting["method"].partition("-")
