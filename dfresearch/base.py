@@ -1,6 +1,5 @@
 """What all estimators share: their base classes, and the checks of arguments and targets."""
 
-import inspect
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial, singledispatch
@@ -30,18 +29,30 @@ class ProgressBar(tqdm):
 class Estimator(BaseEstimator):
     """The base of everything in the package that is fitted.
 
-    Most subclasses are dataclasses, so that a parameter and its default are written once. A
+    Subclasses are dataclasses, so that a parameter and its default are written once. A
     parameter that is newer than a pickle then falls back on the class's default.
     """
 
     # What `fit` stores, beyond the names that the parent classes list.
     _learned: ClassVar[Names] = ("n_features_in_", "feature_names_in_", "shape_", "_schema")
+    _learned_last: ClassVar[str] = "_schema"  # A fit that fails does not get as far as this one.
     _packed_as: str | None = None  # The layout, if `pack` made this model.
     _left_out = False  # Did packing drop a user's code?
 
     def _stand_ins(self) -> dict[str, Any]:
         """Give the objects for which parameters that are None stand."""
         return {}
+
+    def _allows_nan(self) -> bool:
+        return True
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self._allows_nan()
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, self._learned_last)
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters, nested ones such as ``splits__threshold`` included."""
@@ -60,13 +71,7 @@ class Estimator(BaseEstimator):
         return twin
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """Load a pickle. A parameter that is newer than the pickle gets its default."""
-        defaults = {
-            name: parameter.default
-            for name, parameter in inspect.signature(own_class(self)).parameters.items()
-            if parameter.default is not parameter.empty
-        }
-        super().__setstate__(defaults | state)
+        super().__setstate__(state)
         upgrade(self)
 
 

@@ -229,6 +229,7 @@ def _winners(values: Terms) -> Terms:
 class TreeModel(Packable):
     """An estimator that is a set of trees."""
 
+    _learned_last = "_trees"
     _learned: ClassVar[Names] = ("feature_importances_", "_trees", "_bags", "_row_weight")
     splits = cast(Any, None)  # A parameter, which each subclass places in its own signature.
 
@@ -243,13 +244,8 @@ class TreeModel(Packable):
     def _stand_ins(self) -> dict[str, Any]:
         return {"splits": Axis()}
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = takes_nan(self.splits)
-        return tags
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_trees")
+    def _allows_nan(self) -> bool:
+        return takes_nan(self.splits)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the trees.

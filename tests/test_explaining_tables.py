@@ -8,8 +8,7 @@ import pytest
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from dfresearch import DeepForestClassifier, ForestClassifier, ForestRegressor
-from dfresearch import base as checks
+from dfresearch import DeepForestClassifier, ForestClassifier, ForestRegressor, checks
 from dfresearch.importance import contributions, importance_map, permutation_importance
 from dfresearch.proximity import ProximityImputer, embed, outlier_scores, proximities, quantiles
 

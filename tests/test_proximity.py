@@ -7,8 +7,7 @@ import pytest
 from scipy.spatial.distance import pdist, squareform
 from sklearn.exceptions import NotFittedError
 
-from dfresearch import DeepForestClassifier, ForestClassifier, ForestRegressor
-from dfresearch import base as checks
+from dfresearch import DeepForestClassifier, ForestClassifier, ForestRegressor, checks
 from dfresearch.proximity import embed, matrix, outlier_scores, proximities
 from dfresearch.splits import Axis, CompletelyRandom, Graph, Oblique, Patch, SparseOblique
 

@@ -67,6 +67,7 @@ class HeldOut:
 class BlendedForest(Packable):
     """What the classifier and the regressor share."""
 
+    _learned_last = "_blend"
     _learned: ClassVar[Names] = ("feature_importances_", "_report", "_blend", "_row_weight")
 
     n_estimators: int = 100
@@ -78,14 +79,6 @@ class BlendedForest(Packable):
     n_jobs: int | None = None
     random_state: Any = None
     verbose: int = 0
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_blend")
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Try the members in folds, weigh them, and refit on all rows those that count.

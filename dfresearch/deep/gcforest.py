@@ -37,6 +37,7 @@ from .weighting import Weighting
 class Cascade(TransformerMixin, Packable):
     """The base of every deep forest. A variant overrides `_weighting`, and seldom more."""
 
+    _learned_last = "_levels"
     _learned: ClassVar[Names] = ("n_levels_", "level_scores_", "feature_importances_", "_levels")
     _learned += ("_seen", "_excess")
     _seen = cast(SeenRows | None, None)
@@ -59,7 +60,7 @@ class Cascade(TransformerMixin, Packable):
     verbose: int = 0
 
     def _weighting(self) -> Weighting | None:
-        return None
+        return getattr(self, "weighting", None)
 
     def _cv(self) -> Any:
         return self.cv
@@ -79,13 +80,8 @@ class Cascade(TransformerMixin, Packable):
     def _stand_ins(self) -> dict[str, Any]:
         return {"splits": Axis()}
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_levels")
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = all(map(takes_nan, self._all_splits()))
-        return tags
+    def _allows_nan(self) -> bool:
+        return all(map(takes_nan, self._all_splits()))
 
     def _all_splits(self) -> list[Any]:
         owners = self.forests if isinstance(self.forests, list | tuple) else [self]
@@ -432,9 +428,6 @@ class DeepForestClassifier(EarlyStopping, CascadeClassifier):
 
     weighting: Weighting | None = None
 
-    def _weighting(self) -> Weighting | None:
-        return self.weighting
-
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class DeepForestRegressor(EarlyStopping, Regressor, Cascade):
@@ -474,9 +467,6 @@ class DeepForestRegressor(EarlyStopping, Regressor, Cascade):
 
     max_features: int | float | str | None = 1.0
     weighting: Weighting | None = None
-
-    def _weighting(self) -> Weighting | None:
-        return self.weighting
 
     def predict(self, X: Any) -> np.ndarray:
         """Average the last level's predictions.

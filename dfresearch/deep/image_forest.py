@@ -113,6 +113,7 @@ class ImageForestClassifier(CodeParameters, Classifier, Packable):
     True
     """
 
+    _learned_last = "_forms"
     _learned = ("shape_", "_codes", "_prior", "_forms")
 
     n_estimators: int = 16
@@ -126,8 +127,8 @@ class ImageForestClassifier(CodeParameters, Classifier, Packable):
     def _stand_ins(self) -> dict[str, Any]:
         return {"splits": Oblique(scale=False)}
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "classes_")
+    def _allows_nan(self) -> bool:
+        return False
 
     @property
     def channel_axis_(self) -> int | None:

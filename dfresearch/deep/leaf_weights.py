@@ -10,7 +10,7 @@ from sklearn.base import clone
 
 from .. import checks
 from ..base import make_rng, score_outputs, weigh_classes
-from ..forest import ForestClassifier, fitted
+from ..forest import ForestClassifier, Rows, fitted
 from ..trees.predict import Votes, collect_votes
 from ..trees.storage import Terms
 from ..weights.sets import project_to_simplex
@@ -129,13 +129,9 @@ class LeafWeights(Weighting):
             (np.repeat(root, n_trees), leaves.T.ravel(), np.arange(n + 1) * n_trees), (n, n_leaves)
         )
         regression = is_regression(votes, y)
-        if regression:
-            goals = y[:, None]
-            prior = np.array([np.average(y, weights=sample_weight)])
-        else:
-            goals = y[:, None] == np.arange(n_classes)
-            prior = np.bincount(y, sample_weight, n_classes) / sample_weight.sum()
-        targets = root[:, None] * (goals - prior)
+        rows = Rows(leaves.T, y, sample_weight, 0 if regression else n_classes)
+        prior = rows.mean_goal()
+        targets = root[:, None] * (rows.goals() - prior)
 
         # The dual problem has the rows' proximities as its matrix, which is never formed.
         def multiply(dual: np.ndarray) -> np.ndarray:

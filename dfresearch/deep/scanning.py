@@ -132,6 +132,7 @@ class MultiGrainedScanner(TransformerMixin, Packable):
     [(2, 2, 2, 10)]
     """
 
+    _learned_last = "map_shapes_"
     _learned = ("classes_", "map_shapes_", "_grains", "_seen")
     _seen = cast(SeenRows | None, None)
 
@@ -159,9 +160,6 @@ class MultiGrainedScanner(TransformerMixin, Packable):
         tags.target_tags.required = True
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "map_shapes_")
 
     @property
     def channel_axis_(self) -> int | None:

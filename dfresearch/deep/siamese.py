@@ -13,7 +13,6 @@ from .. import checks
 from ..base import Targets, start_fit, weigh_classes
 from ..forest import check_n_trees
 from ..preprocessing.pairs import KINDS, Described, PairFeatures, check_dissimilar, identify, unpair
-from ..splits import takes_nan
 from ..table import as_pandas, quietly
 from ..threads import map_rows
 from ..weights.losses import siamese_hinge
@@ -167,7 +166,7 @@ class SiameseDeepForest(EarlyStopping, FromTheSlides):
         kind = "concatenated" if self.as_printed else self.features
         features = PairFeatures(kind, shape=self.shape, random_state=self.random_state)
         rows = features.set_output(transform="default").fit_transform(X, dissimilar, weight)
-        self._schema = replace(features._columns, takes_nan=all(map(takes_nan, self._all_splits())))
+        self._schema = replace(features._columns, takes_nan=self._allows_nan())
         self._schema.reader.schema.noted_on(self)
         self.shape_ = features.shape_
         repeats = np.zeros(n_pairs, np.int64)

@@ -70,6 +70,7 @@ class StackedClassifier(Classifier, TransformerMixin, Estimator):
     (150, 6)
     """
 
+    _learned_last = "final_estimator_"
     _learned = ("estimators_", "final_estimator_", "_passes_frame", "_seen")
     _seen = cast(SeenRows | None, None)
 
@@ -108,15 +109,10 @@ class StackedClassifier(Classifier, TransformerMixin, Estimator):
             self.estimators = [(n, params.pop(n, e)) if n else e for n, e in self._entries()]
         return super().set_params(**params)
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
+    def _allows_nan(self) -> bool:
         readers = [learner for _, learner in self._entries()]
         readers += [self._final()] if self.passthrough else []
-        tags.input_tags.allow_nan = all(get_tags(each).input_tags.allow_nan for each in readers)
-        return tags
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "final_estimator_")
+        return all(get_tags(each).input_tags.allow_nan for each in readers)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Fit both levels.

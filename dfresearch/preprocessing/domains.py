@@ -8,6 +8,7 @@ neighbours over which self-training smooths its guesses.
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -38,6 +39,7 @@ from .images import (
 )
 
 
+@dataclass(repr=False, eq=False)
 class DomainAligner(OneToOneFeatureMixin, TransformerMixin, Estimator):
     """Make source rows look as if they had been measured like the target's.
 
@@ -66,13 +68,7 @@ class DomainAligner(OneToOneFeatureMixin, TransformerMixin, Estimator):
     array([10., 30., 20.])
     """
 
-    def __init__(self, shape: Sequence[int] | str | None = "auto") -> None:
-        self.shape = shape
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
+    shape: Sequence[int] | str | None = "auto"
 
     def align(self, X_source: Any, X_target: Any) -> tuple[Any, Any]:
         """Give rows to train on, and rows to predict.

@@ -232,11 +232,12 @@ def set_upright(images: np.ndarray) -> np.ndarray:
 class Describer(TransformerMixin, Estimator):
     """A transformer whose columns are new, and are known by their numbers."""
 
+    _learned_last = "n_features_out_"
     _learned: ClassVar[Names] = ("n_features_out_",)
     n_features_out_: int
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "n_features_out_")
+    def _allows_nan(self) -> bool:
+        return False
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Name the columns of :meth:`transform`; shape (new features,)."""

@@ -69,6 +69,7 @@ class ProximityImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
     True
     """
 
+    _learned_last = "forest_"
     _learned = ("forest_", "_start", "_totals", "_totals_shape", "_n_rounds")
     forest: ForestClassifier | ForestRegressor | None = None
     _: KW_ONLY
@@ -76,14 +77,6 @@ class ProximityImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
     kind: str = "gap"
     n_jobs: int | None = None
     random_state: Any = None
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "forest_")
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn to fill the columns of ``X``, including those that have no gaps yet.
