@@ -118,7 +118,7 @@ def read_cv(
 
 
 def read_groups(groups: Any, counted: np.ndarray) -> np.ndarray:
-    names = np.ma.filled(np.ma.asarray(groups, dtype=object), np.nan)
+    names: np.ndarray = np.ma.filled(np.ma.asarray(groups, dtype=object), np.nan)
     if names.shape not in (counted.shape, (len(counted), 1)):
         raise ValueError(f"groups has shape {names.shape}, but X has {len(counted)} rows.")
     # Numbered by first appearance, so that renaming groups cannot change the model.

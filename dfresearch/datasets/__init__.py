@@ -255,7 +255,7 @@ def list_set_aside(task: str) -> list[str]:
 
 
 def load_set_aside(name: str) -> Bunch:
-    """Load one of 24 tables from the UCI repository that had no part in designing any model here.
+    """Load one of 24 tables from the UCI repository that were set aside to test the blend.
 
     Many rows of ``"flare"``, ``"led_display"`` and ``"maternal_health"`` recur.
 

@@ -229,9 +229,10 @@ class ImageForestClassifier(CodeParameters, Classifier, Packable):
             n_jobs=self.n_jobs,
         )
         shared = {field.name: getattr(self, field.name) for field in fields(CodeParameters)}
+        shared["random_state"] = None
         if len(layout.shape) == 1:  # The codes find any other in unflattened rows.
             shared["shape"] = layout.shape
-        return ImageCodes(sorter=TreeSorter(recipe), **shared | {"random_state": None})
+        return ImageCodes(sorter=TreeSorter(recipe), **shared)
 
 
 # Ridge regression on features and their pairwise products, which are never formed.

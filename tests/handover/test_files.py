@@ -83,10 +83,11 @@ def test_every_public_estimator_is_trusted():
     assert {ForestClassifier, ProximityImputer} < estimators <= set(MODEL_CLASSES)
 
 
-def test_the_example_file_always_loads():
-    """Never rewrite it. It holds a stack of a forest and a packed cascade, on a text column."""
-    expected = json.loads((SAVED / "format-3.json").read_text())
-    model = load(SAVED / "format-3.skops")
+@pytest.mark.parametrize("number", range(3, _files.FORMAT + 1))
+def test_the_example_files_always_load(number):
+    """Never rewrite them. One holds a stack on a text column, and one dates and seen rows."""
+    expected = json.loads((SAVED / f"format-{number}.json").read_text())
+    model = load(SAVED / f"format-{number}.skops")
     np.testing.assert_allclose(model.predict_proba(pd.DataFrame(expected["X"])), expected["proba"])
 
 

@@ -37,8 +37,9 @@ def score(cascades: dict[str, Any], setting: dict[str, Any], seed: int) -> dict[
     if method in cascades:
         make, own = cascades[method]
         blind = ForestClassifier(n_trees, Axis(), max_features=1, max_depth=3, bootstrap=True)
-        shared["forests"] = [blind] * 4 if setting["dataset"] == "needles" else None
-        model = make(n_trees, Axis(), max_levels=20, patience=1, **{"cv": 3} | own, **shared)
+        usual = {"n_estimators": n_trees, "splits": Axis()}
+        shared |= {"forests": [blind] * 4} if setting["dataset"] == "needles" else usual
+        model = make(max_levels=20, patience=1, **{"cv": 3} | own, **shared)
         vectors = model.fit(X[:500], y[:500]).transform(X[500:])
     else:
         model = baseline(method, 12 * n_trees, seed)
