@@ -79,9 +79,11 @@ def numbers(given: Any, wanted: str) -> np.ndarray:
     raise TypeError(f"{wanted}; got {given!r:.80}.")
 
 
-def memory(n_bytes: float, what: str, advice: str, n_classes: int = 0) -> None:
+def memory(
+    n_bytes: float, what: str, advice: str, n_classes: int = 0, most: float = np.inf
+) -> None:
     """Refuse work that needs more memory than the machine, or its container, has."""
-    limit = _memory()
+    limit = min(_memory(), most)
     if n_classes > MANY_CLASSES:
         limit = min(limit, 2**31)  # Filling more than this would take hours, on any machine.
         what = f"With {n_classes:,} classes, {what[0].lower()}{what[1:]}"

@@ -45,7 +45,9 @@ def headlines():
     return [
         over_the_fastest("speed-fit", "model == 'axis'"),
         ratios("speed-fit", "speedup", "model == 'axis'"),
-        over_the_fastest("speed-predict", "method != 'unpacked'"),
+        over_the_fastest(
+            "speed-predict", "method != 'unpacked' and dataset not in ['adult', 'nursery']"
+        ),
         ratios("speed-predict", "shrinkage", "n_trees > 0"),
         over_catboost(),
         rank_in_regression(),

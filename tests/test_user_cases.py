@@ -294,7 +294,7 @@ def test_many_classes_take_bounded_memory_or_are_refused_with_their_size():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 5000 * 1000 * 8 / 2  # Far below one dense (rows, classes) table.
-    with pytest.raises(MemoryError, match="1000 classes take 3.0 GiB"):
+    with pytest.raises(MemoryError, match="class vectors .* about 11.9 GiB"):
         DeepForestClassifier().fit(values, y)
     with pytest.raises(ValueError, match="'id' has 50000 categories"):
         ForestClassifier().fit(pd.DataFrame({"id": map(str, range(50_000))}), y[:50_000])

@@ -29,6 +29,7 @@ Progress = Callable[[int], object]
 
 # A solver that stops with its gap below this share of the loss is as good as converged.
 NEGLIGIBLE_GAP = 1e-4
+MOST_VECTOR_BYTES = 2**32  # The next level, with that many more columns, would take days.
 
 
 @dataclass(frozen=True, eq=False)
@@ -407,7 +408,8 @@ def _grow_levels(
     scored = validation or rows.take(tested)
     n_bytes = 32 * len(rows.y) * len(plan.forests) * rows.n_classes  # A level holds four copies.
     what = f"The class vectors of {len(rows.y):,} rows and {len(plan.forests)} forests"
-    checks.memory(n_bytes, what, "Use a plain forest, or fewer rows or classes.", rows.n_classes)
+    advice = "Use a plain forest, or fewer rows or classes."
+    checks.memory(n_bytes, what, advice, rows.n_classes, MOST_VECTOR_BYTES)
     n_trees = sum(check_n_trees(forest.n_estimators) for forest in plan.forests)
     present = np.unique(rows.y) if rows.n_classes else np.zeros(1, int)
     levels: list[Level] = []

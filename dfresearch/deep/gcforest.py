@@ -156,7 +156,9 @@ class Cascade(TransformerMixin, Packable):
         forests = self._make_forests()
         plan = LevelPlan(forests, self._is_out_of_bag(), weighting, self._augmentation(rows))
         rng = make_rng(self.random_state)
-        tame, self._excess = split_off_wild(rows, self.n_estimators, self.n_jobs, rng)
+        tame, excess = split_off_wild(rows, self.n_estimators, self.n_jobs, rng)
+        if excess:
+            self._excess = excess
         grown = grow_cascade(plan, self._depth(), tame, cv, rng, self.verbose)
         if keeps_copies_together(cv, given[2]):
             held_out = grown.vectors.mean(axis=1)

@@ -24,7 +24,8 @@ X, Y = make_friedman1(600, noise=1, random_state=0)
 
 
 def fit(weighting, y=Y, **settings):
-    model = DeepForestRegressor(15, max_levels=1, weighting=weighting, random_state=0, **settings)
+    settings = settings if "forests" in settings else settings | {"n_estimators": 15}
+    model = DeepForestRegressor(max_levels=1, weighting=weighting, random_state=0, **settings)
     return model.fit(X[:300], y[:300])
 
 

@@ -18,9 +18,10 @@ def toys(tmp_path, monkeypatch):
     monkeypatch.setenv("TOY_FOLDER", str(tmp_path))
     monkeypatch.chdir(tmp_path)
     (tmp_path / "calls").touch()
-    yield lambda: len((tmp_path / "calls").read_text().split())
-    for name in ("toys", "toys.studies", "toys.studies.toy"):
-        sys.modules.pop(name, None)
+    # An earlier test imported another copy, and the search for doctests the original.
+    for name in [name for name in sys.modules if name.partition(".")[0] == "toys"]:
+        del sys.modules[name]
+    return lambda: len((tmp_path / "calls").read_text().split())
 
 
 @pytest.fixture

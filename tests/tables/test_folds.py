@@ -192,6 +192,6 @@ def test_the_levels_score_is_the_scorers_on_the_held_out_vectors():
 
 def test_the_score_chooses_the_depth():
     X, y, _ = patients(None, jitter=1)
-    scores = iter([1, 2, 3, 0])
+    scores = iter([1, 2, 3, 0, 0])
     model = DeepForestClassifier(3, scoring=lambda model, X, y: next(scores), random_state=0)
     assert model.fit(X, y).n_levels_ == 3

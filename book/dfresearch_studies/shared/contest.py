@@ -39,7 +39,8 @@ PROTOCOL = (
     "library tries five settings in three folds of the training rows, each stopped at 1,000 rounds "
     "or after 50 without a gain, and refits the best. The SVM tries 16 settings, and the linear "
     "model, logistic or ridge regression, 10 penalties. The other methods are the blend with parts "
-    "left out. Seconds are CPU time on one thread, to tune, fit and predict."
+    "left out. Seconds are CPU time on one thread, to tune, fit and predict. The rule for rows "
+    "that come again was designed after the blend had lost on maternal_health without it."
 )
 SET_ASIDE = datasets.list_set_aside("classification") + datasets.list_set_aside("regression")
 LOADERS = {
