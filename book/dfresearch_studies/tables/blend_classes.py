@@ -30,6 +30,8 @@ EXPERIMENT = Experiment(
     cpu_seconds=8600,
     timings=["seconds"],
     tolerance=0.02,
+    departures="The claims are older than the rule for rows that come again, which we designed "
+    "after a loss on maternal_health. Without it, the lead over default boosting is not clear.",
     claims=[
         *(claim(f"The blend is more accurate than {r}", "blend", r, "accuracy") for r in RIVALS),
         *(
