@@ -36,12 +36,13 @@ def names() -> list[str]:
 
 
 def find(name: str) -> Experiment:
-    if name not in names():
+    modules = _modules()
+    if name not in modules:
         raise ExperimentError(
             f"There is no experiment {name!r}. There are: {', '.join(names())}. "
             "For one of your own, give the Experiment itself, or its .py file."
         )
-    return importlib.import_module(_modules()[name]).EXPERIMENT
+    return importlib.import_module(modules[name]).EXPERIMENT
 
 
 def owns(experiment: Experiment) -> bool:

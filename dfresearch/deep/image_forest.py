@@ -11,8 +11,8 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from .. import checks
-from ..base import Classifier, ProgressBar, make_rng, start_fit, weigh_classes
-from ..forest import Recipe, Rows, check_n_trees
+from ..base import Classifier, ProgressBar, make_rng, start_fit
+from ..forest import Recipe, Rows, check_n_trees, read_rows
 from ..packing import Packable
 from ..preprocessing import image_codes
 from ..preprocessing.image_codes import CodeParameters, ImageCodes
@@ -151,13 +151,12 @@ class ImageForestClassifier(CodeParameters, Classifier, Packable):
         start_fit(self, X, y=y, sample_weight=sample_weight)
         self._check_parameters()
         self._schema, X = learn_pixels(self, X, sample_weight)
-        classes, y = checks.labels(y, len(X))
-        weight = weigh_classes(self.class_weight, classes, y, checks.weights(sample_weight, len(X)))
-        if not weight.all():
-            X, y, weight = X[weight > 0], y[weight > 0], weight[weight > 0]
+        rows = read_rows(self, X, y, sample_weight, None)
+        rows = rows.take(rows.weight > 0)
+        X, y, weight = rows.X, rows.y, rows.weight
         layout = image_codes.plan_layout(self.shape, self.channel_axis, self._schema)
         self._schema = with_shape(self._schema, layout.shape)
-        self._check_room(len(classes), len(X), layout)
+        self._check_room(rows.n_classes, len(X), layout)
         rng = make_rng(self.random_state)
         codes = self._make_codes(layout).set_params(random_state=rng)
         codes.fit(X.reshape(len(X), *layout.shape))
@@ -168,12 +167,11 @@ class ImageForestClassifier(CodeParameters, Classifier, Packable):
             Z[k, :, 1:] = next(copies)
 
         weight = np.maximum(weight / weight.max(), 1e-30)
-        self._prior = np.bincount(y, weight, len(classes)) / weight.sum()
-        targets = np.tile((y[:, None] == np.arange(len(classes))) - self._prior, (len(Z), 1))
+        self._prior = np.bincount(y, weight, rows.n_classes) / weight.sum()
+        targets = np.tile(rows.goals() - self._prior, (len(Z), 1))
         penalty = np.tile(np.maximum(self.lam * weight.mean() / weight, LEAST_PENALTY), len(Z))
         self._forms = fit_forms(Z.reshape(len(targets), -1), targets, penalty, self.degree, rng)
         self.shape_ = codes.shape_
-        self.classes_ = classes
         self._finish_fit()
         return self
 

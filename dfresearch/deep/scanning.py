@@ -154,9 +154,11 @@ class MultiGrainedScanner(TransformerMixin, Packable):
     def _stand_ins(self) -> dict[str, Any]:
         return {"splits": Axis()}
 
+    def _allows_nan(self) -> bool:
+        return takes_nan(self.splits)
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = takes_nan(self.splits)
         tags.target_tags.required = True
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
@@ -242,7 +244,7 @@ class MultiGrainedScanner(TransformerMixin, Packable):
             raise ValueError("Windows slide over numbers, but X has text or categorical columns.")
         layout = read_layout(self.shape, self.channel_axis, self._schema, X.shape[1:])
         schema = with_shape(self._schema, layout.shape)
-        self._schema: Schema = replace(schema, takes_nan=takes_nan(self.splits))
+        self._schema: Schema = replace(schema, takes_nan=self._allows_nan())
         with quietly():  # The sample of windows might miss a gap that the splits refuse.
             self._schema.encode(X)
         self.shape_ = layout.shape

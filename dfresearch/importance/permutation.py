@@ -289,7 +289,8 @@ class ForestRescorer:
     def __init__(
         self, forest: Any, X: Any, y: np.ndarray, weight: np.ndarray, scoring: Any, abstain: Any
     ) -> None:
-        self.trees, self.X = fitted(forest).trees, fitted(forest).schema.encode(X)
+        inside = fitted(forest)
+        self.trees, self.X = inside.trees, inside.schema.encode(X)
         classes = getattr(forest, "classes_", None)
         if classes is None:
             targets = checks.quantities(y, len(y))

@@ -524,11 +524,13 @@ class PairFeatures(Describer):
     shape: Sequence[int] | None = None
     random_state: Any = None
 
+    def _allows_nan(self) -> bool:
+        return True
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.two_d_array = False
         tags.input_tags.three_d_array = True
-        tags.input_tags.allow_nan = True
         return tags
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
