@@ -1,22 +1,27 @@
 """What all estimators share: their base classes, and the checks of arguments and targets."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial, singledispatch
-from inspect import isclass, ismethod, ismodule, isroutine
+from inspect import getmodule, isclass, ismethod, ismodule, isroutine
 from itertools import takewhile
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
 from sklearn.metrics import get_scorer
 from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
 from tqdm import tqdm
 
 from . import checks
+from .threads import map_table
+
+Array: TypeAlias = np.ndarray
+Rng: TypeAlias = np.random.RandomState
 
 # The target as numbers, the rows' final weights, and the number of classes (0 in regression).
-Targets = tuple[np.ndarray, np.ndarray, int]
+Targets = tuple[Array, Array, int]
 Names = tuple[str, ...]
 
 
@@ -36,12 +41,10 @@ class Estimator(BaseEstimator):
     # What `fit` stores, beyond the names that the parent classes list.
     _learned: ClassVar[Names] = ("n_features_in_", "feature_names_in_", "shape_", "_schema")
     _learned_last: ClassVar[str] = "_schema"  # A fit that fails does not get as far as this one.
+    _stand_ins: ClassVar[dict[str, Any]] = {}  # For parameters that are None.
+    _schema: Any  # Its `encode` turns what the user passes into a matrix.
     _packed_as: str | None = None  # The layout, if `pack` made this model.
     _left_out = False  # Did packing drop a user's code?
-
-    def _stand_ins(self) -> dict[str, Any]:
-        """Give the objects for which parameters that are None stand."""
-        return {}
 
     def _allows_nan(self) -> bool:
         return True
@@ -54,14 +57,35 @@ class Estimator(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, self._learned_last)
 
+    def _start_fit(self, X: Any = None, **per_row: Any) -> None:
+        """Drop what an earlier fit learned, so that a fit that fails leaves an unfitted model."""
+        checks.indexes(X, **per_row)
+        if self._left_out:
+            raise ValueError(
+                "This packed model cannot be fitted again: it left out the original's parameters, "
+                "which named a user's own code, or an earlier release packed it. To use it as it "
+                "is, wrap it in sklearn.frozen.FrozenEstimator."
+            )
+        for name in learned_names(self):
+            delattr(self, name)
+
+    def _encode(self, X: Any) -> Array:
+        """Read new rows as ``fit`` read its own."""
+        if not self.__sklearn_is_fitted__():  # The full check would slow one row down.
+            check_is_fitted(self)
+        return self._schema.encode(X)
+
+    def _in_parts(self, answer: Callable[[Array], Array], X: Any) -> Array:
+        return map_table(answer, self._encode(X), getattr(self, "n_jobs", None))
+
     def set_params(self, **params: Any) -> Self:
         """Set parameters, nested ones such as ``splits__threshold`` included."""
         current = self.get_params(deep=False) | params
         for owner in {name.partition("__")[0] for name in params if "__" in name}:
             if owner in current and current[owner] is None:
-                if owner not in self._stand_ins():
+                if owner not in self._stand_ins:
                     raise ValueError(f"{owner} is None, so it has no parameters. Set it first.")
-                params[owner] = self._stand_ins()[owner]
+                params[owner] = clone(self._stand_ins[owner])
         return super().set_params(**params)
 
     def __sklearn_clone__(self) -> Self:
@@ -86,22 +110,11 @@ def learned_names(model: Estimator) -> list[str]:
     return [name for name in vars(model) if name in names]
 
 
-def start_fit(model: Estimator, X: Any = None, **per_row: Any) -> None:
-    """Drop what an earlier fit learned, so that a fit that fails leaves an unfitted model."""
-    checks.indexes(X, **per_row)
-    if model._left_out:
-        raise ValueError(
-            "This packed model cannot be fitted again: it left out the original's parameters, "
-            "which named a user's own code, or an earlier release packed it. To use it as it "
-            "is, wrap it in sklearn.frozen.FrozenEstimator."
-        )
-    for name in learned_names(model):
-        delattr(model, name)
-
-
 def own_class(model: Any) -> Any:
     """Give the model's class or, for a user's subclass, the nearest one from this package."""
-    return next((kind for kind in type(model).__mro__ if package_of(kind) == "dfresearch"), None)
+    ours = (kind for kind in type(model).__mro__ if package_of(kind) == "dfresearch")
+    # An example in a docstring is a user's code, though it takes its module's name.
+    return next((kind for kind in ours if hasattr(getmodule(kind), kind.__name__)), None)
 
 
 def overridden(model: Any, *methods: str) -> list[str]:
@@ -116,11 +129,11 @@ class Classifier(ClassifierMixin):
     _learned: ClassVar[Names] = ("classes_",)
     class_weight: Any
 
-    def _read_targets(self, y: Any, weight: np.ndarray) -> Targets:
+    def _read_targets(self, y: Any, weight: Array) -> Targets:
         self.classes_, y = checks.labels(y, len(weight))
         return y, weigh_classes(self.class_weight, self.classes_, y, weight), len(self.classes_)
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Any) -> Array:
         """Give the most probable class.
 
         Parameters
@@ -143,7 +156,7 @@ class Classifier(ClassifierMixin):
 class Regressor(RegressorMixin):
     """An estimator of numbers."""
 
-    def _read_targets(self, y: Any, weight: np.ndarray) -> Targets:
+    def _read_targets(self, y: Any, weight: Array) -> Targets:
         return checks.quantities(y, len(weight)), weight, 0
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -152,16 +165,14 @@ class Regressor(RegressorMixin):
         return super().score(X, checks.target(y, np.shape(y)[0]), sample_weight)
 
 
-def make_rng(random_state: Any) -> np.random.RandomState:
+def make_rng(random_state: Any) -> Rng:
     """Give NumPy's legacy generator, whose streams are fixed across NumPy versions."""
     if isinstance(random_state, np.random.Generator):
         random_state = random_state.integers(2**32)
     return check_random_state(random_state)
 
 
-def weigh_classes(
-    class_weight: Any, classes: np.ndarray, y: np.ndarray, weight: np.ndarray
-) -> np.ndarray:
+def weigh_classes(class_weight: Any, classes: Array, y: Array, weight: Array) -> Array:
     """Multiply each row's weight by that of its class, given as a dict or ``"balanced"``."""
     if class_weight is None:
         return weight
@@ -179,7 +190,7 @@ def weigh_classes(
     return checks.weights(weight * factors[y], len(y))
 
 
-def score_outputs(outputs: np.ndarray, y: np.ndarray, weight: np.ndarray, labels: bool) -> float:
+def score_outputs(outputs: Array, y: Array, weight: Array, labels: bool) -> float:
     """Give the accuracy of (rows, classes) probabilities, or the R² of (rows, 1) predictions."""
     if len(y) == 0:
         return np.nan
@@ -191,7 +202,7 @@ def score_outputs(outputs: np.ndarray, y: np.ndarray, weight: np.ndarray, labels
 
 
 def score_answers(
-    scoring: Any, outputs: np.ndarray, y: np.ndarray, classes: Any, sample_weight: np.ndarray
+    scoring: Any, outputs: Array, y: Array, classes: Any, sample_weight: Array
 ) -> float:
     """Apply a scikit-learn scorer to (rows, classes) probabilities or (rows, 1) predictions.
 
@@ -208,17 +219,17 @@ def score_answers(
 
 @dataclass(repr=False, eq=False)
 class _GivenShares(ClassifierMixin, BaseEstimator):
-    classes_: np.ndarray
+    classes_: Array
 
-    def predict_proba(self, shares: np.ndarray) -> np.ndarray:
+    def predict_proba(self, shares: Array) -> Array:
         return shares
 
-    def predict(self, shares: np.ndarray) -> np.ndarray:
+    def predict(self, shares: Array) -> Array:
         return self.classes_[shares.argmax(axis=1)]
 
 
 class _GivenNumbers(RegressorMixin, BaseEstimator):
-    def predict(self, outputs: np.ndarray) -> np.ndarray:
+    def predict(self, outputs: Array) -> Array:
         return outputs[:, 0]
 
 

@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
+from importlib import import_module
 from math import prod
 from numbers import Integral, Real
 from pathlib import Path
@@ -71,12 +72,35 @@ def choice(name: str, value: Any, choices: Sequence[Any]) -> None:
         raise ValueError(f"{name} must be one of {list(choices)}; got {value!r}.")
 
 
+def instance(name: str, value: Any, kind: type, example: str) -> None:
+    """Refuse a part that is neither None nor of the class that users extend for it."""
+    if not (value is None or isinstance(value, kind)):
+        own = f"an instance of your own subclass of {kind.__name__}"
+        raise ValueError(f"{name} must be like {example}, or {own}; got {value!r}.")
+
+
 def numbers(given: Any, wanted: str) -> np.ndarray:
     """Copy what a user's function returned to float64, or else say what was ``wanted``."""
     with suppress(ValueError):  # From rows of unequal lengths.
         if (array := np.asarray(given)).dtype.kind in "biuf":
             return array.astype(np.float64)
     raise TypeError(f"{wanted}; got {given!r:.80}.")
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    """Give a view that a user's function cannot change."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def import_extra(module: str, package: str) -> Any:
+    """Import a library, or else say how to install it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        library = module.partition(".")[0]
+        raise ImportError(f'This needs {library}: pip install "{package}"') from error
 
 
 def memory(
@@ -164,6 +188,8 @@ def quantities(y: Any, n_rows: int) -> np.ndarray:
     y = check_array(target(y, n_rows), ensure_2d=False, dtype=np.float64, input_name="y")
     if np.abs(y).max() > 1e100:
         raise ValueError("The target y has values beyond 1e100, whose squares are too large.")
+    if 0 < np.ptp(y) < 1e-100:
+        raise ValueError("The target y varies by under 1e-100, too little to square. Rescale it.")
     return y
 
 
@@ -184,4 +210,5 @@ def weights(sample_weight: Any, n_rows: int) -> np.ndarray:
         raise ValueError("Negative weights are not allowed.")
     if not weight.any():
         raise ValueError("All weights are zero: at least one must be positive.")
-    return weight
+    # Only their ratios matter, and products of such weights with squared errors would not fit.
+    return weight if 1e-50 < weight.max() < 1e50 else weight / weight.max()

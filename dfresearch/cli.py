@@ -6,24 +6,22 @@ import os
 import sys
 import traceback
 import warnings
-from collections.abc import Sequence
 from concurrent.futures import BrokenExecutor
 from pathlib import Path
 from typing import Any
 
 from . import __version__, experiments
-from .experiments import runner, sources
-from .experiments.definition import ExperimentError, check_names, parse
-from .experiments.results import OUT, to_frame
+from .experiments import definition, results, runner, sources
+from .experiments.results import OUT
 
 __all__ = ["main"]
 
-
 _SUCCESS, _BAD_INPUT, _NOTHING_RAN, _CRASH = 0, 2, 3, 4
 _INTERRUPTED, _CLOSED_PIPE = 130, 141  # What a shell reports for SIGINT and SIGPIPE.
+_FORMATS = {"text": repr, "csv": experiments.Table.to_csv, "latex": experiments.Table.to_latex}
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def main(argv: list[str] | None = None) -> int:
     """Run the command line, and return its exit status.
 
     The status is 0 for success, 1 for a failed check, 2 for bad input, 3 if every run was skipped,
@@ -38,55 +36,50 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # Windows would write a file in its code page.
     arguments = _parser().parse_args(argv)
-    resume = " Finished runs are saved: the same command resumes."
+    resume = "Finished runs are saved: the same command resumes."
     resume *= arguments.command is _reproduce
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _tell(f"warning: {message}")
             status = arguments.command(arguments)
         sys.stdout.flush()
+        return status
     except KeyboardInterrupt:
-        print(f"\nStopped.{resume}", file=sys.stderr)
-        status = _INTERRUPTED
+        return _tell(f"Stopped. {resume}", _INTERRUPTED)
     except BrokenExecutor:
-        _tell(f"A worker died, perhaps for lack of memory: try fewer --jobs.{resume}")
-        status = _CRASH
+        return _tell(f"A worker died, perhaps for lack of memory: try fewer --jobs. {resume}")
     except Exception as error:
-        status = _report(error, arguments.traceback)
-    return status
+        return _report(error, arguments.traceback)
 
 
-def _tell(message: str) -> None:
+def _tell(message: str, status: int = _CRASH) -> Any:
+    """Print a message as one line, and hand on the exit status that goes with it."""
     print("dfresearch:", *message.split(), file=sys.stderr)
+    return status
 
 
 def _report(error: Exception, in_full: bool) -> int:
     """Say in one line what went wrong, and in which run. A closed pipe is no news."""
-    notes = getattr(error, "__notes__", [])
-    if isinstance(error, BrokenPipeError) and not notes:  # With a note, it is a run's own pipe.
+    run = "".join(f"{note}: " for note in getattr(error, "__notes__", []))
+    if isinstance(error, BrokenPipeError) and not run:  # A run may have a pipe of its own.
         # Python would fail again when it flushes the output at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _CLOSED_PIPE
     if in_full:
         traceback.print_exception(error)
-    message = str(error)
-    if not isinstance(error, ExperimentError):
-        run = "".join(f"{note}: " for note in notes)
-        hint = "" if in_full else " (--traceback shows where)"
-        message = f"{run}{type(error).__name__}: {message}{hint}"
-    _tell(message)
+    if type(error) is ValueError and not run:  # Our own refusals say all there is to say.
+        return _tell(str(error), _BAD_INPUT)
     # These are how estimators and loaders refuse a setting, and Python a study's file.
-    is_refusal = isinstance(error, ValueError | TypeError | SyntaxError)
-    return _BAD_INPUT if is_refusal else _CRASH
+    status = _BAD_INPUT if isinstance(error, ValueError | TypeError | SyntaxError) else _CRASH
+    hint = "" if in_full else "(--traceback shows where)"
+    return _tell(f"{run}{type(error).__name__}: {error} {hint}", status)
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        "dfresearch",
-        description="Rerun and check the book's results, or a study of your own.",
-        epilog="Exit status: 0 success, 1 failed check, 2 bad input, 3 nothing ran, 4 crash, "
-        "130 interrupted, 141 closed pipe.",
-    )
+    parser = argparse.ArgumentParser("dfresearch")
+    parser.description = "Rerun and check the book's results, or a study of your own."
+    parser.epilog = "Exit status: 0 success, 1 failed check, 2 bad input, 3 nothing ran, 4 crash, "
+    parser.epilog += "130 interrupted, 141 closed pipe."
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
@@ -98,7 +91,6 @@ def _parser() -> argparse.ArgumentParser:
         return subparser.add_argument
 
     settings = {"action": _GatherSettings, "default": {}, "metavar": "NAME=A,B"}
-    formats = {"choices": ["text", "csv", "latex"], "default": "text"}
 
     add = command(_reproduce)
     add("name", help="an experiment, or a .py file that defines EXPERIMENT")
@@ -108,14 +100,14 @@ def _parser() -> argparse.ArgumentParser:
     add("--out", default=OUT, metavar="DIR", help="where runs are saved (default: %(default)s)")
     add("--jobs", type=int, default=1, metavar="N", help="processes; -1 for all cores (default: 1)")
     add("--scheduler", metavar="ADDRESS", help="hand the runs to this Dask scheduler")
-    add("--show", action="append", default=[], metavar="NAME", help="a measurement to print")
+    add("--show", action="append", metavar="NAME", help="a measurement to print")
     add("--columns", default="", metavar="NAME", help="the setting that runs across the table")
-    add("--format", **formats)
+    add("--format", choices=_FORMATS, default="text")
     add("--plot", type=Path, metavar="FILE", help="also draw the table, as PNG, PDF or SVG")
 
     add = command(_verdicts)
     add("name", nargs="?", help="an experiment or a .py file (default: all of ours)")
-    add("--format", **formats)
+    add("--format", choices=_FORMATS, default="text")
     add("--kind", choices=["figure", "claim", "table"], help="only verdicts of this kind")
     add("--path", "--out", type=Path, metavar="DIR", help="judge by the runs in this folder")
 
@@ -130,33 +122,25 @@ class _GatherSettings(argparse.Action):
         name, equals, words = map(str.strip, given.partition("="))
         if not equals:
             parser.error(f"--set expects NAME=VALUE, as in n_train=400; got {given}")
-        values = [parse(word.strip()) for word in words.split(",")]
+        values = [definition.parse(word.strip()) for word in words.split(",")]
         arguments.set = arguments.set | {name: arguments.set.get(name, []) + values}
-
-
-def _print(table: experiments.Table, form: str) -> None:
-    print({"text": table.__repr__, "csv": table.to_csv, "latex": table.to_latex}[form]().rstrip())
 
 
 def _reproduce(arguments: argparse.Namespace) -> int:
     """Run an experiment, and print its results beside the published figures."""
-    experiment = sources.find(arguments.name)
+    experiment, show, columns = sources.find(arguments.name), arguments.show, arguments.columns
     if arguments.plot and arguments.plot.suffix.lower() not in (".png", ".pdf", ".svg"):
-        raise ExperimentError(f"--plot needs a .png, .pdf or .svg file; got {arguments.plot}.")
-    check_names(experiment, {arguments.columns} - {"", "measurement"} | set(arguments.set))
+        raise ValueError(f"--plot needs a .png, .pdf or .svg file; got {arguments.plot}.")
+    definition.check_names(experiment, [columns, *arguments.set], also=["", "measurement"])
     options = {n: getattr(arguments, n) for n in ("seeds", "quick", "out", "jobs", "scheduler")}
     runs = experiments.run(experiment, verbose=True, **options, **arguments.set)
     if runs.empty:
-        _tell("Nothing ran: every run was skipped.")
-        return _NOTHING_RAN
-    show, columns = arguments.show, arguments.columns
-    _print(experiments.table(experiment, runs, measurement=show, columns=columns), arguments.format)
+        return _tell("Nothing ran: every run was skipped.", _NOTHING_RAN)
+    table = experiments.table(experiment, runs, measurement=show, columns=columns)
+    print(_FORMATS[arguments.format](table).rstrip())
     print(f"The runs are in {Path(arguments.out) / experiment.name}.csv", file=sys.stderr)
     if arguments.plot:
-        try:
-            experiments.plot(experiment, runs, measurement=show).savefig(arguments.plot, dpi=150)
-        except (ImportError, OSError) as error:
-            raise ExperimentError(f"Cannot write the plot: {error}") from error
+        experiments.plot(experiment, runs, measurement=show).savefig(arguments.plot, dpi=150)
     return _SUCCESS
 
 
@@ -164,9 +148,8 @@ def _verdicts(arguments: argparse.Namespace) -> int:
     """Judge each published figure and claim by the stored runs, or by your own."""
     study, path, runs = arguments.name, arguments.path, None
     if path and not study:
-        raise ExperimentError("Name the experiment whose runs are in that folder.")
+        raise ValueError("Name the experiment whose runs are in that folder.")
     if path or (study and not sources.is_name(study)):
-        study = sources.find(study)
-        runs = to_frame(study.name, runner.saved(study, path or OUT))
-    _print(experiments.verdicts(study, arguments.kind, runs), arguments.format)
+        runs = results.to_frame(runner.saved(sources.find(study), path or OUT))
+    print(_FORMATS[arguments.format](experiments.verdicts(study, arguments.kind, runs)).rstrip())
     return _SUCCESS

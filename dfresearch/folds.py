@@ -14,16 +14,14 @@ import pandas as pd
 from sklearn.model_selection import check_cv
 
 from . import checks
-from .base import make_rng
+from .base import Array, Rng, make_rng
 from .forest import Rows
 from .threads import map_rows
 
 MOST_FOLDS = 10**4
 
 
-def assign_folds(
-    strata: np.ndarray, groups: np.ndarray, k: int, rng: np.random.RandomState
-) -> np.ndarray:
+def assign_folds(strata: Array, groups: Array, k: int, rng: Rng) -> Array:
     """Give whole groups to k folds in turn, stratum by stratum; give each row's fold."""
     _, first, group = np.unique(groups, return_index=True, return_inverse=True)
     order = rng.permutation(len(first))
@@ -35,16 +33,16 @@ def assign_folds(
 class Folds:
     """A splitter may test a row in several folds, or in none."""
 
-    train: np.ndarray  # (folds, rows) bool
-    test: np.ndarray  # (folds, rows) bool
+    train: Array  # (folds, rows) bool
+    test: Array  # (folds, rows) bool
 
     def __len__(self) -> int:
         return len(self.test)
 
-    def __iter__(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def __iter__(self) -> Iterator[tuple[Array, Array]]:
         return zip(self.train, self.test, strict=True)
 
-    def count_tests(self) -> np.ndarray:
+    def count_tests(self) -> Array:
         """Count the folds that test each row; shape (rows,)."""
         return self.test.sum(axis=0)
 
@@ -56,7 +54,7 @@ class Folds:
         return Folds(np.vstack([self.train, everything]), np.vstack([self.test, ~everything]))
 
 
-def make_folds(cv: Any, rows: Rows, rng: np.random.RandomState) -> Folds:
+def make_folds(cv: Any, rows: Rows, rng: Rng) -> Folds:
     """Give the folds for `read_cv`'s answer. Without any, one both trains on and tests all rows."""
     if isinstance(cv, Folds):
         return cv
@@ -72,11 +70,6 @@ def check_folds(cv: Any, also: Sequence[str | None] = ()) -> None:
     """Refuse a ``cv`` that is not a number of folds, a splitter or one of ``also``."""
     if not (is_splitter(cv) or cv in also):
         checks.count(f"cv, unless {' or '.join(['a splitter', *map(repr, also)])},", cv, 2)
-
-
-def if_given(groups: Any) -> dict[str, Any]:
-    """Give ``groups`` as keywords to pass on. A user's subclass need not know the argument."""
-    return {} if groups is None else {"groups": groups}
 
 
 def is_splitter(cv: Any) -> bool:
@@ -114,11 +107,13 @@ def read_cv(
             "That leaks their labels. Give cv as a number, which keeps copies together.",
             stacklevel=4,
         )
-    return cv, replace(rows, groups=groups)
+    # A user's groups or splitter say which rows are new, and then none is recalled.
+    may_recur = isinstance(cv, Integral) and not has_groups
+    return cv, replace(rows, groups=groups, may_recur=may_recur)
 
 
-def read_groups(groups: Any, counted: np.ndarray) -> np.ndarray:
-    names: np.ndarray = np.ma.filled(np.ma.asarray(groups, dtype=object), np.nan)
+def read_groups(groups: Any, counted: Array) -> Array:
+    names: Array = np.ma.filled(np.ma.asarray(groups, dtype=object), np.nan)
     if names.shape not in (counted.shape, (len(counted), 1)):
         raise ValueError(f"groups has shape {names.shape}, but X has {len(counted)} rows.")
     # Numbered by first appearance, so that renaming groups cannot change the model.
@@ -130,9 +125,7 @@ def read_groups(groups: Any, counted: np.ndarray) -> np.ndarray:
     return numbers
 
 
-def _run_splitter(
-    cv: Any, given: tuple[Any, Any, Any], counted: np.ndarray, random_state: Any
-) -> Folds:
+def _run_splitter(cv: Any, given: tuple[Any, Any, Any], counted: Array, random_state: Any) -> Folds:
     if getattr(cv, "random_state", 0) is None:
         cv = copy(cv)
         cv.random_state = make_rng(random_state)
@@ -147,7 +140,7 @@ def _run_splitter(
     return folds
 
 
-def _mask(rows: Any, n_rows: int) -> np.ndarray:
+def _mask(rows: Any, n_rows: int) -> Array:
     mask = np.zeros(n_rows, bool)
     try:
         mask[rows] = True
@@ -164,10 +157,10 @@ LEAST_SHARE = 0.01  # Of rows that repeat. With fewer, new rows will seldom have
 PRIOR_WEIGHTS = np.logspace(-2, 3, 21)  # In rows.
 
 
-def digest_rows(X: np.ndarray) -> np.ndarray:
+def digest_rows(X: Array) -> Array:
     """Give (rows,) numbers that are equal where the rows are, whatever their type."""
 
-    def digest(rows: slice) -> np.ndarray:
+    def digest(rows: slice) -> Array:
         numbers = np.add(X[rows], 0.0, dtype=np.float64, order="C")  # This turns -0.0 into 0.0.
         numbers[np.isnan(numbers)] = np.inf  # NaN has many bit patterns.
         return np.array([blake2b(row, digest_size=8).digest() for row in numbers], "V8").view("<u8")
@@ -175,7 +168,7 @@ def digest_rows(X: np.ndarray) -> np.ndarray:
     return map_rows(digest, len(X), None)
 
 
-def find_copies(X: np.ndarray) -> np.ndarray:
+def find_copies(X: Array) -> Array:
     """Give each row the position of the first of its copies; shape (rows,).
 
     Rows that chance would repeat, as in a table of a few yes-or-no columns, are not copies. New
@@ -187,7 +180,7 @@ def find_copies(X: np.ndarray) -> np.ndarray:
     return np.where(copied[pattern], first[pattern], np.arange(len(X)))
 
 
-def _is_unlikely(X: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def _is_unlikely(X: Array, rows: Array) -> Array:
     """Tell which rows would be expected less than once if each column were shuffled."""
     expected = np.full(len(rows), float(len(X)))
     for column in X.T:
@@ -206,19 +199,21 @@ class SeenRows:
     counts as k more copies. k is the number that best predicts each copy from the others.
     """
 
-    digests: np.ndarray  # (patterns,) sorted
-    answers: np.ndarray  # (patterns, outputs)
-    fold: np.ndarray  # (patterns,) the one that was trained on no copy
+    digests: Array  # (patterns,) sorted
+    answers: Array  # (patterns, outputs)
+    fold: Array  # (patterns,) the one that was trained on no copy
 
     @classmethod
     def learn(
-        cls, rows: Rows, folds: Folds, held_out: np.ndarray, prior: np.ndarray | None = None
+        cls, rows: Rows, folds: Folds, held_out: Array, prior: Array | None = None
     ) -> "SeenRows | None":
         """Learn from (rows, outputs) out-of-fold answers, or give None if few rows repeat.
 
         A ``prior`` of the same shape takes their place as the model's answers, though not in
         choosing k. Rows that the folds part need no help: their answers have seen a copy already.
         """
+        if not rows.may_recur:
+            return None
         digests, first, pattern, counts = np.unique_all(digest_rows(rows.X))
         fold = folds.test.argmax(axis=0)
         tested = folds.count_tests() > 0
@@ -244,7 +239,7 @@ class SeenRows:
         answers = (totals + k * (held_out if prior is None else prior)[first]) / (sizes + k)
         return cls(digests[is_whole], answers[is_whole], fold[first][is_whole])
 
-    def find(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def find(self, X: Array) -> tuple[Array, Array]:
         """Give the (rows,) mask of those that were seen, and the position of each of these."""
         digests = digest_rows(X)
         at = np.searchsorted(self.digests, digests).clip(max=len(self.digests) - 1)
@@ -252,7 +247,7 @@ class SeenRows:
         return is_seen, at[is_seen]
 
 
-def recall(seen: SeenRows | None, X: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+def recall(seen: SeenRows | None, X: Array, outputs: Array) -> Array:
     """Overwrite a model's (rows, outputs) answers where the row was seen."""
     if seen is not None:
         is_seen, at = seen.find(X)
@@ -260,7 +255,7 @@ def recall(seen: SeenRows | None, X: np.ndarray, outputs: np.ndarray) -> np.ndar
     return outputs
 
 
-def rows_by_fold(seen: SeenRows | None, X: np.ndarray) -> dict[int | None, np.ndarray]:
+def rows_by_fold(seen: SeenRows | None, X: Array) -> dict[int | None, Array]:
     """Send each seen row to the fold that did not train on it, and the others to None, or all.
 
     A row then gets the features that it had in ``fit_transform``, from which the next step learned.
@@ -271,8 +266,3 @@ def rows_by_fold(seen: SeenRows | None, X: np.ndarray) -> dict[int | None, np.nd
     fold = seen.fold[at]
     by_fold = {own: np.flatnonzero(is_seen)[fold == own] for own in np.unique(fold).tolist()}
     return by_fold | {None: np.flatnonzero(~is_seen)}
-
-
-def keeps_copies_together(cv: Any, groups: Any) -> bool:
-    """Tell whether the folds are ours. A user's groups or splitter say what is new instead."""
-    return isinstance(cv, Integral) and groups is None

@@ -5,7 +5,7 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from functools import cached_property, partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, NamedTuple, Self, cast
@@ -14,23 +14,14 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from . import checks
-from .base import (
-    Classifier,
-    Names,
-    ProgressBar,
-    Regressor,
-    make_rng,
-    overridden,
-    score_outputs,
-    start_fit,
-)
+from . import base, checks
+from .base import Array, Classifier, ProgressBar, Regressor, Rng, make_rng, score_outputs
 from .packing import Packable
 from .splits import Axis, Splits, Training, for_splits, make_samplers, takes_nan
 from .table import Schema
 from .threads import map_rows, map_table
 from .trees.bagging import Bags, grow_trees
-from .trees.columns import Columns, to_columns
+from .trees.columns import Columns
 from .trees.impurity import Task
 from .trees.predict import collect_votes, describe, mean_vote
 from .trees.storage import Terms, Trees
@@ -43,20 +34,19 @@ MOST_CANDIDATES = 10**4  # At one node, or a hundred for each feature if that is
 
 OUT_OF_BAG = ("oob_score_", "oob_decision_function_", "oob_prediction_")
 
-WILD = 3  # A target is wild if it lies beyond the middle 90% by this many times their range.
-
 
 @dataclass(frozen=True, eq=False)
 class Rows:
     """The rows that trees learn from."""
 
-    X: np.ndarray  # (rows, features) as a schema encodes them
-    y: np.ndarray  # (rows,) positions among the classes, or targets
-    weight: np.ndarray  # (rows,) trees leave out those of weight zero
+    X: Array  # (rows, features) as a schema encodes them
+    y: Array  # (rows,) positions among the classes, or targets
+    weight: Array  # (rows,) trees leave out those of weight zero
     n_classes: int  # 0 in regression
     n_categories: Any = None  # (features,) 0 for a numeric column; None if all are
     # Only models with folds use the rest.
     groups: Any = None  # (rows,) no fold parts the rows of one group
+    may_recur: bool = False  # Are those groups only copies, which a new row may join?
     sample_weight: Any = None  # (rows,) `weight` before that of the classes
     classes: Any = None  # The labels.
     X_target: Any = None  # Rows that pass through a cascade's levels without labels.
@@ -65,7 +55,7 @@ class Rows:
     @cached_property
     def columns(self) -> Columns:
         numeric = np.zeros(self.X.shape[1], np.int64)
-        return to_columns(self.X, numeric if self.n_categories is None else self.n_categories)
+        return Columns(self.X, numeric if self.n_categories is None else self.n_categories)
 
     def relabel(self, **changes: Any) -> "Rows":
         """Replace the targets or weights, and share the columns, which are slow to make."""
@@ -73,23 +63,21 @@ class Rows:
         vars(rows)["columns"] = self.columns
         return rows
 
-    def take(self, mask: np.ndarray) -> "Rows":
+    def take(self, mask: Array) -> "Rows":
         """Select the labelled rows of a (rows,) mask."""
         if mask.all():
             return self
-        fields = {
-            name: vars(self)[name] for name in ("X", "y", "weight", "groups", "sample_weight")
-        }
-        taken: Any = {name: field[mask] for name, field in fields.items() if field is not None}
-        return replace(self, **taken)
+        per_row = ("X", "y", "weight", "groups", "sample_weight")
+        known = [name for name in per_row if getattr(self, name) is not None]
+        return replace(self, **{name: getattr(self, name)[mask] for name in known})
 
-    def goals(self) -> np.ndarray:
+    def goals(self) -> Array:
         """Give the perfect (rows, outputs) predictions: one-hot classes, or the targets."""
         if self.n_classes:
             return (self.y[:, None] == np.arange(self.n_classes)).astype(np.float64)
         return self.y[:, None]
 
-    def mean_goal(self) -> np.ndarray:
+    def mean_goal(self) -> Array:
         """Give the class shares or the mean target; shape (outputs,)."""
         if not self.n_classes:
             return np.array([np.average(self.y, weights=self.weight)])
@@ -97,25 +85,25 @@ class Rows:
         return totals / totals.sum()
 
 
-def read_rows(model: Any, X: np.ndarray, y: Any, sample_weight: Any, n_categories: Any) -> Rows:
+def read_rows(model: Any, X: Array, y: Any, sample_weight: Any, n_categories: Any) -> Rows:
     """Check a user's targets and weights for the encoded ``X``. A classifier gets ``classes_``."""
     sample_weight = checks.weights(sample_weight, len(X))
     y, weight, n_classes = model._read_targets(y, sample_weight)
     classes = model.classes_ if n_classes else None
-    return Rows(X, y, weight, n_classes, n_categories, None, sample_weight, classes)
+    return Rows(X, y, weight, n_classes, n_categories, sample_weight=sample_weight, classes=classes)
 
 
 class Grown(NamedTuple):
     trees: Trees
     bags: Bags
-    gains: np.ndarray  # (features,) each tree's shares of its gain, summed over the trees
+    gains: Array  # (features,) each tree's shares of its gain, summed over the trees
 
 
 @dataclass(frozen=True)
 class Recipe:
     """The parameters that shape the trees, as `ForestClassifier` describes them."""
 
-    n_estimators: int
+    n_estimators: int = 1
     splits: Any = None
     max_features: int | float | str | None = "sqrt"
     min_samples_leaf: int = 1
@@ -128,16 +116,16 @@ class Recipe:
     def grow(
         self,
         rows: Rows,
-        rng: np.random.RandomState,
+        rng: Rng,
         progress: Callable[[int], object] = lambda n_trees: None,
-        factors: np.ndarray | float = 1.0,
+        factors: Array | float = 1.0,
     ) -> Grown:
         """Check the parameters, and grow. ``factors`` weigh rows in gains and leaves, not draws."""
         checks.choice("voting", self.voting, ["soft", "hard"])
         count_candidates = partial(_count_candidates, self.max_features)
-        count_candidates(rows.columns.n_features)  # Some splits never ask, but it is checked.
-        splits = Axis() if self.splits is None else self.splits
-        samplers = make_samplers(splits, Training(rows.columns, rows.y, count_candidates))
+        n_candidates = count_candidates(rows.columns.n_features)
+        training = Training(rows.columns, rows.y, count_candidates, n_candidates)
+        samplers = make_samplers(Axis() if self.splits is None else self.splits, training)
         seeds = rng.randint(2**64, size=check_n_trees(self.n_estimators), dtype=np.uint64)
         bags = self._bags(seeds, rows)
         if bags.chances is not None:  # The weights have done their work in the draws.
@@ -158,7 +146,7 @@ class Recipe:
         weight[counted] = np.maximum(weight[counted], 1e-100)
         return Task(rows.y.astype(np.float64), weight, rows.n_classes, max_depth, min_leaf)
 
-    def _bags(self, seeds: np.ndarray, rows: Rows) -> Bags:
+    def _bags(self, seeds: Array, rows: Rows) -> Bags:
         """Draw rows by their weights. Weighing them afterwards would cancel in a pure leaf."""
         eligible = np.flatnonzero(rows.weight)
         if isinstance(self.bootstrap, str) and self.bootstrap == "balanced" and rows.n_classes:
@@ -184,36 +172,11 @@ class Recipe:
         return checks.count("max_samples, unless a share in (0, 1],", self.max_samples, 1, most)
 
 
-def clip_wild(rows: Rows) -> Rows:
-    """Pull targets that lie far from the rest back to those. If none does, give ``rows`` itself."""
-    low, high = np.quantile(rows.y, [0.05, 0.95])
-    reach = WILD * (high - low)
-    tame = rows.y[(low - reach <= rows.y) & (rows.y <= high + reach)]
-    if rows.n_classes or reach == 0 or len(tame) == len(rows.y):
-        return rows
-    return replace(rows, y=rows.y.clip(tame.min(), tame.max()))
-
-
-def split_off_wild(
-    rows: Rows, n_estimators: int, n_jobs: int | None, rng: np.random.RandomState
-) -> tuple[Rows, Trees | None]:
-    """Clip the wild targets, and grow a forest on the excess.
-
-    One such target would outweigh all others in the squared errors that choose levels and weights,
-    and pass from level to level into every prediction. In a forest it moves only its neighbours.
-    """
-    clipped = clip_wild(rows)
-    if clipped is rows:
-        return rows, None
-    recipe = Recipe(n_estimators, max_features=None, bootstrap=True, n_jobs=n_jobs)
-    return clipped, recipe.grow(replace(rows, y=rows.y - clipped.y), rng).trees
-
-
 def check_n_trees(n_estimators: Any) -> int:
     return checks.count("n_estimators", n_estimators, 1, MOST_TREES)
 
 
-def _running_share(weight: np.ndarray) -> np.ndarray:
+def _running_share(weight: Array) -> Array:
     sums = np.cumsum(weight / weight.max())
     return sums / sums[-1]
 
@@ -249,8 +212,9 @@ def _winners(values: Terms) -> Terms:
 class TreeModel(Packable):
     """An estimator that is a set of trees."""
 
+    _stand_ins: ClassVar = {"splits": Axis()}
     _learned_last = "_trees"
-    _learned: ClassVar[Names] = ("feature_importances_", "_trees", "_bags", "_row_weight")
+    _learned: ClassVar[tuple[str, ...]] = ("feature_importances_", "_trees", "_bags", "_row_weight")
     splits = cast(Any, None)  # A parameter, which each subclass places in its own signature.
 
     max_features: int | float | str | None = "sqrt"
@@ -259,10 +223,8 @@ class TreeModel(Packable):
     random_state: Any = None
 
     def _recipe(self) -> Recipe:
-        return Recipe(1, self.splits, self.max_features, self.min_samples_leaf, self.max_depth)
-
-    def _stand_ins(self) -> dict[str, Any]:
-        return {"splits": Axis()}
+        names = [field.name for field in fields(Recipe) if hasattr(self, field.name)]
+        return Recipe(**{name: getattr(self, name) for name in names})
 
     def _allows_nan(self) -> bool:
         return takes_nan(self.splits)
@@ -285,7 +247,7 @@ class TreeModel(Packable):
         -------
         self
         """
-        start_fit(self, X, y=y, sample_weight=sample_weight)
+        self._start_fit(X, y=y, sample_weight=sample_weight)
         self._grow(X, y, sample_weight)
         self._finish_fit()
         return self
@@ -305,17 +267,10 @@ class TreeModel(Packable):
         self._trees = grown.trees
         return rows
 
-    def _encode(self, X: Any) -> np.ndarray:
-        if not self.__sklearn_is_fitted__():  # The full check would slow one row down.
-            check_is_fitted(self)
-        return self._schema.encode(X)
+    def _mean_vote(self, X: Any) -> Array:
+        return self._in_parts(lambda part: mean_vote(self._trees, part), X)
 
-    def _mean_vote(self, X: Any) -> np.ndarray:
-        X = self._encode(X)
-        n_jobs = getattr(self, "n_jobs", None)
-        return map_table(partial(mean_vote, self._trees), X, n_jobs)
-
-    def apply(self, X: Any) -> np.ndarray:
+    def apply(self, X: Any) -> Array:
         """Find the leaf that each row reaches in each tree.
 
         Parameters
@@ -331,7 +286,7 @@ class TreeModel(Packable):
         leaves -= self._trees.first_leaves()
         return leaves[:, 0] if isinstance(self, TreeClassifier) else leaves
 
-    def predict_votes(self, X: Any) -> np.ndarray:
+    def predict_votes(self, X: Any) -> Array:
         """Give each tree's class probabilities, or its prediction in regression.
 
         Parameters
@@ -347,7 +302,7 @@ class TreeModel(Packable):
         X = self._encode(X)
         return collect_votes(self._trees, X).dense()
 
-    def bootstrap_counts(self) -> np.ndarray:
+    def bootstrap_counts(self) -> Array:
         """Tell how often each training row was drawn for each tree.
 
         Returns
@@ -383,20 +338,15 @@ class Fitted:
     schema: Schema
     trees: Trees
     bags: Bags
-    row_weight: np.ndarray | None  # (training rows,) or None if all are 1
+    row_weight: Array | None  # (training rows,) or None if all are 1
     n_jobs: int | None
 
-    @property
-    def weight_of_a_draw(self) -> np.ndarray | None:
-        """Give what each draw of a row counts for in a leaf, or None if all count the same."""
-        return self.row_weight if self.bags.chances is None else None
-
-    def reach(self, X: Any) -> np.ndarray:
+    def reach(self, X: Any) -> Array:
         """Give the (rows, trees) leaves reached, numbered through the whole forest."""
         X = self.schema.encode(X)
         return map_table(lambda part: collect_votes(self.trees, part).leaves.T, X, self.n_jobs)
 
-    def count_draws(self, leaves: np.ndarray) -> np.ndarray:
+    def count_draws(self, leaves: Array) -> Array:
         """Give the (rows, trees) bootstrap counts, if ``leaves`` can be the training rows'."""
         wanted = f"X must be the forest's {self.bags.n_rows} training rows, in the same order"
         if len(leaves) != self.bags.n_rows:
@@ -407,20 +357,20 @@ class Fitted:
             raise ValueError(f"{wanted}; these rows leave some of its leaves empty.")
         return counts
 
-    def out_of_bag(self, counts: np.ndarray, otherwise: str) -> np.ndarray:
+    def out_of_bag(self, counts: Array, otherwise: str) -> Array:
         """Tell which trees did not draw which rows, and report rows that every tree drew."""
         self.bags.check_out_of_bag()
         unseen = counts == 0
-        never = int((~unseen.any(axis=1)).sum())
-        if never == len(counts):
+        if not unseen.any():
             raise ValueError(f"No row is out of bag. Fit with bootstrap=True, or {otherwise}.")
-        if never:
-            warnings.warn(
-                f"{never} of {len(counts)} rows were never out of bag, so they are skipped. "
-                "Use more trees.",
-                stacklevel=3,
-            )
+        _warn_if_skipped(~unseen.any(axis=1))
         return unseen
+
+
+def _warn_if_skipped(never: Array) -> None:
+    if never.any():
+        skipped = f"{never.sum()} of {len(never)} rows were never out of bag, so they are skipped."
+        warnings.warn(f"{skipped} Use more trees.", stacklevel=5)
 
 
 def fitted(model: Any) -> Fitted:
@@ -441,25 +391,17 @@ def is_refined(model: Any) -> bool:
 
 def predicts_its_own_way(model: Any) -> bool:
     """Tell whether a prediction may be other than the mean of leaves as they were grown."""
-    return is_refined(model) or bool(overridden(model, "predict", "predict_proba"))
+    return is_refined(model) or bool(base.overridden(model, "predict", "predict_proba"))
 
 
-def end_leaves(trees: Trees, side: int) -> np.ndarray:
-    """Give the leftmost or rightmost leaf below each node; shape (nodes,)."""
-    at = trees.nodes["child"][:, side].copy()
-    while len(inner := np.flatnonzero(at >= 0)):
-        at[inner] = at[at[inner]]
-    return ~at
-
-
-Metric = Callable[[np.ndarray, np.ndarray], float]
+Metric = Callable[[Array, Array], float]
 
 
 @dataclass(repr=False, eq=False)
 class Forest(TreeModel):
     """Many trees, each on its own sample of the rows."""
 
-    _learned: ClassVar[Names] = (*OUT_OF_BAG, "refinement_")
+    _learned: ClassVar[tuple[str, ...]] = (*OUT_OF_BAG, "refinement_")
 
     n_estimators: int = 100
     splits: Splits | None = None
@@ -470,15 +412,6 @@ class Forest(TreeModel):
     refinement: Any = None
     n_jobs: int | None = None
     verbose: int = 0
-
-    def _recipe(self) -> Recipe:
-        return replace(
-            super()._recipe(),
-            n_estimators=self.n_estimators,
-            bootstrap=self.bootstrap,
-            max_samples=self.max_samples,
-            n_jobs=self.n_jobs,
-        )
 
     def _grow(self, X: Any, y: Any, sample_weight: Any, verbose: int = 0) -> Rows:
         if not callable(self.oob_score):
@@ -505,20 +438,15 @@ class Forest(TreeModel):
         values, self.refinement_ = self.refinement._learn_values(trees, votes, rows, recipe, rng)
         self._trees = replace(trees, values=values)
 
-    def _score_out_of_bag(self, X: np.ndarray, y: np.ndarray, weight: np.ndarray) -> None:
+    def _score_out_of_bag(self, X: Array, y: Array, weight: Array) -> None:
         seen = self._bags.seen()
-        means = map_rows(
-            lambda rows: collect_votes(self._trees, X[rows], seen[:, rows]).mean(),
-            len(X),
-            self.n_jobs,
-        )
+
+        def vote(rows: slice) -> Array:
+            return collect_votes(self._trees, X[rows], seen[:, rows]).mean()
+
+        means = map_rows(vote, len(X), self.n_jobs)
         never = np.isnan(means[:, 0])
-        if never.any():
-            warnings.warn(
-                f"{never.sum()} of {len(X)} rows were never out of bag, so the out-of-bag score "
-                "skips them. Use more trees.",
-                stacklevel=4,
-            )
+        _warn_if_skipped(never)
         scored = ~never & (weight > 0)
         has_classes = isinstance(self, Classifier)
         if has_classes:
@@ -534,7 +462,7 @@ class Forest(TreeModel):
 
 
 class VotingClassifier(Classifier, TreeModel):
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Any) -> Array:
         """Average the trees' class probabilities.
 
         Parameters
@@ -647,9 +575,6 @@ class ForestClassifier(VotingClassifier, Forest):
     voting: str = "soft"
     class_weight: Any = None
 
-    def _recipe(self) -> Recipe:
-        return replace(super()._recipe(), voting=self.voting)
-
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class ForestRegressor(Regressor, Forest):
@@ -685,7 +610,7 @@ class ForestRegressor(Regressor, Forest):
 
     max_features: int | float | str | None = 1.0
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Any) -> Array:
         """Average the trees' predictions.
 
         Parameters

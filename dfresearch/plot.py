@@ -24,6 +24,8 @@ from numpy.typing import ArrayLike
 from PIL import Image
 from scipy import stats
 
+from .base import Array
+
 __all__ = [
     "COLORS",
     "explore",
@@ -223,7 +225,7 @@ def interval(values: ArrayLike, digits: int | None = None) -> str:
     return f"{sample.mean():z.{digits}f}" + ("" if np.isnan(half) else f" ± {half:.{digits}f}")
 
 
-def _decimals(sample: np.ndarray, half: float) -> int:
+def _decimals(sample: Array, half: float) -> int:
     are_shares = bool(((sample >= 0) & (sample <= 1)).all())
     size = abs(sample.mean())
     if not half > 1e-9 * size:  # One run, or equal runs up to rounding: the mean must decide.

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -17,6 +17,7 @@ from scipy.special import pdtr
 from sklearn.base import BaseEstimator
 
 from . import checks
+from .base import Array
 from .table import NO_NAN, Schema
 from .trees import projections
 from .trees.bagging import Samplers
@@ -30,17 +31,13 @@ __all__ = ["Axis", "CompletelyRandom", "Graph", "Oblique", "Patch", "Projections
 # What the kinds of split share, and how a forest turns one into samplers for the grower.
 
 
-@dataclass(frozen=True, eq=False)
-class Training:
+class Training(NamedTuple):
     """What a kind of split may know about the forest that is to be grown."""
 
     columns: Columns
-    y: np.ndarray  # (rows,) class numbers or targets
+    y: Array  # (rows,) class numbers or targets
     count_candidates: Callable[[int], int]  # `max_features`, given how many there are to draw
-
-    @property
-    def n_candidates(self) -> int:
-        return self.count_candidates(self.columns.n_features)
+    n_candidates: int  # Among the columns.
 
 
 class Splits(BaseEstimator):
@@ -63,6 +60,14 @@ class Splits(BaseEstimator):
     def _n_own(self, columns: Columns) -> int:
         """Count the columns that the user gave."""
         return columns.n_features - self._n_appended
+
+    def _summed_columns(self, columns: Columns, n: int) -> Array:
+        """Give the positions of the user's columns, which must be n numeric ones."""
+        if self._n_own(columns) != n:
+            raise ValueError(f"{self!r} needs {n} columns, but X has {self._n_own(columns)}.")
+        if columns.n_categories[:n].any():
+            raise ValueError(f"{self!r} sums columns, so X cannot have text or categorical ones.")
+        return np.arange(n)
 
 
 def make_samplers(splits: Any, training: Training) -> Samplers:
@@ -89,7 +94,7 @@ def for_splits(schema: Schema, all_splits: list[Any]) -> Schema:
         expected = splits._row_shape() if isinstance(splits, Splits) else None
         if expected and schema.row_shape and expected != schema.row_shape:
             raise ValueError(f"Each row of X has shape {schema.row_shape}, unlike {splits!r}.")
-        schema = replace(schema, row_shape=schema.row_shape or expected)
+        schema = schema.with_shape(expected)
     return replace(schema, takes_nan=all(map(takes_nan, all_splits)))
 
 
@@ -259,7 +264,7 @@ class Patch(Splits):
 
     def _samplers(self, training: Training) -> Samplers:
         shape = checks.shape(self.shape, self._n_own(training.columns))
-        combined = _first_columns(training.columns, prod(shape), f"Patch(shape={shape})")
+        combined = self._summed_columns(training.columns, prod(shape))
         names = ("min_size", "max_size", "wrap", "ordered")
         settings = [checks.per_axis(name, getattr(self, name), shape) for name in names]
         axes = []
@@ -268,23 +273,13 @@ class Patch(Splits):
             most = max(least, min(length, 2), int(length**0.5)) if most is None else most
             if checks.count("max_size", most, least) > length:
                 raise ValueError(f"A patch of side {most} does not fit in shape {self.shape}.")
-            wrap = checks.flag("wrap", wrap)
-            ordered = checks.flag("ordered", ordered)
-            order = (
-                projections.UNORDERED
-                if not ordered
-                else projections.RING
-                if wrap
-                else projections.BOUNDED
-            )
+            order = projections.RING if checks.flag("wrap", wrap) else projections.BOUNDED
+            order = order if checks.flag("ordered", ordered) else projections.UNORDERED
             axes.append((length, least, int(most), order))
         extents = np.array(axes, projections.EXTENT)
         largest = prod(extents["most"].tolist())
-        return Samplers(
-            self._sampler(
-                projections.PATCH, training, max_terms=largest, combined=combined, extents=extents
-            )
-        )
+        sampler = self._sampler(projections.PATCH, training, combined=combined, extents=extents)
+        return Samplers(sampler._replace(max_terms=largest))
 
 
 @dataclass(repr=False, eq=False)
@@ -332,24 +327,10 @@ class Graph(Splits):
         most = checks.count("max_size", most, least)
         if most > n_nodes:
             raise ValueError(f"Cannot draw {most} nodes from a graph of {n_nodes}.")
-        name = f"Graph(n_nodes={n_nodes})"
-        n_columns = self._n_own(training.columns)
-        if n_columns != n_nodes**2:
-            raise ValueError(f"{name} needs {n_nodes**2} columns, but X has {n_columns}.")
-        sampler = self._sampler(
-            kinds[self.kind],
-            training,
-            max_terms=most * (most - 1),
-            combined=_first_columns(training.columns, n_columns, name),
-            extents=np.array([(n_nodes, least, most, projections.UNORDERED)], projections.EXTENT),
-        )
-        return Samplers(sampler)
-
-
-def _first_columns(columns: Columns, n: int, name: str) -> np.ndarray:
-    if columns.n_categories[:n].any():
-        raise ValueError(f"{name} sums columns, so X cannot have text or categorical ones.")
-    return np.arange(n)
+        combined = self._summed_columns(training.columns, n_nodes**2)
+        extents = np.array([(n_nodes, least, most, projections.UNORDERED)], projections.EXTENT)
+        sampler = self._sampler(kinds[self.kind], training, combined=combined, extents=extents)
+        return Samplers(sampler._replace(max_terms=most * (most - 1)))
 
 
 # A kind of split of one's own.
@@ -406,19 +387,14 @@ class Projections(Splits):
         numeric = np.flatnonzero(columns.n_categories[:n_own] == 0)
         if len(numeric) == 0:
             return Samplers(self._sampler(projections.AXIS, training))
-        blank = self._sampler(
-            projections.MATRIX,
-            training,
-            max_terms=len(numeric),
-            combined=numeric,
-            scale=columns.spreads(),
-        )
+        blank = self._sampler(projections.MATRIX, training, combined=numeric)
+        blank = blank._replace(max_terms=len(numeric), scale=columns.spreads())
         sizes = [np.fmax.reduce(np.abs(columns.column(j), dtype=float), initial=0) for j in numeric]
         reader = MatrixReader(blank, training.count_candidates, np.array(sizes), n_own)
         if not callable(self.draw):
             return Samplers(reader.sampler(self.draw, "The matrix of Projections"))
 
-        def for_tree(counts: np.ndarray, seed: int) -> Sampler:
+        def for_tree(counts: Array, seed: int) -> Sampler:
             rows = np.repeat(np.arange(len(counts)), counts)
             X = np.array([columns.column(j)[rows] for j in numeric], np.float64).T
             rng = np.random.RandomState(divmod(seed, 2**32))
@@ -427,17 +403,27 @@ class Projections(Splits):
         return Samplers(blank, for_tree)
 
 
-@dataclass(frozen=True, eq=False)
-class MatrixReader:
+class MatrixReader(NamedTuple):
     """Checks a user's matrix, on which the kernels would trust anything, and makes a sampler."""
 
     blank: Sampler  # All but the matrix.
     count_candidates: Callable[[int], int]
-    sizes: np.ndarray  # (numeric columns,) the greatest absolute value in each
+    sizes: Array  # (numeric columns,) the greatest absolute value in each
     n_own: int  # The user's columns, the categorical ones included.
 
     def sampler(self, given: Any, name: str) -> Sampler:
-        matrix = self._on_numeric_columns(_to_sparse(given, name), name)
+        matrix, numeric = _to_sparse(given, name), self.blank.combined
+        if matrix.shape[1] not in (len(numeric), self.n_own):
+            raise ValueError(
+                f"{name} has shape {matrix.shape}, but it needs a column for each of the "
+                f"{len(numeric)} numeric features: (projections, {len(numeric)})."
+            )
+        if matrix.shape[1] > len(numeric):
+            if len(categorical := np.setdiff1d(matrix.indices, numeric)):
+                column = f"column {categorical[0]}, which holds text or categories"
+                raise ValueError(f"{name} gives weight to {column}.")
+            matrix = matrix[:, numeric]
+
         if not np.isfinite(matrix.data).all():
             raise ValueError(f"{name} has NaN or infinity. If X has gaps, allow for them.")
         if not (abs(matrix) @ self.sizes <= LARGEST_SUM).all():
@@ -446,7 +432,6 @@ class MatrixReader:
         if matrix.shape[0] == 0:
             raise ValueError(f"{name} has no projection: it needs a row that is not all zeros.")
 
-        numeric = self.blank.combined
         sums = Terms(matrix.indptr, numeric[matrix.indices], matrix.data)
         others = np.delete(np.arange(len(self.blank.scale)), numeric)
         alone = Terms(np.arange(len(others) + 1), others, np.ones(len(others)))
@@ -455,21 +440,6 @@ class MatrixReader:
         n_rows = len(start) - 1
         n_candidates = min(self.count_candidates(n_rows), n_rows)
         return self.blank._replace(matrix=candidates, n_candidates=n_candidates)
-
-    def _on_numeric_columns(self, matrix: sparse.csr_array, name: str) -> sparse.csr_array:
-        numeric = self.blank.combined
-        if matrix.shape[1] == len(numeric):
-            return matrix
-        if matrix.shape[1] != self.n_own:
-            raise ValueError(
-                f"{name} has shape {matrix.shape}, but it needs a column for each of the "
-                f"{len(numeric)} numeric features: (projections, {len(numeric)})."
-            )
-        if len(categorical := np.setdiff1d(matrix.indices, numeric)):
-            raise ValueError(
-                f"{name} gives weight to column {categorical[0]}, which holds text or categories."
-            )
-        return matrix[:, numeric]
 
 
 def _to_sparse(given: Any, name: str) -> sparse.csr_array:

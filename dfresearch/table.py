@@ -22,10 +22,12 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 from pandas.api import types
+from scipy.sparse import issparse
 from scipy.stats import binom
 from sklearn.utils import check_array
 
 from . import checks
+from .base import Array
 from .trees.columns import LARGEST, count_unusual
 
 NO_NAN = (
@@ -34,6 +36,7 @@ NO_NAN = (
     "SparseOblique."
 )
 NATIVE = {np.dtype(np.float64), np.dtype(np.float32), np.dtype(np.uint8)}  # To the kernels.
+PLAIN = NATIVE | {np.dtype(np.int64), np.dtype(np.int32), np.dtype(bool)}
 
 _is_quiet = ContextVar("is_quiet", default=False)
 
@@ -59,8 +62,8 @@ class Schema:
 
     owner: str
     n_features: int
-    names: np.ndarray | None  # (features,) if X was a DataFrame
-    categories: dict[int, np.ndarray]  # column -> its values, whose positions are the codes
+    names: Array | None  # (features,) if X was a DataFrame
+    categories: dict[int, Array]  # column -> its values, whose positions are the codes
     # An older stored schema may lack any of the rest, and then the defaults stand in.
     ordered: tuple[int, ...] = ()  # Those of `categories` whose codes are split as numbers.
     empty: tuple[int, ...] = ()  # Columns that had no value, and so have no type.
@@ -78,14 +81,14 @@ class Schema:
         """Note only the columns' count and names, for a model that passes its table on unread."""
         names = None
         if isinstance(table, pd.DataFrame):
-            check_unique(table)
+            _check_unique(table)
             names = np.fromiter(table.columns, object, table.shape[1])
         n_features = prod(table.shape[1:])
         schema = cls(type(model).__name__, n_features, names, {}, row_shape=_axes_of_a_row(table))
         return schema.noted_on(model)
 
     @classmethod
-    def learn(cls, model: Any, X: Any, sample_weight: Any = None) -> tuple["Schema", np.ndarray]:
+    def learn(cls, model: Any, X: Any, sample_weight: Any = None) -> tuple["Schema", Array]:
         """Read the training columns, note their count and names on ``model``, and encode them."""
         X = as_pandas(X)
         if _axes_of_a_row(X):
@@ -125,14 +128,20 @@ class Schema:
             model.shape_ = self.row_shape
         return self
 
-    def n_categories(self) -> np.ndarray:
+    def with_shape(self, shape: tuple[int, ...] | None) -> "Schema":
+        """Let new rows come in a model's shape, even if its training rows came flat."""
+        if self.row_shape or shape is None or len(shape) == 1:
+            return self
+        return replace(self, row_shape=shape)
+
+    def n_categories(self) -> Array:
         """Count each column's categories, 0 if numeric or ordered; shape (features,)."""
         counts = np.zeros(self.n_features, np.int64)
         for j, values in self.categories.items():
             counts[j] = 0 if j in self.ordered else len(values)
         return counts
 
-    def encode(self, X: Any) -> np.ndarray:
+    def encode(self, X: Any) -> Array:
         """Give a C-ordered (rows, features) matrix in uint8, float32 or float64."""
         X = self.flatten(as_pandas(X))
         if _is_mixed(X) or self.categories or self.times:
@@ -146,7 +155,7 @@ class Schema:
             self._check_values(X, numbers)
         return numbers
 
-    def decode(self, j: int, numbers: np.ndarray) -> np.ndarray:
+    def decode(self, j: int, numbers: Array) -> Array:
         """Give the values that the (rows,) numbers of a column stand for."""
         if j in self.categories:
             values = np.append(self.categories[j], np.array([None]))
@@ -166,7 +175,7 @@ class Schema:
         """Hold the names and the number of a table's columns against those in fit."""
         names = table.columns.tolist() if isinstance(table, pd.DataFrame) else None
         if self.names is not None and names is not None:
-            check_unique(table)
+            _check_unique(table)
             _check_names(names, self.names.tolist())
         if table.shape[1] != self.n_features:
             raise ValueError(
@@ -180,7 +189,7 @@ class Schema:
         elif self.names is None and _are_feature_names(names):
             _warn(f"X has feature names, but {self.owner} was fitted without feature names.")
 
-    def _check_values(self, X: Any, numbers: np.ndarray) -> None:
+    def _check_values(self, X: Any, numbers: Array) -> None:
         if (np.abs(numbers) > np.float64(LARGEST)).any():
             raise ValueError(f"X contains infinity or a value too large (beyond {LARGEST:g}).")
         columns = np.flatnonzero(np.isnan(numbers).any(axis=0)).tolist()
@@ -195,11 +204,15 @@ class Schema:
             names = [j if self.names is None else self.names[j] for j in sorted(new)[:10]]
             _warn(f"Columns {names} have missing values, but had none to learn from in fit.")
 
-    def _encode_frame(self, frame: pd.DataFrame) -> np.ndarray:
+    def _encode_frame(self, frame: pd.DataFrame) -> Array:
         if not (self.categories or self.times):
             dtypes = set(frame.dtypes)
             if len(dtypes) <= 1 and dtypes <= NATIVE:
                 return _to_matrix(frame.to_numpy())
+            if dtypes <= PLAIN:
+                numbers = frame.to_numpy(np.float64)
+                if not (abs(numbers) >= 2**53).any():  # Larger integers need their own check.
+                    return _to_matrix(numbers)
         if len(frame) == 1 and not self.times:
             row = [self._encode_cell(j, cell) for j, cell in enumerate(frame.iloc[0].tolist())]
             if None not in row:
@@ -219,12 +232,12 @@ class Schema:
         known = self.categories[j].tolist()
         return known.index(cell) if (is_number or isinstance(cell, str)) and cell in known else None
 
-    def _encode_column(self, j: int, column: pd.Series) -> np.ndarray | float:
+    def _encode_column(self, j: int, column: pd.Series) -> Array | float:
         if j in self.categories:
             return _encode_categories(column, self.categories[j], self.unseen_shares.get(j))
         if j in self.times:
             return _encode_times(column, self.times[j])
-        if j in self.empty and not holds_numbers(column):
+        if j in self.empty and not _holds_numbers(column):
             return np.nan
         name, dtype = column.name, column.dtype
         if dtype.kind == "c" or _holds_times(column):
@@ -253,6 +266,19 @@ def as_pandas(X: Any) -> Any:
     return pd.DataFrame({name: _from_narwhals(table[name]) for name in table.columns})
 
 
+def as_array(X: Any) -> Array:
+    """Give a mixed table as objects, whose dtype remembers the columns' names and types."""
+    X = as_pandas(X)
+    if isinstance(X, pd.DataFrame) and not all(_holds_numbers(column) for _, column in X.items()):
+        _check_unique(X)
+        columns = {name: plain_categorical(column).dtype for name, column in X.items()}
+        # An array of pairs has three axes, so it cannot be a DataFrame. Indexing keeps its dtype.
+        return X.to_numpy(object).astype(np.dtype(object, metadata={"columns": columns}))
+    is_mixed = not (issparse(X) or isinstance(X, pd.DataFrame)) and np.asarray(X).dtype.kind in "OU"
+    dtype = object if is_mixed else "numeric"
+    return check_array(X, dtype=dtype, ensure_all_finite=False, allow_nd=True)
+
+
 def _from_narwhals(column: nw.Series) -> Any:
     if column.dtype.is_nested():
         raise ValueError(f"Column {column.name!r} holds {column.dtype}. Split it into columns.")
@@ -278,7 +304,7 @@ def _is_mixed(X: Any) -> bool:
     return isinstance(X, pd.DataFrame) or (_holds_times(X) and X.ndim == 2)
 
 
-def check_unique(frame: pd.DataFrame) -> None:
+def _check_unique(frame: pd.DataFrame) -> None:
     if not frame.columns.is_unique:
         twice = frame.columns[frame.columns.duplicated()].unique().tolist()
         raise ValueError(f"X has duplicate columns: more than one is called {twice[:10]}.")
@@ -315,13 +341,13 @@ def _axes_of_a_row(X: Any) -> tuple[int, ...] | None:
 NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 
 
-def holds_numbers(column: pd.Series) -> bool:
+def _holds_numbers(column: pd.Series) -> bool:
     if types.is_object_dtype(column):
         return types.infer_dtype(column.dropna()) in NUMBERS
     return types.is_numeric_dtype(column)
 
 
-def _to_matrix(X: Any) -> np.ndarray:
+def _to_matrix(X: Any) -> Array:
     # The usual case skips check_array, which would take most of the time of one prediction.
     if not (type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in NATIVE):
         if np.ma.isMaskedArray(X):
@@ -336,13 +362,13 @@ def _to_matrix(X: Any) -> np.ndarray:
     return np.ascontiguousarray(X)
 
 
-def _check_integers(values: np.ndarray) -> None:
+def _check_integers(values: Array) -> None:
     large = values[(values > 2**53) | (values < -(2**53))].tolist()
     if any(float(value) != value for value in large):
         raise ValueError("X has integers beyond 2**53 that float64 cannot hold. Shift them first.")
 
 
-def _has_unusual(X: np.ndarray) -> bool:
+def _has_unusual(X: Array) -> bool:
     return X.itemsize > 1 and count_unusual(X.ravel()) > 0
 
 
@@ -361,7 +387,7 @@ def _kind_of(column: pd.Series) -> str:
         return "empty"
     if column.dtype.kind in "mM":
         return "dates" if column.dtype.kind == "M" else "durations"
-    return "numbers" if holds_numbers(column) else _kind_of_text(column)
+    return "numbers" if _holds_numbers(column) else _kind_of_text(column)
 
 
 def _kind_of_text(column: pd.Series) -> str:
@@ -383,7 +409,7 @@ def _is_number(text: pd.Series) -> pd.Series:
     return np.isfinite(pd.to_numeric(text, errors="coerce").astype(float))
 
 
-def _refuse_numbers(name: Any, text: pd.Series, counts: np.ndarray) -> None:
+def _refuse_numbers(name: Any, text: pd.Series, counts: Array) -> None:
     """Refuse numbers that were read as text, each of which would become a category."""
     plain = _is_number(text)
     # Symbols at either end and separators aside, as in ">89", "12%" and "1,5".
@@ -439,7 +465,7 @@ def _holds_times(X: Any) -> bool:
     return any(issubclass(kind, TIMES) for kind in kinds)
 
 
-def _as_text(values: np.ndarray) -> pd.Series:
+def _as_text(values: Array) -> pd.Series:
     """Spell values out, and typed times in a form that `_parse_times` reads."""
     starts = [value.start_time if isinstance(value, pd.Period) else value for value in values]
     plain = [pd.Timedelta(v) if isinstance(v, np.timedelta64) else v for v in starts]
@@ -456,7 +482,7 @@ def _parse_times(text: pd.Series, kind: str) -> pd.Series:
     return pd.to_timedelta(text.where(text.str.fullmatch(DURATION)), errors="coerce")
 
 
-def _encode_times(column: pd.Series, kind: str) -> np.ndarray:
+def _encode_times(column: pd.Series, kind: str) -> Array:
     """Give (rows,) seconds, which are the same in whatever unit or form the times come."""
     if column.dtype.kind == TIME_TYPES[kind]:
         return _seconds(column)
@@ -470,7 +496,7 @@ def _encode_times(column: pd.Series, kind: str) -> np.ndarray:
     return np.append(_seconds(times), np.nan)[which]  # A gap has -1, and so gets the last.
 
 
-def _seconds(times: pd.Series) -> np.ndarray:
+def _seconds(times: pd.Series) -> Array:
     if times.dtype.kind == "M":
         in_utc = pd.to_datetime(pd.DatetimeIndex(times), utc=True).tz_convert(None)
         spans = in_utc.to_numpy() - EPOCH
@@ -485,7 +511,7 @@ def _seconds(times: pd.Series) -> np.ndarray:
 MAX_CATEGORIES = 4096
 
 
-def _factorize(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+def _factorize(column: pd.Series) -> tuple[Array, Array]:
     """Give each cell's position among the distinct values, or -1 for a gap, and those values."""
     try:
         which, values = pd.factorize(column.to_numpy() if column.dtype == object else column.array)
@@ -495,7 +521,7 @@ def _factorize(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     return which, np.asarray(values, dtype=object)
 
 
-def _list_categories(column: pd.Series) -> tuple[np.ndarray, float]:
+def _list_categories(column: pd.Series) -> tuple[Array, float]:
     """Give the values whose positions become the codes, and a bound on new rows' unseen share."""
     # Coded by first appearance, so that renaming categories cannot change the model.
     codes, values = _factorize(column)
@@ -517,7 +543,7 @@ def _list_categories(column: pd.Series) -> tuple[np.ndarray, float]:
     return values, min(1.0, (once + 3 * sqrt(once - 1)) / (1 + int(counts.sum())))
 
 
-def _encode_categories(column: pd.Series, known: np.ndarray, expected: float | None) -> np.ndarray:
+def _encode_categories(column: pd.Series, known: Array, expected: float | None) -> Array:
     """Give each cell's position in ``known``, or NaN; shape (rows,)."""
     which, values = _factorize(column)
     positions = {value: position for position, value in enumerate(known)}
@@ -537,7 +563,7 @@ def _rounded(value: Any) -> Any:
 
 
 def _report_unseen(
-    name: Any, unseen: np.ndarray, known: np.ndarray, is_unseen: np.ndarray, expected: float | None
+    name: Any, unseen: Array, known: Array, is_unseen: Array, expected: float | None
 ) -> None:
     kinds = {isinstance(value, str) for value in known}
     if odd := [value for value in unseen if isinstance(value, str) not in kinds]:

@@ -73,14 +73,18 @@ def stop_if_cancelled() -> None:
         raise CancelledError
 
 
+def slices(n_rows: int, step: int) -> list[slice]:
+    """As scikit-learn's ``gen_batches``, whose checks take as long as a small prediction."""
+    return [slice(i, i + step) for i in range(0, n_rows, step)]
+
+
 def map_rows(
     function: Callable[[slice], np.ndarray], n_rows: int, n_jobs: int | None, step: int = 1024
 ) -> np.ndarray:
     """Stack ``function(rows)`` over slices of the rows, which keeps temporaries small."""
     if n_rows <= step:
         return function(slice(None))
-    slices = [slice(i, i + step) for i in range(0, n_rows, step)]
-    return np.concatenate(list(run_in_threads(function, slices, n_jobs)))
+    return np.concatenate(list(run_in_threads(function, slices(n_rows, step), n_jobs)))
 
 
 def map_table(

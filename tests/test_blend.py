@@ -1,6 +1,7 @@
 """The blended forest: its parts against independent versions, and the whole as users meet it."""
 
 import pickle
+import tracemalloc
 import warnings
 
 import cvxpy as cp
@@ -14,7 +15,13 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import TimeSeriesSplit
 
-from dfresearch import BlendedForestClassifier, BlendedForestRegressor, ForestRegressor, pack
+from dfresearch import (
+    BlendedForestClassifier,
+    BlendedForestRegressor,
+    ForestRegressor,
+    checks,
+    pack,
+)
 from dfresearch.blend.estimators import weigh
 from dfresearch.blend.members import MEMBERS, Boosting, Standard, whitened_view
 from dfresearch.forest import Recipe, Rows
@@ -244,3 +251,19 @@ def test_trees_that_would_not_fit_in_memory_are_refused():
     X, y = make_friedman1(50_000, 5, random_state=0)
     with pytest.raises(MemoryError, match="A blend of 50000 rows.*fewer trees"):
         BlendedForestRegressor(10**6, members=["forest"]).fit(X, y)
+
+
+@pytest.mark.parametrize(("n_classes", "n_categories"), [(40, 0), (2, 100)])
+def test_the_memory_guard_is_near_the_true_peak(monkeypatch, n_classes, n_categories):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.integers(n_categories or 1000, size=(4000, 6)))
+    table = table.astype("category" if n_categories else float)
+    labels = random.integers(n_classes, size=4000)
+    blend = BlendedForestClassifier(20, max_levels=2, random_state=0).fit(table, labels)
+    estimates = []
+    monkeypatch.setattr(checks, "memory", lambda n_bytes, *words: estimates.append(n_bytes))
+    tracemalloc.start()
+    blend.fit(table, labels)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert 0.5 < estimates[0] / peak < 2

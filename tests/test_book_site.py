@@ -438,6 +438,13 @@ def test_bibtex_in_the_plain_style_has_a_year_and_a_version(page, name):
     assert re.search(rf"20\d\d\..*{dfresearch.__version__}", printed)
 
 
+@pytest.mark.parametrize("name", ["classifiers-uci", "tldf-protocols"])
+def test_the_widest_experiments_show_their_means_without_scrolling(page, name):
+    page.goto(f"book/results/{name}.html")
+    expect(page.locator("#means table").first).to_be_visible()
+    expect(page.locator("#means .scrolls:visible")).to_have_count(0)
+
+
 def test_menu_opens_on_a_phone(page):
     page.set_viewport_size(PHONE)
     page.goto("book/intro.html")

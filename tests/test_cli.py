@@ -51,7 +51,7 @@ def test_version(capsys):
         ("gcforest-tables --set dataset=nope", "'nope'"),
         ("structured-simulations --set dataset=nope", "'nope'"),
         ("speed-predict --set dataset=nope", "'nope'"),
-        ("out-of-bag --seeds 1000000000", "seeds asks for 1,000,000,000 runs.*limit is 1,000,000"),
+        ("out-of-bag --seeds 1000000000", "seeds asks for too many runs: the limit is 1,000,000"),
     ],
 )
 def test_a_bad_setting_gets_one_line_and_status_2(arguments, cause, tmp_path, capsys):

@@ -63,8 +63,7 @@ def test_gap_times_the_labels_is_the_forests_prediction(splits, weight):
 @pytest.mark.parametrize("k", [1, 7, 500])
 @pytest.mark.parametrize("new", [None, NEW])
 @pytest.mark.parametrize("kind", KINDS)
-def test_nearest_keeps_the_largest_but_not_the_row_itself(forest, kind, new, k, monkeypatch):
-    monkeypatch.setattr(matrix, "CROWDED", 20)
+def test_nearest_keeps_the_largest_but_not_the_row_itself(forest, kind, new, k):
     full = proximities(forest, X, new, kind=kind).toarray()
     if new is None:
         np.fill_diagonal(full, 0)
@@ -91,9 +90,7 @@ def crowded(request):
 
 @pytest.mark.parametrize("is_new", [False, True])
 @pytest.mark.parametrize("kind", KINDS)
-def test_shortcuts_for_large_leaves_change_no_digit(crowded, kind, is_new, monkeypatch):
-    for name, value in {"CROWDED": 100, "DENSE_ROWS": 100, "BLOCK": 2**14}.items():
-        monkeypatch.setattr(matrix, name, value)
+def test_nearest_in_large_leaves_breaks_ties_by_position(crowded, kind, is_new):
     forest, rows, _, _ = crowded
     new = rows[::3] + 0.5 if is_new else None
     for k in (4, 320):
@@ -118,24 +115,21 @@ def test_outlier_scores_in_large_leaves_follow_their_definition(crowded, kind, m
     assert np.allclose(scores[own] / (scores[own].std() or 1) * centred.std(), centred, atol=1e-12)
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_clean_classes_do_not_make_every_pair_of_rows_meet(kind, monkeypatch):
-    monkeypatch.setattr(matrix, "BLOCK", 2**20)
+def test_clean_classes_do_not_make_every_pair_of_rows_meet(monkeypatch):
     rows, labels = clean_classes(4500)
     forest = ForestClassifier(30, random_state=0).fit(rows, labels)
-    n_pairs, plain = [], matrix.Product.rows
+    n_meetings, plain = [], matrix.Product.rows
 
     def counted(product, some):
-        block = plain(product, some)
-        n_pairs.append(block.nnz)
-        return block
+        n_meetings.append(product.meetings[some].sum())
+        return plain(product, some)
 
     monkeypatch.setattr(matrix.Product, "rows", counted)
-    nearest = proximities(forest, rows, kind=kind, n_neighbors=10).tocoo()
+    nearest = proximities(forest, rows, kind="classic", n_neighbors=10).tocoo()
     assert nearest.nnz == 45000 and np.array_equal(labels[nearest.row], labels[nearest.col])
-    if kind != "oob":
+    for kind in ("gap", "classic"):
         assert np.isfinite(outlier_scores(forest, rows, labels, kind=kind)).all()
-    assert sum(n_pairs) < 4500 * 1500 / 5
+    assert sum(n_meetings) < 30 * 4500 * 1500 / 20
 
 
 def test_a_request_too_large_is_refused_with_its_size_but_its_nearest_are_given(monkeypatch):

@@ -5,17 +5,8 @@ The library finds this package by name, and asks of it only what is listed here.
 
 # ruff: noqa: F401
 
-from .catalogue import (
-    benchmark_fold,
-    check_settings,
-    find,
-    link,
-    names,
-    owns,
-    results_folder,
-    stored_runs,
-)
+from .catalogue import benchmark, check_settings, find, link, names, owns, stored_runs
 from .commands import add_commands
-from .judging import judge_published, verdicts
-from .published import published_entries, published_figures, published_values
-from .versions import with_checksums, with_version
+from .judging import judge_published, reword, verdicts, version_notes
+from .published import add_published, published_figures
+from .versions import renamed, version_of, with_checksums

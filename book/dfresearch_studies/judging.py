@@ -4,23 +4,27 @@ book/reproducing.md states the rules in words. A table's level and the gain that
 judged apart, and only on the fresh seeds that follow a search (``shared/protocol_search.py``).
 """
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 from scipy.stats import false_discovery_control
 
-from dfresearch.experiments import Experiment, Table, claims
-from dfresearch.experiments.claims import Estimate, estimate
-from dfresearch.experiments.definition import describe, in_words, key, matches
-from dfresearch.experiments.results import Run
+from dfresearch.experiments import Experiment, Table, claims, tables
+from dfresearch.experiments.claims import Estimate, Verdict, estimate
+from dfresearch.experiments.definition import Run, Setting, describe, in_words, key, where
 
 from . import catalogue, published
+from .published import Figure
 
 MAX_HALF_WIDTH = 0.05  # for an accuracy or an error rate
 MAX_RELATIVE_HALF_WIDTH = 0.25  # for anything else, as a share of the figure
 FALSE_DISCOVERY_RATE = 0.05
+UNDECIDED = ("not ruled out", "inconclusive")
 MIN_SEEDS = 10
+# The search "idf-protocols" is about the slide whose figures are filed under "idf-mnist".
+SLIDES = {"idf": "idf-mnist", "sdf": "sdf-mnist", "tldf": "tldf-digits"}
+# For each label of those slides: the measurement of a search that answers it.
+ANSWERS = {"gcF": "plain", "IDF": "weighted", "SDF": "weighted", "TLDF": "weighted"}
 
 
 def verdicts(name: str | None, kind: str | None) -> Table:
@@ -30,164 +34,165 @@ def verdicts(name: str | None, kind: str | None) -> Table:
         rows += claims.judge(catalogue.find(each), catalogue.stored(each))
     if name is None:
         correct(rows)
-        return claims.verdict_table(rows, None, kind, "")
+        return claims.to_table(rows, None, kind)
     command = f"dfresearch reproduce {name} --out runs && dfresearch verdicts {name} --path runs"
-    command += f" --kind {kind}" if kind else ""
-    return claims.verdict_table(rows, catalogue.find(name), kind, command)
+    table = claims.to_table(rows, catalogue.find(name), kind)
+    table.notes["Remake"] = f"{command} --kind {kind}" if kind else command
+    return table
 
 
-def correct(rows: list[dict[str, Any]]) -> None:
+def correct(rows: list[Verdict]) -> None:
     """Give each claim its verdict after Benjamini-Hochberg, among our claims or among others'."""
     for own in (False, True):
         family = [row for row in rows if row["own"] == own and row.get("p_value") is not None]
         adjusted = false_discovery_control([row["p_value"] for row in family])
         for row, rate in zip(family, adjusted, strict=True):
-            stands = rate <= FALSE_DISCOVERY_RATE or row["verdict"] in claims.UNDECIDED
+            stands = rate <= FALSE_DISCOVERY_RATE or row["verdict"] in UNDECIDED
             row["corrected"] = row["verdict"] if stands else "inconclusive"
 
 
-def judge_published(experiment: Experiment, runs: Sequence[Run]) -> list[dict[str, Any]]:
-    rows = _table_rows(experiment, runs)
-    for figure in published.figures_of(experiment):
-        rows.append(_figure_row(experiment, figure, published.answering(experiment, figure, runs)))
-    return rows
+def version_notes(rows: list[Verdict]) -> dict[str, str]:
+    """Give a note for each experiment whose verdicts rest on stored runs."""
+    stored = [row for row in rows if row["results_version"]]
+    note = "Results version {results_version}. {departures}"
+    return {row["title"]: note.format_map(row) for row in stored}
 
 
-def judge_figure(figure: published.Figure, ours: Estimate) -> str:
-    value = float(figure.value)
+def wording(row: Verdict) -> str:
+    """Spell out a verdict. "Negligible" alone would read as "no difference"."""
+    may_lose = row["verdict"] == "negligible" and row["low"] <= -row["smallest"]
+    return "negligible gain, or a loss" if may_lose else row["verdict"]
+
+
+def reword(experiment: Experiment | None, row: Verdict) -> dict[str, str]:
+    """Give the cells of a verdict that are shown in other words or units than its data has."""
+    cells = {"verdict": wording(row)}
+    if row.get("corrected", row["verdict"]) != row["verdict"]:
+        cells["verdict"] += ", but not after correction"
+    # A reader's "error" may be in any unit, and a published figure is no difference.
+    is_ours = experiment is None or catalogue.owns(experiment)
+    is_share = row["measurement"].partition(":")[0] in catalogue.SHARES_OF_ROWS
+    if is_ours and is_share and row["kind"] != "figure" and row["n"]:
+        cells |= _in_points(row)
+    return cells
+
+
+def _in_points(row: Verdict) -> dict[str, str]:
+    points = {name: 100 * row[name] for name in ("mean", "high")}
+    cells = {"mean": f"{tables.interval(points, 2)} points"}
+    for name in ("published", "smallest"):
+        if row[name]:
+            cells[name] = f"{100 * float(row[name]):g} point{'s' * (row[name] != 0.01)}"
+    if row["measured"].endswith(margin := str(row["smallest"])):
+        cells["measured"] = row["measured"].removesuffix(margin) + cells["smallest"]
+    return cells
+
+
+def judge_published(experiment: Experiment, runs: list[Run]) -> list[Verdict]:
+    slide = SLIDES.get(experiment.name.removesuffix("-protocols"))
+    rows = _table_rows(experiment, slide, runs) if slide and catalogue.owns(experiment) else []
+    return rows + [_figure_row(experiment, each, runs) for each in published.figures_of(experiment)]
+
+
+def judge_figure(figure: Figure, ours: Estimate) -> str:
+    value, rounding = float(figure.value), published.rounding(figure.value)
     if ours.n < claims.MIN_RUNS:
         return "inconclusive" if ours.n else "quoted" if figure.quoted else "not run"
-    if ours.low > value + figure.rounding:
+    if ours.low > value + rounding:
         return "ours higher"
-    if ours.high < value - figure.rounding:
+    if ours.high < value - rounding:
         return "ours lower"
     share = figure.measurement in ("accuracy", "error")
     widest = MAX_HALF_WIDTH if share else MAX_RELATIVE_HALF_WIDTH * abs(value)
     return "consistent" if ours.high - ours.mean <= widest else "not ruled out"
 
 
-def _figure_row(
-    experiment: Experiment, figure: published.Figure, answers: Sequence[Run]
-) -> dict[str, Any]:
-    values = [run.measurements[figure.measurement] for run in answers]
-    ours = published.one_more_run(values, figure.test_rows)
-    method = answers[0].setting.get("method") if answers else None
-    measured = in_words(experiment, {"measurement": figure.measurement, "method": method})
-    if figure.test_rows:
-        measured += f"; allowing for a test set of {figure.test_rows}"
-    return {
-        "kind": "figure",
-        "claim": figure.label,
-        "setting": describe(figure.setting),
-        "where": in_words(experiment, figure.setting),
-        "measurement": figure.measurement,
-        "measured": measured,
-        "method": method,
-        "published": figure.value,
-        **ours._asdict(),
-        "verdict": judge_figure(figure, ours),
-        "source": figure.source,
-    }
+def _figure_row(experiment: Experiment, figure: Figure, runs: list[Run]) -> Verdict:
+    answers = published.answering(experiment, figure, runs)
+    ours = published.one_more_run([run[figure.measurement] for run in answers], figure.test_rows)
+    method = answers[0].get("method") if answers else None
+    what = {"measurement": figure.measurement, "method": method}
+    allowance = f"; allowing for a test set of {figure.test_rows}" if figure.test_rows else ""
+    row = _row("figure", experiment, figure.setting, figure.source, judge_figure(figure, ours))
+    row |= {"claim": figure.label, "measured": in_words(experiment, what) + allowance, **what}
+    return row | {"published": figure.value, **ours._asdict()}
 
 
-class Slide(NamedTuple):
-    experiment: str  # The one under which its figures are filed.
-    measurements: dict[str, str]  # For each of its labels, what answers it.
-
-
-SLIDES = {
-    "idf-protocols": Slide("idf-mnist", {"gcF": "plain", "IDF": "weighted"}),
-    "sdf-protocols": Slide("sdf-mnist", {"gcF": "plain", "SDF": "weighted"}),
-    "tldf-protocols": Slide("tldf-digits", {"TLDF": "weighted"}),
-}
+def _row(kind: str, experiment: Experiment, setting: Setting, source: str, verdict: str) -> Verdict:
+    place = {"setting": describe(setting), "where": in_words(experiment, setting)}
+    return place | {"kind": kind, "source": source, "verdict": verdict}
 
 
 class Finding(NamedTuple):
-    """One protocol's runs, beside the slide."""
+    """One protocol's runs, beside a slide's table."""
 
-    row: dict[str, Any]
+    row: Verdict
     is_possible: bool  # The slide lies within our intervals.
-    is_shown: bool  # They are narrow enough for that to mean something.
+    is_shown: bool  # And they are narrow enough for that to mean something.
 
 
-def _by_seed(runs: Sequence[Run], values: Sequence[float]) -> list[float]:
-    return pd.Series(values).groupby([run.seed for run in runs]).mean().tolist()
+def _by_seed(runs: list[Run], values: list[float]) -> list[float]:
+    return pd.Series(values).groupby([run["seed"] for run in runs]).mean().tolist()
 
 
-def _level(slide: Slide, figures: Sequence[published.Figure], runs: Sequence[Run]) -> Finding:
+def _level(figures: list[Figure], runs: list[Run]) -> Finding:
     """Could all the slide's figures at once have come from this protocol?"""
     scored, gaps, outcomes = [], [], set()
     for figure in figures:
-        answers = [run for run in runs if matches(run.setting, figure.setting)]
-        values = [run.measurements[slide.measurements[figure.label]] for run in answers]
-        scored += answers
+        scored += (answers := where(runs, figure.setting))
+        values = [run[ANSWERS[figure.label]] for run in answers]
         gaps += [value - float(figure.value) for value in values]
         ours = published.one_more_run(values, figure.test_rows, alpha=0.05 / len(figures))
         outcomes.add(judge_figure(figure, ours))
-    row: dict[str, Any] = {
-        "claim": "The level of the slide's figures",
-        "measured": "Ours minus the slide's",
-    }
-    row |= {"measurement": "accuracy: ours minus the slide's"}
+    row = {"claim": "The level of the slide's figures", "measured": "Ours minus the slide's"}
+    row["measurement"] = "accuracy: ours minus the slide's"
     row |= estimate(_by_seed(scored, gaps))._asdict()
     return Finding(row, outcomes <= {"consistent", "not ruled out"}, outcomes == {"consistent"})
 
 
-def _gain(slide: Slide, figures: Sequence[published.Figure], runs: Sequence[Run]) -> Finding:
+def _gain(figures: list[Figure], runs: list[Run]) -> Finding:
     """Could the slide's mean gain be that of one run of this protocol, and is ours above zero?"""
     signs = {"plain": -1, "weighted": 1}
-    theirs = 2 * sum(signs[slide.measurements[f.label]] * f.value for f in figures) / len(figures)
-    gains = _by_seed(runs, [r.measurements["weighted"] - r.measurements["plain"] for r in runs])
-    ours, rounding = estimate(gains, single=True), 2 * figures[0].rounding
-    row: dict[str, Any] = {
-        "claim": "The slide's gain from the weights",
-        "measured": "One run's gain in accuracy",
-    }
-    row |= {"measurement": "accuracy: weighted minus plain", "published": round(theirs, 4)}
+    theirs = 2 * sum(signs[ANSWERS[f.label]] * f.value for f in figures) / len(figures)
+    gains = _by_seed(runs, [run["weighted"] - run["plain"] for run in runs])
+    ours, rounding = estimate(gains, single=True), 2 * published.rounding(figures[0].value)
+    row = ours._asdict() | {"published": round(theirs, 4)}
+    row |= {"claim": "The slide's gain from the weights", "measured": "One run's gain in accuracy"}
+    row["measurement"] = "accuracy: weighted minus plain"
     is_possible = ours.low - rounding <= theirs <= ours.high + rounding
-    return Finding(row | ours._asdict(), is_possible, estimate(gains).low > 0)
+    return Finding(row, is_possible, is_possible and estimate(gains).low > 0)
 
 
 def _verdict(findings: dict[str, Finding], best: str) -> tuple[str, str]:
     """Give the verdict and its stage: the first that passes, or else the `best` of the search."""
-    possible = [stage for stage, finding in findings.items() if finding.is_possible]
-    shown = [stage for stage in possible if findings[stage].is_shown]
-    if "first" in shown:
-        return "reproduces", shown[0]
-    if shown:
+    if findings["first"].is_shown:
+        return "reproduces", "first"
+    if shown := [stage for stage in findings if findings[stage].is_shown]:
         return "reproduces only under a protocol found by search", shown[0]
-    if possible:
+    if possible := [stage for stage in findings if findings[stage].is_possible]:
         return "not ruled out", possible[0]
     return "reproduces under none that we tried", best
 
 
-def _table_rows(experiment: Experiment, runs: Sequence[Run]) -> list[dict[str, Any]]:
+def _table_rows(experiment: Experiment, slide: str, runs: list[Run]) -> list[Verdict]:
     """Give a row for the level and one for the gain, if these are a search's complete runs."""
-    if experiment.name not in SLIDES or not catalogue.owns(experiment):
-        return []
-    slide = SLIDES[experiment.name]
     search, *later = experiment.grid
-    figures = [f for f in published.figures(slide.experiment) if f.label in slide.measurements]
+    figures = [each for each in published.figures(slide) if each.label in ANSWERS]
     cells = {name: search[name] for name in figures[0].setting}
-    figures = [figure for figure in figures if matches(figure.setting, cells)]
+    figures = [figure for figure in figures if where([figure.setting], cells)]
     choices = [name for name in search if name not in {"stage", "seeds", "n_trees", *cells}]
-    stages = {}
-    for block in later:
-        wanted = {name: values for name, values in block.items() if name != "seeds"}
-        fresh = [run for run in runs if matches(run.setting, wanted)]
-        if len(fresh) < MIN_SEEDS * len({key(figure.setting) for figure in figures}):
-            return []
-        stages[block["stage"]] = fresh
-
+    stages = {block["stage"]: where(runs, {**block, "seeds": None}) for block in later}
+    if min(map(len, stages.values())) < MIN_SEEDS * len({key(f.setting) for f in figures}):
+        return []
     tests = {"closest": _level}
-    if "plain" in slide.measurements.values():  # Otherwise the slide states no gain.
+    if any(ANSWERS[figure.label] == "plain" for figure in figures):  # Or the slide states no gain.
         tests["largest-gain"] = _gain
     rows = []
     for best, test in tests.items():
-        findings = {stage: test(slide, figures, fresh) for stage, fresh in stages.items()}
+        findings = {stage: test(figures, fresh) for stage, fresh in stages.items()}
         verdict, stage = _verdict(findings, best)
-        protocol = {name: stages[stage][0].setting[name] for name in choices}
-        row = {"kind": "table", "source": figures[0].source, "verdict": verdict}
-        row |= {"setting": describe(protocol), "where": in_words(experiment, protocol)}
+        protocol = {name: stages[stage][0][name] for name in choices}
+        row = _row("table", experiment, protocol, figures[0].source, verdict)
+        row["where"] = in_words(experiment, {"stage": stage, **protocol})
         rows.append(row | findings[stage].row)
     return rows

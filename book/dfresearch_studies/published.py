@@ -2,80 +2,62 @@
 
 import itertools
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from decimal import Decimal
+from typing import NamedTuple
 
 import pandas as pd
 from scipy.special import ndtri
 
 from dfresearch.experiments import definition
 from dfresearch.experiments.claims import Estimate, estimate
-from dfresearch.experiments.definition import Experiment, Setting, describe, matches
-from dfresearch.experiments.report import Entry
-from dfresearch.experiments.results import Run, version
+from dfresearch.experiments.definition import Experiment, Run, Setting, describe, where
 
 from .catalogue import owns, read_toml
 
 
-@dataclass(frozen=True)
-class Figure:
+class Figure(NamedTuple):
     experiment: str
     label: str
     setting: Setting
     measurement: str
-    printed: str
+    value: Decimal  # With the digits that were printed. A percentage has become a share.
     quoted: bool
     source: str
     protocol: str
     test_rows: int | None = None  # The fewest that it can rest on, if its source does not say.
 
-    @property
-    def value(self) -> Decimal:
-        """The figure with the digits that were printed; a percentage becomes a share."""
-        return Decimal(self.printed.rstrip("%")).scaleb(-2 if self.printed.endswith("%") else 0)
 
-    @property
-    def rounding(self) -> float:
-        return 0.5 * 10 ** int(self.value.as_tuple().exponent)
+def rounding(value: Decimal) -> float:
+    return 0.5 * 10 ** int(value.as_tuple().exponent)
 
 
 def figures(name: str | None = None) -> list[Figure]:
-    found = []
-    for table in read_toml("published.toml")["table"]:
-        if name not in (None, table["experiment"]):
-            continue
-        shared = {f: table[f] for f in ("experiment", "measurement", "source", "protocol")}
-        count = len(table["settings"])
-        in_table = []
-        for row in table["rows"]:
-            setting = dict(zip(table["settings"], row[:count], strict=True))
-            for label, printed in zip(table["labels"], row[count:], strict=True):
-                own = {"label": label, "quoted": label in table.get("quoted", [])}
-                if printed:
-                    in_table.append(Figure(setting=setting, printed=printed, **own, **shared))
-        if name_of_size := table.get("one_test_set_for_each"):
-            in_table = _with_test_rows(in_table, name_of_size)
-        found += in_table
-    return found
+    tables = where(read_toml("published.toml")["table"], {"experiment": name} if name else {})
+    return [figure for table in tables for figure in _read_table(table)]
 
 
-def fewest_test_rows(shares: Sequence[Figure]) -> int:
+def _read_table(table: dict) -> list[Figure]:
+    shared = {field: table[field] for field in ("experiment", "measurement", "source", "protocol")}
+    found, count = [], len(table["settings"])
+    for row in table["rows"]:
+        setting = dict(zip(table["settings"], row[:count], strict=True))
+        for label, printed in zip(table["labels"], row[count:], strict=True):
+            own = {"label": label, "setting": setting, "quoted": label in table.get("quoted", [])}
+            if printed:
+                found.append(Figure(value=Decimal(printed.replace("%", "e-2")), **own, **shared))
+    if not (size := table.get("one_test_set_for_each")):
+        return found
+    shares = [[o.value for o in found if o.setting[size] == f.setting[size]] for f in found]
+    return [f._replace(test_rows=fewest_test_rows(s)) for f, s in zip(found, shares, strict=True)]
+
+
+def fewest_test_rows(shares: list[Decimal]) -> int:
     """The smallest test set on which all these shares can be a whole number of rows."""
 
-    def can_arise(figure: Figure, n_rows: int) -> bool:
-        nearest = round(figure.value * n_rows) / n_rows
-        return abs(nearest - float(figure.value)) <= figure.rounding + 1e-12
+    def can_arise(share: Decimal, n_rows: int) -> bool:
+        return abs(round(share * n_rows) / n_rows - float(share)) <= rounding(share) + 1e-12
 
     return next(n for n in itertools.count(1) if all(can_arise(share, n) for share in shares))
-
-
-def _with_test_rows(table: list[Figure], name: str) -> list[Figure]:
-    fewest = {
-        value: fewest_test_rows([figure for figure in table if figure.setting[name] == value])
-        for value in {figure.setting[name] for figure in table}
-    }
-    return [replace(figure, test_rows=fewest[figure.setting[name]]) for figure in table]
 
 
 def figures_of(experiment: Experiment) -> list[Figure]:
@@ -88,22 +70,16 @@ def wanted(experiment: Experiment, figure: Figure) -> Setting | None:
     return None if answer is None or figure.quoted else figure.setting | definition.select(answer)
 
 
-def answering(experiment: Experiment, figure: Figure, runs: Sequence[Run]) -> list[Run]:
-    selection = wanted(experiment, figure)
-    if selection is None:
+def answering(experiment: Experiment, figure: Figure, runs: list[Run]) -> list[Run]:
+    if (selection := wanted(experiment, figure)) is None:
         return []
-    found = [
-        r for r in runs if matches(r.setting, selection) and figure.measurement in r.measurements
-    ]
-    if len({definition.key(run.setting) for run in found}) > 1:
-        raise definition.ExperimentError(
-            f"{experiment.name}: several settings have {describe(selection)}. "
-            f"Name more of them in answers[{figure.label!r}]."
-        )
+    found = [run for run in where(runs, selection) if figure.measurement in run]
+    if len(definition.group(found, definition.setting_names(experiment))) > 1:
+        raise ValueError(f"answers[{figure.label!r}] fits several settings: {selection}.")
     return found
 
 
-def one_more_run(values: Sequence[float], test_rows: int | None, alpha: float = 0.05) -> Estimate:
+def one_more_run(values: list[float], test_rows: int | None, alpha: float = 0.05) -> Estimate:
     """The interval of one further run, which may score a share on only ``test_rows`` rows."""
     ours = estimate(values, single=True, alpha=alpha)
     if test_rows is None:
@@ -115,7 +91,7 @@ def one_more_run(values: Sequence[float], test_rows: int | None, alpha: float = 
 
 def published_figures(name: str | None) -> pd.DataFrame:
     if not (found := figures(name)):
-        raise definition.ExperimentError(f"There are no published figures for {name!r}.")
+        raise ValueError(f"There are no published figures for {name!r}.")
     return pd.DataFrame(
         {"experiment": f.experiment, "label": f.label, **f.setting, "measurement": f.measurement}
         | {"value": float(f.value), "quoted": f.quoted, "source": f.source, "protocol": f.protocol}
@@ -123,43 +99,32 @@ def published_figures(name: str | None) -> pd.DataFrame:
     )
 
 
-def published_values(experiment: Experiment, places: Sequence[Setting]) -> list[float]:
-    """Give the figure that each of our settings and measurements answers, or NaN."""
-    answered = [
-        (selection | {"measurement": figure.measurement}, float(figure.value))
-        for figure in figures_of(experiment)
-        if (selection := wanted(experiment, figure))
-    ]
-    return [next((v for at, v in answered if matches(place, at)), math.nan) for place in places]
-
-
-def published_entries(
-    experiment: Experiment, runs: Sequence[Run], measurements: Sequence[str]
-) -> tuple[list[Entry], dict[str, str]]:
-    """Give the cells of the figures that belong in a table of these runs, and their notes."""
+def add_published(
+    experiment: Experiment, means: list[Run], measurements: list[str], version: int
+) -> tuple[list[Run], dict[str, str]]:
+    """Put into each of our means the figure that it answers. Give the figures' cells and notes."""
     shown = [figure for figure in figures_of(experiment) if figure.measurement in measurements]
-    placed = []
+    names, placed = definition.setting_names(experiment), []
     for figure in shown:
-        selection = wanted(experiment, figure) or figure.setting
-        if near := [run.setting for run in runs if matches(run.setting, selection)]:
-            common = {n: v for n, v in near[0].items() if all(s[n] == v for s in near)}
+        if selection := wanted(experiment, figure):
+            for row in where(means, selection | {"measurement": figure.measurement}):
+                row["published"] = float(figure.value)
+        if near := where(means, selection or figure.setting):
+            common = {n: near[0][n] for n in names if len(definition.group(near, [n])) == 1}
             placed.append((common, figure))
     # A quick or custom run may share no cell with the source: show all of it, for scale.
-    if not placed and not version(runs):
+    if not placed and not version:
         placed = [(figure.setting, figure) for figure in shown]
-    entries, asides = [], []
+    entries, asides, labels = [], [], [figure.label for _, figure in placed]
     n_settings = len({describe(figure.setting) for _, figure in placed})
     for setting, figure in placed:
-        alone = sum(other.label == figure.label for _, other in placed) == 1
-        if figure.quoted and alone and n_settings > 2:  # Its column would be nearly empty.
-            where = definition.in_words(experiment, figure.setting)
-            asides.append(f"{figure.label}, {figure.value} ({where})")
-            continue
-        label = f"{figure.label} ({'quoted' if figure.quoted else 'published'})"
-        place = {**setting, "method": label, "measurement": figure.measurement}
-        entries.append((place, str(figure.value), 0))
-    return entries, {
-        "Quoted": "; ".join(asides),
-        "Published": " | ".join(dict.fromkeys(figure.source for _, figure in placed)),
-        "Departures": experiment.departures if placed else "",
-    }
+        if figure.quoted and labels.count(figure.label) == 1 and n_settings > 2:
+            words = definition.in_words(experiment, figure.setting)
+            asides.append(f"{figure.label}, {figure.value} ({words})")  # Its column would be bare.
+        else:
+            label = f"{figure.label} ({'quoted' if figure.quoted else 'published'})"
+            place = setting | {"method": label, "measurement": figure.measurement}
+            entries.append(place | {"mean": str(figure.value), "n": 0})
+    sources = " | ".join(dict.fromkeys(figure.source for _, figure in placed))
+    notes = {"Quoted": "; ".join(asides), "Published": sources, "Departures": experiment.departures}
+    return entries, notes if placed else {}

@@ -1,140 +1,109 @@
 """Versions of the stored results: each change to their numbers gets a number and a checksum."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from pathlib import Path
-from typing import Any
+from argparse import Namespace
+from collections.abc import Container
 
-from dfresearch.experiments import definition, results
-from dfresearch.experiments.definition import Experiment, ExperimentError, key, matches
-from dfresearch.experiments.results import Location, Run, version
-from dfresearch.experiments.runner import saved
+from dfresearch.experiments import definition, results, runner, sources
+from dfresearch.experiments.definition import Experiment, Run, identity, key, setting_of, where
+from dfresearch.experiments.results import REQUIRED, cells_of, measurements_of, version
 from dfresearch.io.files import write_whole
 
 from .catalogue import owns, results_folder, stored
 
-# Settings' values that an earlier results version called by another name.
-RENAMED = {(name, "dataset", "planted"): "needles" for name in ("disdf", "neuroforest")}
+# Data sets that an earlier results version called by another name.
+RENAMED = {("disdf", "planted"): "needles", ("neuroforest", "planted"): "needles"}
 
 
-def _numbers(run: Run) -> str:
-    return repr(sorted((name, definition.text(value)) for name, value in key(run.cells)))
+def _checksum(runs: list[Run], counts: Container[str] = ()) -> str:
+    """Sum up all the runs' numbers. Those that are `counts` read 3.0 as 3."""
+    lines = []
+    for cells in map(key, map(cells_of, runs)):
+        texts = [(name, str(v).removesuffix(".0" if name in counts else "")) for name, v in cells]
+        lines.append(repr(sorted(texts)))
+    return hashlib.sha256("\n".join(sorted(lines)).encode()).hexdigest()
 
 
-def _checksum(runs: Sequence[Run]) -> str:
-    return hashlib.sha256("\n".join(sorted(map(_numbers, runs))).encode()).hexdigest()
-
-
-def _seal(runs: Sequence[Run]) -> str:
-    return f"{version(runs)} {_checksum(runs)}"
-
-
-def _history(path: Path) -> list[str]:
+def _history(name: str) -> list[str]:
     """One line for each version there has been: its number and a checksum of its numbers."""
-    history = path.with_suffix(".versions")
+    history = results_folder() / f"{name}.versions"
     return history.read_text().splitlines() if history.exists() else []
 
 
 def is_sealed(name: str) -> bool:
     """Whether the stored numbers are those of their results version."""
     runs = stored(name)
-    return _history(results_folder() / f"{name}.csv")[-1:] == ([_seal(runs)] if runs else [])
+    return _history(name)[-1:] == ([f"{version(runs)} {_checksum(runs)}"] if runs else [])
 
 
-def _typed_like(present: Sequence[Run], runs: Sequence[Run]) -> list[Run]:
-    """Undo what a DataFrame does to a column with gaps: it turns whole numbers into floats."""
-    counts = {name for run in present for name, v in run.measurements.items() if type(v) is int}
-
-    def typed(values: Mapping[str, Any]) -> dict[str, Any]:
-        return {name: int(v) if name in counts and v % 1 == 0 else v for name, v in values.items()}
-
-    return [replace(run, measurements=typed(run.measurements)) for run in runs]
-
-
-def _recognise(name: str, runs: Sequence[Run]) -> int:
-    """Give the version that these runs are: all of any one, or part of the present. Otherwise 0."""
-    if not all(run.record.get("results_version") for run in runs):
+def version_of(experiment: Experiment, runs: list[Run]) -> int:
+    """Give the version that these runs are: part of the present, or all of any one. Otherwise 0."""
+    if not (owns(experiment) and runs and all("results_version" in run for run in runs)):
         return 0
-    present = stored(name)
-    checksum = _checksum(_typed_like(present, runs))
-    for line in reversed(_history(results_folder() / f"{name}.csv")):
+    present = stored(experiment.name)
+    # In a column with gaps, a DataFrame turns whole numbers into floats.
+    counts = {n for run in present for n, v in measurements_of(run).items() if type(v) is int}
+    checksum = _checksum(runs, counts)
+    for line in reversed(_history(experiment.name)):
         if line.endswith(checksum):
             return int(line.split()[0])
-    numbers = {run.identity: run.measurements for run in present}
-    is_part = all(numbers.get(run.identity) == run.measurements for run in runs)
+    is_part = {key(cells_of(run)) for run in runs} <= {key(cells_of(run)) for run in present}
     return version(present) if is_part else 0
 
 
-def _stamp(run: Run, number: int) -> Run:
-    record = {column: run.record[column] for column in definition.RECORD}
-    return replace(run, record=record | {"results_version": number})
+def renamed(experiment: Experiment, runs: list[Run]) -> list[Run]:
+    """Call each run's data set by today's name."""
+    name = experiment.name if owns(experiment) else ""
+    today = [RENAMED.get((name, run.get("dataset", ""))) for run in runs]
+    return [run | {"dataset": new} if new else run for run, new in zip(runs, today, strict=True)]
 
 
-def promote(
-    experiment: Experiment, out: Location, into: Path | None, discard: bool, only: Mapping[str, Any]
-) -> str:
-    """Merge a folder's runs into the stored results by setting and seed, as a new version.
-
-    `only` picks the runs to take. `discard` drops the other stored runs that it picks.
-    """
-    if not owns(experiment):
-        raise ExperimentError("Only the book's own experiments have stored results.")
-    name = experiment.name
-    path = (into or results_folder()) / f"{name}.csv"
-    plan = definition.plan_runs(experiment, seeds=1)
-    position = {key(setting): i for i, (setting, _) in enumerate(plan)}
-    found = [_renamed(name, run) for run in saved(experiment, out)]
-    found = [run for run in found if matches(run.cells, only)]
-    if not found:
-        raise ExperimentError(f"No run in {out} has those settings.")
-    if altered := [run for run in found if results.is_altered(run)]:
-        raise ExperimentError(
-            f"The run {altered[0]} was changed after it was saved: make it again."
-        )
-    new = [run for run in found if not run.record["quick"] and key(run.setting) in position]
-    if not new:
-        raise ExperimentError(f"{out} has only quick runs or runs outside the grid of {name}.")
-    with results.locked(path):
-        history, old = _history(path), results.read(path, name)
-        number = max(len(history), version(old)) + 1
-        before = {run.identity: run for run in old}
-        merged = {run.identity: run for run in old if not (discard and matches(run.cells, only))}
-        for run in new:
-            twin = before.get(run.identity)
-            is_same = twin is not None and _numbers(twin) == _numbers(run)
-            merged[run.identity] = before[run.identity] if is_same else _stamp(run, number)
-        runs = sorted(merged.values(), key=lambda r: (position.get(key(r.setting), -1), r.seed))
-        if history[-1:] != [_seal(runs)]:
-            if version(runs) < number:  # Rows were only removed, or edited by hand.
-                runs = [_stamp(run, number) for run in runs]
-            write_whole(path, results.to_csv(name, runs).encode())
-            history.append(_seal(runs))
-            write_whole(path.with_suffix(".versions"), "\n".join([*history, ""]).encode())
-    report = f"{name}: {len(runs)} stored runs, results version {version(runs)}."
-    if refused := len(found) - len(new):
-        report += f" Refused {refused} that are quick or outside the grid."
-    return report
-
-
-def _renamed(name: str, run: Run) -> Run:
-    today = {setting: RENAMED.get((name, setting, v), v) for setting, v in run.setting.items()}
-    return replace(run, setting=today)
-
-
-def with_version(experiment: Experiment, runs: Sequence[Run], is_stored: bool = False) -> list[Run]:
-    """Mark each run with the results version of them all, which is 0 for a reader's own."""
-    if not owns(experiment):
-        return [_stamp(run, 0) for run in runs]
-    number = version(runs) if is_stored else _recognise(experiment.name, runs)
-    return [_stamp(_renamed(experiment.name, run), number) for run in runs]
-
-
-def with_checksums(name: str, copies: Sequence[Run]) -> list[Run]:
+def with_checksums(name: str, runs: list[Run]) -> list[Run]:
     """Stored results have no checksum in their rows, so a copy is checked against the original."""
 
-    def place(run: Run) -> tuple[Any, ...]:
-        return run.identity, run.origin, run.record.get("results_version")
+    def place(run: Run) -> tuple:
+        return identity(run), run["source"], run.get("results_version")
 
-    sums = {place(run): results.checksum(run.cells) for run in stored(name)}
-    return [replace(r, record=r.record | {"row_checksum": sums.get(place(r))}) for r in copies]
+    sums = {place(run): {"row_checksum": results.checksum(cells_of(run))} for run in stored(name)}
+    return [run | sums.get(place(run), {}) for run in runs]
+
+
+def _stamp(run: Run, number: int) -> Run:
+    """Give a run as it is stored: with a version, and without notes or bookkeeping."""
+    return cells_of(run) | {name: run.get(name) for name in REQUIRED} | {"results_version": number}
+
+
+def promote(arguments: Namespace) -> int:
+    """For maintainers: merge finished runs into the stored results, as a new version."""
+    experiment, out, only = sources.find(arguments.name), arguments.out, arguments.set
+    if not owns(experiment):
+        raise ValueError("Only the book's own experiments have stored results.")
+    definition.check_names(experiment, only, also=["seed"])
+    if not (found := where(renamed(experiment, runner.saved(experiment, out)), only)):
+        raise ValueError(f"No run in {out} has those settings.")
+    if altered := [definition.describe_run(run) for run in found if results.is_altered(run)]:
+        raise ValueError(f"The run {altered[0]} was changed after it was saved: make it again.")
+    name, path = experiment.name, results_folder() / f"{experiment.name}.csv"
+    plan = definition.plan_runs(experiment, seeds=1)
+    position = {key(setting_of(run)): n for n, run in enumerate(plan)}
+    if not (new := [r for r in found if not r["quick"] and key(setting_of(r)) in position]):
+        raise ValueError(f"{out} has only quick runs or runs outside the grid of {name}.")
+    with results.locked(path):
+        history, old = _history(name), stored(name)
+        number = max(len(history), version(old)) + 1
+        merged = {identity(r): r for r in old if not (arguments.replace and where([r], only))}
+        # A run whose numbers are stored already keeps its version.
+        twins = {key(cells_of(run)): run for run in old}
+        merged |= {identity(run): twins.get(key(cells_of(run)), _stamp(run, number)) for run in new}
+        in_order = sorted(merged, key=lambda each: (position.get(each[0], -1), each[1]))
+        runs = [merged[each] for each in in_order]
+        if history[-1:] != [f"{version(runs)} {_checksum(runs)}"]:
+            if version(runs) < number:  # Rows were only removed, or edited by hand.
+                runs = [_stamp(run, number) for run in runs]
+            write_whole(path, results.to_csv(runs))
+            history.append(f"{number} {_checksum(runs)}\n")
+            write_whole(path.with_suffix(".versions"), "\n".join(history).encode())
+    print(f"{name}: {len(runs)} stored runs, results version {version(runs)}.")
+    if refused := len(found) - len(new):
+        print(f"Refused {refused} that are quick or outside the grid.")
+    return 0

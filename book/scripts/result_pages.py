@@ -1,20 +1,33 @@
 """Write a page for each experiment, from its stored runs. `build.py` calls this."""
 
+import math
 import re
 import shutil
 
 import matplotlib.pyplot as plt
+import numpy as np
 import pandas as pd
 import yaml
 
 import dfresearch
 from dfresearch import experiments, plot
-from dfresearch.experiments import claims
+from dfresearch.experiments import claims, tables
 from dfresearch.experiments.definition import setting_values
-from dfresearch_studies import catalogue, commands, questions
+from dfresearch_studies import catalogue, commands, judging, questions
 
 # These have too many methods for a column each, so a setting runs across their tables.
 ACROSS = {"idf-mnist": "n_train", "sdf-mnist": "n_pairs", "tldf-digits": "direction"}
+MARKS = questions.MARKS | {"negligible gain, or a loss": ("<", "C0")}
+MOST_METHODS = 8  # The columns of means that fit a desktop.
+MEANS = "Each number is a mean over seeds, ± half its 95% interval if there are several."
+VERDICTS = (
+    "## Verdicts\n\nA point of accuracy is one row in a hundred. *Negligible* means that any gain "
+    "is too small to matter. [The rule](../reproducing.md#the-verdict-rule) explains each verdict."
+)
+NOT_RULED_OUT = (
+    "*Not ruled out* means that the slide lies within our intervals for a single run, but that "
+    "they are too wide to show agreement."
+)
 DIFFERENCES = (
     "Each mark is a mean difference on the same splits, with its 95% interval. Right of the line "
     "favours the claim, unless it claims equality. Effects in the grey band are too small to "
@@ -37,7 +50,7 @@ html_theme.sidebar_secondary.remove: true
 
 ## Protocol
 
-{about} {used_in}
+{purpose} {used_in}
 
 {protocol}
 
@@ -94,21 +107,36 @@ def claim_rows(experiment):
         alike = [
             p for other, p in zip(rows, phrases, strict=True) if other["claim"] == row["claim"]
         ]
+        row["verdict"] = judging.wording(row)
         row["where"] = "; ".join(phrase for phrase in own if not all(phrase in p for p in alike))
     return pd.DataFrame(rows)
 
 
-def answer(experiment, rows, asked):
-    """The questions that it answers, or else its first claim, or else the range of its means."""
+def answer(experiment, rows, judged, asked):
+    """The verdicts on a slide, or else the questions that it answers, or else its first claim."""
+    if not (on_slide := judged[judged.kind == "table"]).empty:
+        return f"{slide_answer(experiment, on_slide)}\n\n{claim_answer(rows)}"
     if asked := [each for each in asked if each["experiment"] == experiment.name]:
         return "\n\n".join("**{ask}** {answer} *{effect}*".format_map(each) for each in asked)
-    if rows.empty:
-        means = experiments.summary(experiment, measurement=experiment.show[:1] or None)
-        least, most = (f"{x:.{experiment.digits}f}" for x in means["mean"].agg(["min", "max"]))
-        span = least if least == most else f"from {least} to {most}, by setting"
-        return (
-            f"{experiment.labels['about']} **{experiment.labels[means.measurement[0]]}: {span}.**"
-        )
+    return claim_answer(rows)
+
+
+def slide_answer(experiment, rows):
+    slide = judging.SLIDES[experiment.name.removesuffix("-protocols")]
+    lines = [f"**Does [the slide's table]({slide}.md#means) reproduce under some protocol?**\n"]
+    for row in rows.itertuples():
+        if math.isnan(row.published):
+            evidence = f"Our accuracy minus the slide's averages {questions.effect(row)}"
+        else:
+            evidence = f"It is {100 * row.published:.2f} points, and one run of ours gains "
+            evidence += questions.effect(row)
+        lines.append(f"- {row.claim}: **{row.verdict}**. {evidence}.")
+    if "not ruled out" in set(rows.verdict):
+        lines.append(f"\n{NOT_RULED_OUT}")
+    return "\n".join(lines)
+
+
+def claim_answer(rows):
     lines = [
         f"- {row.where}{' — ' if row.where else ''}**{row.verdict}**, at {questions.effect(row)}"
         for row in rows[rows.claim == rows.claim[0]].itertuples()
@@ -116,11 +144,22 @@ def answer(experiment, rows, asked):
     return "\n".join([f"The claim: *{rows.claim[0]}*.\n", *lines])
 
 
+def range_of_means(experiment):
+    """What an experiment without claims found: each measurement's least and greatest mean."""
+    lines = [f"{experiment.labels['about']}\n"]
+    for name, rows in experiments.summary(experiment).groupby("measurement", sort=False):
+        ends = rows.sort_values("mean").iloc[[0, -1]].to_dict("records")
+        least, most = (tables.interval(row, experiment.digits) for row in ends)
+        span = f"**{least}**" if least == most else f"from **{least}** to **{most}**, by setting"
+        lines.append(f"- {experiment.labels[name]}: {span}")
+    return "\n".join([*lines, f"\n{MEANS}"])
+
+
 def draw_differences(experiment, rows):
     """Give each measurement a panel, in which each claim heads the lines of its settings."""
     panels = dict(list(rows.groupby(rows.measurement.str.partition(":")[0], sort=False)))
     heights = [len(panel) + panel.claim.nunique() + 0.5 for panel in panels.values()]
-    size = 7.4, 0.22 * sum(heights) + 0.5 * len(panels) + 0.4
+    size = 7.4, 0.22 * sum(heights) + 0.5 * len(panels) + 0.6
     figure, axes = plt.subplots(len(panels), figsize=size, height_ratios=heights, squeeze=False)
     marks = {}
     for ax, (measurement, panel) in zip(axes.flat, panels.items(), strict=True):
@@ -132,14 +171,14 @@ def draw_differences(experiment, rows):
         band = scale * panel.smallest
         ax.barh(panel.line, 2 * band, 1, -band, color="0.9", zorder=0)
         for verdict, part in panel.groupby("verdict"):
-            half, (marker, color) = scale * (part.high - part["mean"]), questions.MARKS[verdict]
+            half, (marker, color) = scale * (part.high - part["mean"]), MARKS[verdict]
             mean = scale * part["mean"]
             marks[verdict] = ax.errorbar(mean, part.line, xerr=half, fmt=marker, c=color, ms=5)
         ax.axvline(0, c="black", lw=0.8)
         ax.set_yticks(panel.line, panel["where"])
         ax.set(ylim=(panel.line.max() + 0.8, -0.7), xmargin=0.05)
         ax.set_xlabel(f"{experiment.labels[measurement]}: difference" + " in points" * (scale > 1))
-    figure.legend(marks.values(), marks, loc="outside upper right", ncols=len(marks))
+    figure.legend(marks.values(), marks, loc="outside upper right", ncols=3)
     return figure
 
 
@@ -162,7 +201,32 @@ def code_names(experiment, runs):
 
 def as_html(table):
     without_link_to_itself = re.sub(r'<a href="\.\./.*?</a> · ', "", table._repr_html_())
-    return f"```{{raw}} html\n{without_link_to_itself}\n```"
+    unbroken = re.sub(r" ±(?=&nbsp;[\d.]+ points)", "&nbsp;±", without_link_to_itself)
+    return f"```{{raw}} html\n{unbroken}\n```"
+
+
+def parts_of_means(experiment):
+    """Smaller tables, if the whole one is too wide or buries its judged runs under a search."""
+    name, values = experiment.name, setting_values(experiment)
+    stages, methods, parts = values.get("stage", []), values.get("method", []), []
+    for stage in [stage for stage in stages if stage != "search"]:
+        parts.append(experiments.table(name, stage=stage, columns="measurement"))
+        parts[-1].title = f"{experiment.labels['title']}: {experiment.labels[stage]}"
+    if len(methods) > MOST_METHODS and not (name in ACROSS or experiment.columns):
+        subject, *rivals = methods  # Each part has the first method, to compare with.
+        groups = np.array_split(rivals, math.ceil(len(rivals) / (MOST_METHODS - 1)))
+        for number, group in enumerate(groups, 1):
+            parts.append(experiments.table(name, method=[subject, *group.tolist()]))
+            parts[-1].title += f", part {number} of {len(groups)}"
+    return parts
+
+
+def means(experiment):
+    whole = as_html(experiments.table(experiment.name, columns=ACROSS.get(experiment.name)))
+    if not (parts := parts_of_means(experiment)):
+        return whole
+    folded = f"````{{dropdown}} All the settings in one table\n{whole}\n````"
+    return "\n\n".join([*map(as_html, parts), folded])
 
 
 def corrections(verdicts):
@@ -193,19 +257,23 @@ def write_all(source, root):
         plt.close(figure)
         shutil.copy(catalogue.results_folder() / f"{name}.csv", folder)
         judged = everything[everything.experiment == name]
-        verdicts = [as_html(experiments.verdicts(name, kind)) for kind in sorted(set(judged.kind))]
+        kinds = [kind for kind in ("table", "claim", "figure") if kind in set(judged.kind)]
+        verdicts = [as_html(experiments.verdicts(name, kind)) for kind in kinds]
         page = PAGE.format(
             name=name,
             title=words["title"],
             about=words["about"],
-            answer=answer(experiment, rows, asked),
+            answer=range_of_means(experiment)
+            if rows.empty
+            else answer(experiment, rows, judged, asked),
+            purpose="" if rows.empty else words["about"],
             caption="" if rows.empty else DIFFERENCES,
             used_in=used_in(name, source),
             protocol=" ".join(experiment.protocol.split()),
             departures=experiment.departures and f"**Departures.** {experiment.departures}",
             names=code_names(experiment, runs),
-            verdicts="\n\n".join(["## Verdicts", *verdicts, *corrections(judged)]) * bool(verdicts),
-            means=as_html(experiments.table(name, columns=ACROSS.get(name))),
+            verdicts="\n\n".join([VERDICTS, *verdicts, *corrections(judged)]) * bool(verdicts),
+            means=means(experiment),
             cost=commands.cost(experiment),
             needs=words.get("needs", "only this package"),
             n_runs=len(runs),

@@ -1,9 +1,9 @@
 """The blended forest: try unlike members in folds, weigh them, and refit those that count."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from functools import cache, partial
+from functools import cache
 from math import ceil
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -14,9 +14,9 @@ from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_limits
 
 from .. import checks
-from ..base import Classifier, Names, ProgressBar, Regressor, Targets, make_rng, start_fit
-from ..folds import Folds, SeenRows, check_folds, keeps_copies_together, make_folds, read_cv
-from ..forest import Rows, check_n_trees, read_rows, split_off_wild
+from ..base import Array, Classifier, Names, ProgressBar, Regressor, Rng, Targets, make_rng
+from ..folds import Folds, SeenRows, check_folds, make_folds, read_cv
+from ..forest import Rows, check_n_trees, read_rows
 from ..packing import Packable
 from ..table import Schema
 from ..threads import map_table
@@ -24,64 +24,21 @@ from ..trees.predict import mean_vote
 from ..trees.storage import Trees
 from ..weights import frank_wolfe
 from ..weights.losses import SquaredError
-from .members import (
-    LONG,
-    MEMBERS,
-    MOST_CATEGORIES,
-    MOST_ROWS,
-    MOST_TERMS,
-    Blend,
-    BlendMember,
-    Boosting,
-    Kind,
-    Standard,
-    View,
-    table_view,
-    weighted_mean,
-)
+from ..wild import split_off_wild
+from .members import MEMBERS, Blend, BlendMember, Boosting, Kind, Standard, check_size, effort_for
 
 TRIAL_SHARE = 0.3  # Of a member's trees, in each fold. That is enough to judge it by.
 MARGIN = 2e-3  # A level that lowers the error by less than this share is no gain.
 STEEP = 0.02  # If a cascade's last few levels gain this share, more would be worth their time.
 PERFECT = 1e-3  # A Brier score that is not worth lowering.
 LEAST_WEIGHT = 0.01  # A member with less is not worth refitting.
-LEAF_BYTES = 80  # With its node, and the copy that joining trees makes.
-
-
-class Effort(NamedTuple):
-    """Where a fit spends its time."""
-
-    held_out: int  # Rows that are enough to choose the levels and the weights.
-    patience: int  # Levels without a gain.
-    level_share: float  # Of `n_estimators`. A level needs few trees: later levels correct it.
-    slack: float  # The share by which the loss may rise, to have fewer members to predict with.
-    budget: float  # Times `n_estimators`: the trees that the cascades share, by their weights.
-    stretch: float  # Levels in the refit for each of the trial, which had fewer rows and trees.
-
-
-ON_SHORT_TABLES = Effort(1500, 4, 0.1, 0.0, np.inf, 1.0)
-ON_LONG_TABLES = Effort(1000, 6, 0.06, 0.004, 6.0, 1.25)
 
 
 class Trial(NamedTuple):
-    errors: np.ndarray  # (held-out rows, outputs) as `HeldOut` gives them
+    errors: Array  # (held-out rows, outputs), fold after fold
     n_levels: int
     converged: bool = True  # False if `max_levels` stopped it.
     is_steep: bool = False  # True if its loss was still falling fast then.
-
-
-class HeldOut:
-    """The rows that the folds test, fold after fold."""
-
-    def __init__(self, rows: Rows, folds: Folds) -> None:
-        self.tests = [np.flatnonzero(test) for test in folds.test]
-        tested = np.concatenate(self.tests)
-        self.goals = rows.goals()[tested]
-        self.root_weight = np.sqrt(rows.weight[tested] / rows.weight[tested].sum())[:, None]
-
-    def errors(self, answers: list[np.ndarray]) -> np.ndarray:
-        """Scale the errors so that their squares add up to the Brier score, or the mean square."""
-        return self.root_weight * (np.vstack(answers) - self.goals)
 
 
 @dataclass(repr=False, eq=False)
@@ -119,8 +76,7 @@ class BlendedForest(Packable):
         -------
         self
         """
-        start_fit(self, X, y=y, sample_weight=sample_weight, groups=groups)
-        names = self._names()
+        self._start_fit(X, y=y, sample_weight=sample_weight, groups=groups)
         check_n_trees(self.n_estimators)
         checks.count("max_levels", self.max_levels)
         checks.number("lam", self.lam)
@@ -135,106 +91,95 @@ class BlendedForest(Packable):
             is_learned = np.bincount(rows.y, minlength=rows.n_classes) > 0
             learned, labels = np.unique(rows.y, return_inverse=True)
             rows = replace(rows, y=labels, n_classes=len(learned))
-        weight = rows.weight / rows.weight.max()
-        rows = replace(rows, weight=np.maximum(weight / weight.mean(), 1e-100))
-        if self.members is None and len(rows.y) >= LONG:  # Full trees would be slow and large.
-            names = [name for name in names if MEMBERS[name].depth]
+        rows = replace(rows, weight=np.maximum(rows.weight / rows.weight.mean(), 1e-100))
+        kinds = self._kinds(rows)
         rng = make_rng(self.random_state)
         folds = _enough_folds(cv, rows, rng)
-        self._check_size(rows, names, len(folds))
+        check_size(rows, kinds, len(folds), self.n_estimators, self.max_levels)
 
-        bar = ProgressBar(total=2 * len(names), unit="fit", disable=not self.verbose)
+        bar = ProgressBar(total=2 * len(kinds), unit="fit", disable=not self.verbose)
         with bar, threadpool_limits(1, "blas"):  # Threads would change the views' last digits.
             tame, excess = split_off_wild(rows, self.n_estimators, self.n_jobs, rng)
-            members, held_out = self._fit_members(names, tame, folds, rng, bar.update)
+            members, held_out = self._fit_members(kinds, tame, folds, rng, bar)
             if excess:
-                view = table_view(rows, Standard.learn(rows))
+                view = MEMBERS["forest"].view(rows, Standard.learn(rows))
                 members.append(BlendMember(1.0, view, excess, votes_logits=False))
-            seen = None
-            if keeps_copies_together(cv, groups) and SeenRows.learn(rows, folds, held_out):
-                prior = map_table(partial(weighted_mean, members), rows.X, self.n_jobs)
-                seen = SeenRows.learn(rows, folds, held_out, prior)
-        self._blend = Blend(members, is_learned, seen)
+            blend = Blend(members, is_learned)
+            if SeenRows.learn(rows, folds, held_out):
+                prior = map_table(blend.outputs, rows.X, self.n_jobs)[:, is_learned]
+                blend = replace(blend, seen=SeenRows.learn(rows, folds, held_out, prior))
+        self._blend = blend
         self._finish_fit()
         return self
 
     def _fit_members(
-        self,
-        names: list[str],
-        rows: Rows,
-        folds: Folds,
-        rng: np.random.RandomState,
-        progress: Callable[[], object],
-    ) -> tuple[list[BlendMember], np.ndarray]:
+        self, kinds: dict[str, Kind], rows: Rows, folds: Folds, rng: Rng, bar: Any
+    ) -> tuple[list[BlendMember], Array]:
         """Give the members, and their (rows, outputs) mean on the rows that the folds test."""
         standard = Standard.learn(rows)
 
         @cache  # Members share views.
-        def views_in_folds(learn: Callable[[Rows, Standard], View]) -> list[Rows]:
+        def views_in_folds(learn_view: Any) -> list[Rows]:
             by_fold = [replace(rows, weight=rows.weight * train) for train in folds.train]
-            return [learn(own, standard).show(own) for own in by_fold]
+            return [learn_view(own, standard).show(own) for own in by_fold]
 
-        kinds = [MEMBERS[name] for name in names]
-        held = HeldOut(rows, folds)
+        _, tested = folds.test.nonzero()
+        shares = rows.weight[tested] / rows.weight[tested].sum()
         trials = []
-        for kind in kinds:
-            trials.append(self._try(kind, views_in_folds(kind.view), held, rng))
-            progress()
+        for kind in kinds.values():
+            trials.append(self._try(kind, views_in_folds(kind.view), folds, shares, rng))
+            bar.update()
         views_in_folds.cache_clear()
-        errors = np.stack([trial.errors for trial in trials], axis=2)
-        weights = _weigh_few(errors, self.lam, _effort(rows).slack)
+        errors, levels, converged, is_steep = (np.stack(f, -1) for f in zip(*trials, strict=True))
+        scaled = np.sqrt(shares)[:, None, None] * errors  # Their squares add up to the loss.
+        weights = _weigh_few(scaled, self.lam, effort_for(rows).slack)
 
         members = []
         importances = np.zeros(rows.X.shape[1])
-        for kind, trial, weight in zip(kinds, trials, weights, strict=True):
+        for kind, n_levels, weight in zip(kinds.values(), levels, weights, strict=True):
             if weight:
                 view = kind.view(rows, standard)
-                trees, gains = self._refit(kind, view.show(rows), trial.n_levels, weight, rng)
+                trees, gains = self._refit(kind, view.show(rows), n_levels, weight, rng)
                 votes_logits = kind.depth is not None and rows.n_classes > 0
                 members.append(BlendMember(weight, view, trees, votes_logits))
-                shares = gains / (gains.sum() or 1.0)
-                importances += weight * view.pass_back(shares, len(importances))
-            progress()
+                importances += weight * view.pass_back(gains, len(importances))
+            bar.update()
         self.feature_importances_ = importances / (importances.sum() or 1.0)
-        losses = (errors**2).sum(axis=(0, 1))
-        n_levels = np.array([trial.n_levels for trial in trials])
-        converged = np.array([trial.converged for trial in trials])
-        report = {"weight": weights, "loss": losses, "levels": n_levels, "converged": converged}
-        self._report = names, report
-        if any(trial.is_steep and weight for trial, weight in zip(trials, weights, strict=True)):
+        losses = (scaled**2).sum(axis=(0, 1))
+        report = {"weight": weights, "loss": losses, "levels": levels, "converged": converged}
+        self._report = list(kinds), report
+        if weights[is_steep].any():
             message = f"The blend was still improving at max_levels={self.max_levels}. Raise that."
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
         held_out = rows.goals().copy()
-        held_out[np.concatenate(held.tests)] += errors @ weights / held.root_weight
+        held_out[tested] += errors @ weights
         return members, held_out
 
-    def _try(
-        self, kind: Kind, by_fold: list[Rows], held: HeldOut, rng: np.random.RandomState
-    ) -> Trial:
-        """Grow a small version of a member in each fold."""
-        effort = _effort(by_fold[0])
+    def _try(self, kind: Kind, by_fold: list[Rows], folds: Folds, shares: Array, rng: Any) -> Trial:
+        """Grow a small version of a member in each fold. ``shares`` weigh the held-out rows."""
+        effort = effort_for(by_fold[0])
         n_trees = ceil(TRIAL_SHARE * self.n_estimators)
         if kind.depth is None:
             recipe = kind.recipe(by_fold[0], n_trees, self.n_jobs)
-            answers = [
-                mean_vote(recipe.grow(rows, rng).trees, rows.X[test])
-                for rows, test in zip(by_fold, held.tests, strict=True)
+            errors = [
+                mean_vote(recipe.grow(rows, rng).trees, rows.X[test]) - rows.goals()[test]
+                for rows, test in zip(by_fold, folds.test, strict=True)
             ]
-            return Trial(held.errors(answers), n_levels=1)
+            return Trial(np.vstack(errors), n_levels=1)
 
         # The folds' levels grow in step, so that all held-out rows choose the depth together.
         recipe = kind.recipe(by_fold[0], ceil(effort.level_share * n_trees), self.n_jobs)
         models = [Boosting(rows, recipe, rng) for rows in by_fold]
         least, losses = np.inf, []
         for n_levels in range(1, self.max_levels + 1):
-            for model in models:
+            errors = []
+            for model, test in zip(models, folds.test, strict=True):
                 model.add_level()
-            answers = [own.outputs[test] for own, test in zip(models, held.tests, strict=True)]
-            errors = held.errors(answers)
-            loss = np.sum(errors**2)
+                errors.append(model.outputs[test] - model.goals[test])
+            loss = np.sum(shares @ np.vstack(errors) ** 2)
             losses.append(loss)
             if loss < (1 - MARGIN) * least:
-                best, least = Trial(errors, n_levels), loss
+                best, least = Trial(np.vstack(errors), n_levels), loss
             is_perfect = by_fold[0].n_classes and loss < PERFECT
             if n_levels - best.n_levels == effort.patience or is_perfect:
                 break
@@ -244,13 +189,13 @@ class BlendedForest(Packable):
         return best._replace(n_levels=min(ceil(effort.stretch * best.n_levels), self.max_levels))
 
     def _refit(
-        self, kind: Kind, rows: Rows, n_levels: int, weight: float, rng: np.random.RandomState
-    ) -> tuple[Trees, np.ndarray]:
+        self, kind: Kind, rows: Rows, n_levels: int, weight: float, rng: Rng
+    ) -> tuple[Trees, Array]:
         """Grow a member on all rows; give its trees and the gains of its view's columns."""
         if kind.depth is None:
             trees, _, gains = kind.recipe(rows, self.n_estimators, self.n_jobs).grow(rows, rng)
             return trees, gains
-        effort = _effort(rows)
+        effort = effort_for(rows)
         affordable = max(2, effort.budget * self.n_estimators * weight / n_levels)
         n_trees = ceil(min(effort.level_share * self.n_estimators, affordable))
         model = Boosting(rows, kind.recipe(rows, n_trees, self.n_jobs), rng)
@@ -258,31 +203,15 @@ class BlendedForest(Packable):
             model.add_level()
         return model.as_one_forest(), model.gains
 
-    def _check_size(self, rows: Rows, names: list[str], n_folds: int) -> None:
-        n_rows, n_features = rows.X.shape
-        n_terms = rows.n_categories.clip(1, MOST_CATEGORIES).sum()  # Categories are one-hot.
-        n_shown = n_features + min(n_terms, MOST_TERMS) + rows.n_classes
-        n_bytes = 8 * n_rows * (rows.n_classes * (4 * n_folds + 6) + n_shown * (2 * n_folds + 1))
-        n_bytes += 24 * min(n_rows, MOST_ROWS) * n_terms
-        effort = _effort(rows)
-        n_levels = min(self.max_levels, 100)  # Few cascades get further, whatever the limit.
-        n_trees = self.n_estimators * min(effort.level_share * n_levels, effort.budget / len(names))
-        for name in names:
-            if depth := MEMBERS[name].recipe(rows, 1, None).max_depth:
-                n_bytes += n_trees * min(2**depth, n_rows) * (LEAF_BYTES + 20 * rows.n_classes)
-            else:
-                n_bytes += self.n_estimators * n_rows * LEAF_BYTES
-        what = f"A blend of {n_rows} rows, {n_features} columns and {rows.n_classes} classes"
-        checks.memory(n_bytes, what, "Use fewer trees or folds, or a plain forest.")
-
-    def _names(self) -> list[str]:
-        if self.members is None:
-            return list(MEMBERS)
+    def _kinds(self, rows: Rows) -> dict[str, Kind]:
+        if self.members is None:  # On a long table, full trees would be slow and large.
+            cascades = {name: kind for name, kind in MEMBERS.items() if kind.depth}
+            return cascades if effort_for(rows).is_long else MEMBERS
         if not isinstance(self.members, list | tuple) or not self.members:
             raise ValueError(f"members must list some of {list(MEMBERS)}; got {self.members!r}.")
         for name in self.members:
             checks.choice("Each of members", name, list(MEMBERS))
-        return [name for name in MEMBERS if name in self.members]
+        return {name: kind for name, kind in MEMBERS.items() if name in self.members}
 
     @property
     def members_(self) -> pd.DataFrame:
@@ -295,9 +224,8 @@ class BlendedForest(Packable):
         names, columns = self._report
         return pd.DataFrame(columns, pd.Index(names, name="member"))
 
-    def _outputs(self, X: Any) -> np.ndarray:
-        check_is_fitted(self)
-        return map_table(self._blend.outputs, self._schema.encode(X), self.n_jobs)
+    def _outputs(self, X: Any) -> Array:
+        return self._in_parts(lambda part: self._blend.outputs(part), X)
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -370,13 +298,13 @@ class BlendedForestClassifier(Classifier, BlendedForest):
     class_weight: Any = None
     costs: Any = None
 
-    def _read_targets(self, y: Any, weight: np.ndarray) -> Targets:
+    def _read_targets(self, y: Any, weight: Array) -> Targets:
         targets = super()._read_targets(y, weight)
         if self.costs is not None:
             _read_costs(self.costs, self.classes_)  # Better to fail before the fit than after.
         return targets
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Any) -> Array:
         """Give the weighted mean of the members' probabilities.
 
         Parameters
@@ -389,7 +317,7 @@ class BlendedForestClassifier(Classifier, BlendedForest):
         """
         return np.minimum(self._outputs(X), 1)  # The weights' sum may be a last digit above 1.
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Any) -> Array:
         """Give the most probable class or, with ``costs``, the one of least expected cost.
 
         Parameters
@@ -409,7 +337,7 @@ class BlendedForestClassifier(Classifier, BlendedForest):
 class BlendedForestRegressor(Regressor, BlendedForest):
     """A weighted mean of unlike forests and cascades, with the least held-out squared error.
 
-    Wild targets are fitted apart, as in :class:`DeepForestRegressor`.
+    Wild targets are clipped and fitted apart, as in :class:`DeepForestRegressor`.
 
     Parameters
     ----------
@@ -430,7 +358,7 @@ class BlendedForestRegressor(Regressor, BlendedForest):
     True
     """
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Any) -> Array:
         """Give the weighted mean of the members' predictions.
 
         Parameters
@@ -444,19 +372,15 @@ class BlendedForestRegressor(Regressor, BlendedForest):
         return self._outputs(X)[:, 0]
 
 
-def _effort(rows: Rows) -> Effort:
-    return ON_LONG_TABLES if len(rows.y) >= LONG else ON_SHORT_TABLES
-
-
-def _enough_folds(cv: Any, rows: Rows, rng: np.random.RandomState) -> Folds:
+def _enough_folds(cv: Any, rows: Rows, rng: Rng) -> Folds:
     if isinstance(cv, Folds):
         return cv
     folds = make_folds(cv, rows, rng)
-    n_run = 1 + np.searchsorted(np.cumsum(folds.test.sum(axis=1)), _effort(rows).held_out)
+    n_run = 1 + np.searchsorted(np.cumsum(folds.test.sum(axis=1)), effort_for(rows).held_out)
     return Folds(folds.train[:n_run], folds.test[:n_run])
 
 
-def _read_costs(costs: Any, classes: np.ndarray) -> np.ndarray:
+def _read_costs(costs: Any, classes: Array) -> Array:
     labels = classes.tolist()
     wanted = f"costs must have a finite number for each pair of the classes {labels}"
     if isinstance(costs, pd.DataFrame):
@@ -467,7 +391,7 @@ def _read_costs(costs: Any, classes: np.ndarray) -> np.ndarray:
     return matrix
 
 
-def _weigh_few(errors: np.ndarray, lam: float, slack: float) -> np.ndarray:
+def _weigh_few(errors: Array, lam: float, slack: float) -> Array:
     """Weigh the members, and drop those that gain little, from the last, which is slowest."""
     weights = weigh(errors, lam)
     allowed = (1 + slack) * np.sum((errors @ weights) ** 2)
@@ -480,7 +404,7 @@ def _weigh_few(errors: np.ndarray, lam: float, slack: float) -> np.ndarray:
     return weights
 
 
-def weigh(errors: np.ndarray, lam: float) -> np.ndarray:
+def weigh(errors: Array, lam: float) -> Array:
     """Find the weights on the simplex whose mean of (rows, outputs, members) errors is least."""
     n_rows, n_outputs, n_members = errors.shape
     losses = (errors**2).sum(axis=(0, 1))

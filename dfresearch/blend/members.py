@@ -6,13 +6,15 @@ A member is one forest, or boosted forests, on a `View` of the table. `MEMBERS` 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from math import isqrt, log2
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csc_array
 from scipy.special import softmax
 from sklearn.linear_model import Ridge, RidgeCV
 
+from .. import checks
+from ..base import Array, Rng
 from ..folds import SeenRows, recall
 from ..forest import Grown, Recipe, Rows
 from ..splits import Axis, SparseOblique
@@ -20,8 +22,29 @@ from ..threads import map_rows, map_table
 from ..trees.predict import collect_votes, mean_vote
 from ..trees.storage import Terms, Trees, join
 
-# From this many rows on, a table is long: the blend grows fewer trees, on samples of the rows.
-LONG = 4000
+LONG = 4000  # Rows from which a table is long.
+
+
+class Effort(NamedTuple):
+    """Where a fit spends its time."""
+
+    held_out: int  # Rows that are enough to choose the levels and the weights.
+    patience: int  # Levels without a gain.
+    level_share: float  # Of `n_estimators`. A level needs few trees: later levels correct it.
+    # The share of its Newton step that a level takes, at first and from level 40 on. A mean of
+    # trees can bear a large one. A long table that is noisy needs few steps, and those short.
+    rates: tuple[float, float]
+    slack: float = 0.0  # The share by which the loss may rise, to have fewer members.
+    budget: float = np.inf  # Times `n_estimators`: the trees that the cascades share by weight.
+    stretch: float = 1.0  # Levels in the refit for each of the trial, which had fewer rows.
+    is_long: bool = False  # Then trees grow on samples, and their leaves are rounded.
+
+
+def effort_for(rows: Rows) -> Effort:
+    if len(rows.y) < LONG:
+        return Effort(1500, 4, 0.1, (0.6, 0.6))
+    return Effort(1000, 6, 0.06, (0.35, 0.7), slack=0.004, budget=6.0, stretch=1.25, is_long=True)
+
 
 # The columns that a member reads: the table's own, sums of them that were learned, or both.
 
@@ -40,10 +63,10 @@ BACKGROUND = 0.4  # The scale of the whitened columns, beside the discriminants'
 class Standard:
     """Terms that can be added up: numbers in standard units, and indicators of categories."""
 
-    column: np.ndarray  # (terms,) where each comes from
-    category: np.ndarray  # (terms,) the code that it indicates, or -1 for a number
-    centre: np.ndarray  # (terms,)
-    unit: np.ndarray  # (terms,)
+    column: Array  # (terms,) where each comes from
+    category: Array  # (terms,) the code that it indicates, or -1 for a number
+    centre: Array  # (terms,)
+    unit: Array  # (terms,)
 
     @classmethod
     def learn(cls, rows: Rows) -> "Standard":
@@ -66,18 +89,18 @@ class Standard:
         column, category, centres, units = np.array(terms or [(0, -1, 0.0, np.inf)]).T.copy()
         return cls(column.astype(int), category.astype(int), centres, units)
 
-    def take(self, which: np.ndarray) -> "Standard":
+    def take(self, which: Array) -> "Standard":
         return Standard(*(field[which] for field in vars(self).values()))
 
-    def read(self, X: np.ndarray) -> np.ndarray:
+    def read(self, X: Array) -> Array:
         """Give the (rows, terms) values. A gap counts as the mean."""
-        values = X[:, self.column].astype(np.float64)
+        values = X[:, self.column].astype(np.float64, copy=False)
         gaps = np.isnan(values)
         np.equal(values, self.category, out=values, where=self.category >= 0)
         with np.errstate(over="ignore"):
             values -= self.centre
             values /= self.unit
-        values[gaps] = 0
+        np.copyto(values, 0, where=gaps)
         return values.clip(-FARTHEST, FARTHEST, out=values)
 
 
@@ -87,9 +110,9 @@ class View:
 
     n_kept: int  # All of the table's columns, or none.
     standard: Standard
-    coefficients: np.ndarray  # (terms, sums)
+    coefficients: Array  # (terms, sums)
 
-    def read(self, X: np.ndarray) -> np.ndarray:
+    def read(self, X: Array) -> Array:
         if self.coefficients.size == 0:
             return X
         sums = self.standard.read(X) @ self.coefficients
@@ -101,19 +124,18 @@ class View:
         """Give the same rows with this view's columns."""
         if self.coefficients.size == 0:
             return rows.relabel()
-        numeric = np.zeros(self.coefficients.shape[1], np.int64)
-        n_categories = np.append(rows.n_categories[: self.n_kept], numeric)
+        n_categories = np.pad(rows.n_categories[: self.n_kept], (0, self.coefficients.shape[1]))
         X = map_rows(lambda part: self.read(rows.X[part]), len(rows.X), None, MOST_ROWS)
         return replace(rows, X=X, n_categories=n_categories)
 
-    def pass_back(self, gains: np.ndarray, n_features: int) -> np.ndarray:
-        """Credit the gain of each sum to its terms' columns, by the squared coefficients."""
+    def pass_back(self, gains: Array, n_features: int) -> Array:
+        """Give each column's share of the gains. A sum credits its terms, by their squares."""
         squares = self.coefficients**2
         shares = squares / np.maximum(squares.sum(axis=0), 1e-300)
         credit = np.zeros(n_features)
         np.add.at(credit, self.standard.column, shares @ gains[self.n_kept :])
         credit[: self.n_kept] += gains[: self.n_kept]
-        return credit
+        return credit / (gains.sum() or 1.0)
 
 
 def table_view(rows: Rows, standard: Standard) -> View:
@@ -155,7 +177,7 @@ def whitened_view(rows: Rows, standard: Standard) -> View:
     return View(0, standard, np.hstack([BACKGROUND * whiten, discriminants]))
 
 
-def _principal_axes(points: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _principal_axes(points: Array, weight: Array) -> tuple[Array, Array]:
     """Give the variances about the origin, largest first, and their axes as columns."""
     variances, axes = np.linalg.eigh(points.T @ (weight[:, None] * points))
     north = np.sqrt(2 + np.arange(len(axes)))  # LAPACK's signs vary. Any fixed direction will do.
@@ -163,13 +185,11 @@ def _principal_axes(points: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray,
     return np.maximum(variances[::-1], 0), axes[:, ::-1]
 
 
-def _strongest_terms(rows: Rows, standard: Standard) -> tuple[Standard, np.ndarray, Rows]:
+def _strongest_terms(rows: Rows, standard: Standard) -> tuple[Standard, Array, Rows]:
     """Keep the terms that vary most with the goals; give them, their values and the train rows."""
     sample = np.random.RandomState(0).permutation(np.flatnonzero(rows.weight))[:MOST_ROWS]
     train = rows.take(np.isin(np.arange(len(rows.y)), sample))
     terms = standard.read(train.X)
-    if terms.shape[1] <= MOST_TERMS:
-        return standard, terms, train
     goals = train.goals() - np.average(train.goals(), axis=0, weights=train.weight)
     strength = np.linalg.norm(terms.T @ (train.weight[:, None] * goals), axis=1)
     strongest = np.sort(np.argsort(-strength, kind="stable")[:MOST_TERMS])
@@ -178,10 +198,7 @@ def _strongest_terms(rows: Rows, standard: Standard) -> tuple[Standard, np.ndarr
 
 # A cascade in which each level, a small forest, fits the gradient of the loss so far.
 
-RATE = 0.6  # The share of its Newton step that a level takes. A mean of trees can bear a large one.
 DAMPING = 1.0  # Added to a leaf's curvature, so that a leaf of few rows moves little.
-# On a long table the rate rises over these levels: a noisy table needs few, and those short.
-LONG_RATES = (0, 40), (0.35, 0.7)
 LONG_DAMPING = 3.0  # Times the root of a row's mean curvature, which falls as classes get settled.
 LOGIT_UNIT = 2**-5  # A long table's leaves are whole multiples of this...
 RESIDUAL_UNIT = 2**-8  # ...or, in regression, of about this share of the mean residual.
@@ -195,22 +212,22 @@ class Boosting:
     The scores are the prediction in regression, and otherwise logits.
     """
 
-    def __init__(self, rows: Rows, recipe: Recipe, rng: np.random.RandomState) -> None:
+    def __init__(self, rows: Rows, recipe: Recipe, rng: Rng) -> None:
         self.rows = rows
         self.recipe = recipe
         self.rng = rng
-        self.is_long = len(rows.y) >= LONG
+        self.effort = effort_for(rows)
         self.goals = rows.goals()
         totals = rows.weight @ self.goals
         # Half a row is added to each class, since a fold may lack one.
         self.start = np.log(totals + 0.5) if rows.n_classes else totals / rows.weight.sum()
-        self.scores = np.tile(self.start, (len(rows.y), 1))
-        self.outputs = self._link()
-        self.steps: list[tuple[Trees, np.ndarray]] = []  # Each level, and its leaves' values.
+        self._set_scores(np.tile(self.start, (len(rows.y), 1)))
+        self.steps: list[tuple[Trees, Array]] = []  # Each level, and its leaves' values.
         self.gains = np.zeros(rows.X.shape[1])
 
-    def _link(self) -> np.ndarray:
-        return softmax(self.scores, axis=1) if self.rows.n_classes else self.scores
+    def _set_scores(self, scores: Array) -> None:
+        self.scores = scores
+        self.outputs = softmax(scores, axis=1) if self.rows.n_classes else scores
 
     def add_level(self) -> None:
         residuals = self.goals - self.outputs  # Minus the gradient, of log loss or squared error.
@@ -219,28 +236,25 @@ class Boosting:
         reached = _membership(trees, self.rows.X, self.recipe.n_jobs)
         weight = self.rows.weight[:, None]
         gradient = reached @ (weight * residuals)
-        rate, damping = RATE, DAMPING
-        if self.is_long:
-            rate = np.interp(len(self.steps), *LONG_RATES)
-            damping = LONG_DAMPING * np.sqrt(np.mean(curvature))
+        rate = np.interp(len(self.steps), (0, 40), self.effort.rates)
+        damping = LONG_DAMPING * np.sqrt(np.mean(curvature)) if self.effort.is_long else DAMPING
         values = rate * gradient / (reached @ (weight * curvature) + damping)
-        if self.is_long:  # Zeros are not stored, and packing stores equal leaves once.
+        if self.effort.is_long:  # Zeros are not stored, and packing stores equal leaves once.
             _, exponent = np.frexp(abs(residuals).mean())
             unit = LOGIT_UNIT if self.rows.n_classes else np.ldexp(RESIDUAL_UNIT, exponent)
             values = unit * np.round(values / unit)
-        self.scores = self.scores + reached.T @ values / len(trees.roots)
-        self.outputs = self._link()
+        self._set_scores(self.scores + reached.T @ values / len(trees.roots))
         self.steps.append((trees, values))
         # A level counts by how far it lowers the loss, so that late ones do not credit noise.
         self.gains += gains * np.sum(gradient * values)
 
-    def _grow(self, residuals: np.ndarray, curvature: Any) -> Grown:
+    def _grow(self, residuals: Array, curvature: Any) -> Grown:
         """Grow regression trees on one direction of the residuals. Their leaves will fit all."""
         target = residuals[:, 0]
         if self.rows.n_classes > 2:
             target = residuals @ self.rng.normal(size=self.rows.n_classes)
         weight = self.rows.weight
-        if self.is_long and self.rows.n_classes:
+        if self.effort.is_long and self.rows.n_classes:
             # Pass over most of the rows that are settled. The others then stand in for them.
             doubt = (abs(residuals) + curvature) @ np.ones(self.rows.n_classes) + 1e-12
             chance = np.minimum(LEAST_CHANCE + doubt / np.average(doubt, weights=weight), 1)
@@ -249,7 +263,7 @@ class Boosting:
         rows = self.rows.relabel(y=_rounded(target), weight=weight, n_classes=0)
         return self.recipe.grow(rows, self.rng)
 
-    def _curvature(self) -> np.ndarray | float:
+    def _curvature(self) -> Array | float:
         n_classes = self.rows.n_classes
         if n_classes < 2:
             return 1.0
@@ -259,25 +273,22 @@ class Boosting:
     def as_one_forest(self) -> Trees:
         """Give trees whose mean vote is the scores."""
         steps = [len(self.steps) * values for _, values in self.steps]
-        if self.is_long:  # The first level alone carries the start, so that zeros stay zeros.
-            steps[0] += len(steps) * self.start
-        else:
-            steps = [self.start + values for values in steps]
-        if self.is_long and self.rows.n_classes == 2:  # Only the logits' difference matters.
+        steps[0] += len(steps) * self.start  # In one level alone, so that zeros stay zeros.
+        if self.rows.n_classes == 2:  # Only the logits' difference matters.
             steps = [values - values[:, :1] for values in steps]
         trees = join([trees for trees, _ in self.steps])
         values = Terms.join([Terms.from_dense(values) for values in steps])
         return replace(trees, values=values, n_outputs=len(self.start))
 
 
-def _rounded(values: np.ndarray) -> np.ndarray:
+def _rounded(values: Array) -> Array:
     """Drop the last bits, which depend on the processor and would decide between tied splits."""
     _, exponent = np.frexp(abs(values).max())
     steps = np.ldexp(values, BITS - exponent).round()
     return np.ldexp(steps, exponent - BITS)
 
 
-def _membership(trees: Trees, X: np.ndarray, n_jobs: int | None) -> csc_array:
+def _membership(trees: Trees, X: Array, n_jobs: int | None) -> csc_array:
     """Give the (leaves, rows) matrix that has a 1 where a row reaches a leaf."""
     leaves = map_table(lambda part: collect_votes(trees, part).leaves.T, X, n_jobs).ravel()
     starts = np.arange(0, len(leaves) + 1, len(trees.roots))
@@ -307,7 +318,7 @@ class Kind:
         depth, share = self.depth, None
         if depth:  # More rows can fill more leaves: a question for each doubling, up to four.
             depth += min(4, max(0, int(log2(n_rows / 1000))))
-        if depth and n_rows >= LONG:
+        if depth and effort_for(rows).is_long:
             share = min(SAMPLE_SHARE, MOST_DRAWS / n_rows)
             if is_best:  # It stands in for the random forest as well.
                 breadth, depth = max(breadth, 2), depth + 1
@@ -327,6 +338,28 @@ MEMBERS = {
 }
 
 
+LEAF_BYTES = 80  # With its node, and the copy that joining trees makes.
+
+
+def check_size(rows: Rows, kinds: dict, n_folds: int, n_trees: int, n_levels: int) -> None:
+    """Refuse a fit whose scores, views in each fold and trees would not fit in memory."""
+    n_rows, n_features = rows.X.shape
+    n_terms = rows.n_categories.clip(1, MOST_CATEGORIES).sum()  # Categories are one-hot.
+    for_scores = rows.n_classes * (3 * n_folds + 7)
+    for_views = (2 * n_features + min(n_terms, MOST_TERMS) + rows.n_classes) * (n_folds + 1)
+    n_bytes = 8 * (n_rows * (for_scores + for_views) + min(n_rows, MOST_ROWS) * n_terms)
+    effort = effort_for(rows)
+    n_levels = min(n_levels, 100)  # Few cascades get further, whatever the limit.
+    in_cascade = n_trees * min(effort.level_share * n_levels, effort.budget / len(kinds))
+    for kind in kinds.values():
+        if depth := kind.recipe(rows, 1, None).max_depth:  # Trees are about half full.
+            n_bytes += in_cascade * min(2**depth / 2, n_rows) * (LEAF_BYTES + 20 * rows.n_classes)
+        else:
+            n_bytes += n_trees * n_rows * LEAF_BYTES
+    what = f"A blend of {n_rows} rows, {n_features} columns and {rows.n_classes} classes"
+    checks.memory(n_bytes, what, "Use fewer trees or folds, or a plain forest.")
+
+
 # What a fit leaves behind, and what it gives for new rows.
 
 
@@ -337,23 +370,21 @@ class BlendMember:
     trees: Trees
     votes_logits: bool
 
-    def outputs(self, X: np.ndarray) -> np.ndarray:
+    def outputs(self, X: Array) -> Array:
         vote = mean_vote(self.trees, self.view.read(X))
-        return softmax(vote, axis=1) if self.votes_logits else vote
+        # NumPy is slow to add up short rows, unless they are stored by column.
+        return softmax(np.asfortranarray(vote), axis=1) if self.votes_logits else vote
 
 
 @dataclass(frozen=True, eq=False)
 class Blend:
     members: list[BlendMember]  # Those of positive weight.
-    is_learned: np.ndarray  # (outputs,) False for a class whose rows all had weight zero
+    is_learned: Array  # (outputs,) False for a class whose rows all had weight zero
     seen: SeenRows | None = None
 
-    def outputs(self, X: np.ndarray) -> np.ndarray:
+    def outputs(self, X: Array) -> Array:
         """Give (rows, classes) probabilities, or (rows, 1) predictions."""
+        mean: Any = sum(member.weight * member.outputs(X) for member in self.members)
         total = np.zeros((len(X), len(self.is_learned)))
-        total[:, self.is_learned] = recall(self.seen, X, weighted_mean(self.members, X))
+        total[:, self.is_learned] = recall(self.seen, X, mean)
         return total
-
-
-def weighted_mean(members: list[BlendMember], X: np.ndarray) -> Any:
-    return sum(member.weight * member.outputs(X) for member in members)

@@ -23,6 +23,7 @@ import pandas as pd
 from sklearn.utils import Bunch
 
 from .. import checks
+from ..base import Array
 
 DATA = Path(__file__).parent / "data"
 # USPS digits have no known licence and so are fetched instead of bundled.
@@ -44,8 +45,7 @@ def _names_in(folder: str) -> list[str]:
 
 
 def _checked_name(folder: str, name: str) -> str:
-    if name not in _names_in(folder):
-        raise ValueError(f"Unknown data set {name!r}. Choose from: {', '.join(_names_in(folder))}.")
+    checks.choice("The data set's name", name, _names_in(folder))
     return f"{folder}/{name}"
 
 
@@ -65,7 +65,7 @@ def _read_table(name: str) -> Bunch:
 
 
 @cache
-def _unzip(name: str) -> dict[str, np.ndarray]:
+def _unzip(name: str) -> dict[str, Array]:
     with np.load(DATA / f"{name}.npz") as file:
         return dict(file)
 
@@ -447,7 +447,7 @@ def _find_usps(name: str, download: bool) -> Path:
         raise FileNotFoundError(f"Could not download {name} ({error}). {advice}") from error
 
 
-def _read_usps(path: Path) -> tuple[np.ndarray, np.ndarray]:
+def _read_usps(path: Path) -> tuple[Array, Array]:
     """Parse and check one file. Copies differ in formatting, so a hash would refuse good ones."""
     try:
         table = np.loadtxt(path, ndmin=2)
@@ -467,10 +467,10 @@ def _read_usps(path: Path) -> tuple[np.ndarray, np.ndarray]:
 # Simulations that each favour one kind of split.
 
 Seed = int | np.random.Generator | None
-Simulated = tuple[np.ndarray, np.ndarray]
+Simulated = tuple[Array, Array]
 
 
-def _balanced_labels(n_samples: int, rng: np.random.Generator) -> np.ndarray:
+def _balanced_labels(n_samples: int, rng: np.random.Generator) -> Array:
     checks.count("n_samples", n_samples, 1)
     return rng.permutation(n_samples) % 2
 

@@ -16,7 +16,7 @@ import pandas as pd
 from sklearn.metrics import get_scorer
 
 from .. import checks
-from ..base import ProgressBar, overridden, score_answers, score_outputs, weigh_classes
+from ..base import Array, ProgressBar, Rng, overridden, score_answers, score_outputs, weigh_classes
 from ..folds import Folds, assign_folds, make_folds
 from ..forest import Recipe, Rows, check_n_trees, fitted, predicts_its_own_way
 from ..splits import before_vectors
@@ -24,7 +24,7 @@ from ..table import Schema, quietly
 from ..trees.predict import Votes, collect_votes
 from ..trees.storage import Trees, lay_out
 from .transitions import Transition, is_plain, learn_transition, made_columns, selected_rows
-from .weighting import TrainingVotes, Weighting, learn_rule
+from .weighting import TrainingVotes, VoteRule, Weighting, learn_rule
 
 Progress = Callable[[int], object]
 
@@ -41,7 +41,7 @@ class Member:
     """
 
     trees: Trees
-    combine: Callable[[Votes], np.ndarray] | None = None  # None is the plain mean.
+    combine: Callable[[Votes], Array] | None = None  # None is the plain mean.
     gap: float = np.nan  # The solver's, if one found the rule.
     converged: bool = True
 
@@ -55,13 +55,21 @@ class Member:
             raise AttributeError("This model combines its trees' votes without weights.")
         return deepcopy(weights)
 
-    def votes(self, X: np.ndarray, abstain: np.ndarray | None = None) -> Votes:
+    def with_rule(self, rule: VoteRule) -> "Member":
+        """Give the member with what a weighting has learned."""
+        member = replace(self, trees=replace(self.trees, values=rule.values), combine=rule.combine)
+        if (solution := rule.solution) is None:
+            return member
+        negligible = solution.gap <= NEGLIGIBLE_GAP * max(1, abs(solution.value))
+        return replace(member, gap=solution.gap, converged=solution.converged or negligible)
+
+    def votes(self, X: Array, abstain: Array | None = None) -> Votes:
         return collect_votes(self.trees, X, abstain)
 
-    def vectors(self, X: np.ndarray, abstain: np.ndarray | None = None) -> np.ndarray:
+    def vectors(self, X: Array, abstain: Array | None = None) -> Array:
         return self.read(self.votes(X, abstain))
 
-    def read(self, votes: Votes) -> np.ndarray:
+    def read(self, votes: Votes) -> Array:
         """Give (rows, outputs) vectors, with this member's own values in the leaves reached."""
         if votes.values is not self.trees.values:
             votes = replace(votes, values=self.trees.values)
@@ -75,10 +83,10 @@ class Level:
     forests: list[list[Member]]
     # The classes whose entries the next level reads: those of some row of positive weight.
     # None is all of them, which is also what a level saved in format 1 falls back on.
-    carried: np.ndarray | None = None
+    carried: Array | None = None
     transition: Transition = Transition()  # To the next level.
 
-    def vectors(self, X: np.ndarray) -> np.ndarray:
+    def vectors(self, X: Array) -> Array:
         """Average each forest's members on new rows; shape (rows, forests, outputs)."""
         out = np.zeros((len(X), len(self.forests), self.forests[0][0].trees.n_outputs))
         for f, members in enumerate(self.forests):
@@ -93,16 +101,13 @@ class Level:
             return self
         return replace(self, forests=[[members[fold]] for members in self.forests])
 
-    def append(self, X: np.ndarray, vectors: np.ndarray, earlier: np.ndarray) -> list[np.ndarray]:
+    def append(self, X: Array, vectors: Array, earlier: Array) -> tuple[Any, Any]:
         """Give the two parts of what the next level reads: original features, and new columns."""
         kept = vectors if self.carried is None else vectors[:, :, self.carried]
-        return [
-            X[:, self.transition.kept_features],
-            made_columns(self.transition, X, kept, earlier),
-        ]
+        return X[:, self.transition.kept_features], made_columns(self.transition, X, kept, earlier)
 
 
-def run_levels(levels: Sequence[Level], X: np.ndarray) -> np.ndarray:
+def run_levels(levels: Sequence[Level], X: Array) -> Array:
     """Give each row the vectors of the last level that it reaches; (rows, forests, outputs)."""
     vectors = levels[0].vectors(X)
     positions, columns = np.arange(len(X)), X[:, :0]
@@ -124,19 +129,19 @@ def run_levels(levels: Sequence[Level], X: np.ndarray) -> np.ndarray:
 class SubclassMember(Member):
     """Trees that were fitted apart, and so have category codes of their own."""
 
-    categorical: np.ndarray  # The positions of the columns that hold the cascade's codes.
+    categorical: Array  # The positions of the columns that hold the cascade's codes.
     schema: Schema
-    outputs: np.ndarray  # Where the forest's classes stand among the cascade's.
+    outputs: Array  # Where the forest's classes stand among the cascade's.
     forest: Any  # None, unless it predicts in its own way.
 
     @quietly()
-    def votes(self, X: np.ndarray, abstain: np.ndarray | None = None) -> Votes:
+    def votes(self, X: Array, abstain: Array | None = None) -> Votes:
         if len(self.categorical) and len(X):
             X = self.schema.encode(_as_table(X, self.categorical))
         return collect_votes(self.trees, X, abstain)
 
     @quietly()
-    def vectors(self, X: np.ndarray, abstain: np.ndarray | None = None) -> np.ndarray:
+    def vectors(self, X: Array, abstain: Array | None = None) -> Array:
         if self.forest is None:
             return super().vectors(X, abstain)
         vectors = np.zeros((len(X), self.trees.n_outputs))
@@ -147,7 +152,7 @@ class SubclassMember(Member):
 
 
 def fit_subclass(
-    unfitted: Any, rows: Rows, rng: np.random.RandomState, progress: Progress
+    unfitted: Any, rows: Rows, rng: Rng, progress: Progress
 ) -> tuple[SubclassMember, Any]:
     """Call the forest's own ``fit`` on all of ``rows``; give it as a member, and as it is."""
     forest = deepcopy(unfitted)
@@ -175,7 +180,7 @@ def fit_subclass(
     return member, forest
 
 
-def rows_seen(forest: Any, rows: Rows) -> np.ndarray:
+def rows_seen(forest: Any, rows: Rows) -> Array:
     """Tell which trees drew which rows, if ``fit`` passed them on as they were; (trees, rows)."""
     inside = fitted(forest)
     inside.bags.check_out_of_bag()
@@ -184,43 +189,72 @@ def rows_seen(forest: Any, rows: Rows) -> np.ndarray:
         return inside.count_draws(leaves).T > 0
     except ValueError as error:
         name = type(forest).__name__
-        raise ValueError(
-            f'{name}.fit changes its rows, so it needs folds, not cv="oob".'
-        ) from error
+        raise ValueError(f'{name}.fit changes its rows: it needs folds, not cv="oob".') from error
 
 
-def _as_table(X: np.ndarray, categorical: np.ndarray) -> Any:
+def _as_table(X: Array, categorical: Array) -> Any:
     if not len(categorical):
         return X.copy()  # The subclass may change it.
     return pd.DataFrame(X).astype(dict.fromkeys(categorical.tolist(), "category"))
 
 
-# Fitting one level.
+# What is settled before the first level.
 
 
-class Streams(NamedTuple):
-    """One forest's random numbers. A weighting must not change which trees are grown."""
+@dataclass(frozen=True)
+class Depth:
+    """When to stop. `DeepForestClassifier` describes the fields."""
 
-    trees: np.random.RandomState
-    weights: np.random.RandomState
+    max_levels: int
+    patience: int | None = None
+    validation_fraction: float | None = None
+    scoring: Any = None
 
-
-def draw_streams(n_forests: int, rng: np.random.RandomState) -> list[Streams]:
-    return [
-        Streams(np.random.RandomState([seed, 0]), np.random.RandomState([seed, 1]))
-        for seed in rng.randint(2**31 - 1, size=n_forests)
-    ]
+    def __post_init__(self) -> None:
+        if not (self.scoring is None or isinstance(self.scoring, str) or callable(self.scoring)):
+            raise ValueError(f"scoring must be a name or a scorer; got {self.scoring!r}.")
+        get_scorer(self.scoring)
+        checks.count("max_levels", self.max_levels)
+        if self.patience is not None:
+            checks.count("patience", self.patience)
+        fraction = self.validation_fraction
+        if fraction is not None and not (isinstance(fraction, Real) and 0 < float(fraction) < 1):
+            raise ValueError(f"validation_fraction must be between 0 and 1; got {fraction!r}.")
 
 
 @dataclass(frozen=True, eq=False)
-class LevelPlan:
+class Plan:
+    """How to grow a cascade."""
+
     forests: list[Any]  # unfitted
     out_of_bag: bool
     weighting: Weighting | None
     # From a level's rows to a function that gives, for a fold's (rows,) training mask, other rows
     # to grow on. Without it, a fold grows on its training rows.
-    augment: Callable[[Rows, np.random.RandomState], Callable[[np.ndarray], Rows]] | None
+    augment: Callable[[Rows, Rng], Callable[[Array], Rows]] | None
     transition: Transition
+    depth: Depth
+    rng: Rng
+    verbose: int
+
+    def __post_init__(self) -> None:
+        for forest in self.forests:
+            if self.out_of_bag and not forest.bootstrap:
+                raise ValueError('cv="oob" needs bootstrap=True in every forest.')
+            if predicts_its_own_way(forest) and (self.out_of_bag or self.weighting is not None):
+                raise ValueError(
+                    f"{type(forest).__name__} makes its predictions in its own way, but a "
+                    'weighting and cv="oob" read the trees directly. Use folds and no weighting.'
+                )
+
+
+# Fitting one level.
+
+
+def draw_streams(n_forests: int, rng: Rng) -> list[list[Rng]]:
+    """Give each forest two streams, so that learning weights does not change its trees."""
+    seeds = rng.randint(2**31 - 1, size=n_forests)
+    return [[np.random.RandomState([seed, use]) for use in range(2)] for seed in seeds]
 
 
 class LevelInputs(NamedTuple):
@@ -228,25 +262,22 @@ class LevelInputs(NamedTuple):
 
     rows: Rows  # With the columns that it reads.
     folds: Folds
-    positions: np.ndarray  # (rows,) among all the training rows
-    factors: np.ndarray | float = 1.0  # (rows,) for the weights with which trees are grown
+    positions: Array  # (rows,) among all the training rows
+    factors: Array | float = 1.0  # (rows,) for the weights with which trees are grown
 
 
-def fit_level(
-    plan: LevelPlan, inputs: LevelInputs, rng: np.random.RandomState, progress: Progress
-) -> tuple[Level, np.ndarray, np.ndarray]:
+def fit_level(plan: Plan, inputs: LevelInputs, progress: Progress) -> tuple[Level, Array, Array]:
     """Give a level, its (rows, forests, outputs) vectors, and (forests, columns) gain shares."""
-    rows, folds = inputs.rows, inputs.folds
+    rows, folds, _, factors = inputs
     # Out of bag, a heavy row would be in nearly every bag, so its factor must not drive the draws.
-    factors = inputs.factors
     in_draws, in_gains = (np.sign(factors), factors) if plan.out_of_bag else (factors, 1.0)
     reweighed = replace(rows, weight=rows.weight * in_draws)
     n_forests = len(plan.forests)
     members: list[list[Member]] = [[] for _ in plan.forests]
     vectors = np.zeros((len(rows.y), n_forests, max(rows.n_classes, 1)))
     gains = np.zeros((n_forests, rows.X.shape[1]))
-    augmented = plan.augment(rows, rng) if plan.augment else None
-    streams = [] if augmented else draw_streams(n_forests, rng)
+    augmented = plan.augment(rows, plan.rng) if plan.augment else None
+    streams = [] if augmented else draw_streams(n_forests, plan.rng)
     n_tests = folds.count_tests()
     if not n_tests.all():  # As with the first rows of a time series: nothing is known of them.
         vectors[n_tests == 0] = rows.take(folds.train[0]).mean_goal()
@@ -257,18 +288,19 @@ def fit_level(
         if augmented:
             source = augmented(train)
             train = np.ones(len(source.y), bool)
-            streams = draw_streams(n_forests, rng)
+            streams = draw_streams(n_forests, plan.rng)
         for f, forest in enumerate(plan.forests):
-            stream = streams[f].trees
+            stream, for_weights = streams[f]
             member, seen, own_gains = _grow(forest, source, train, in_gains, plan, stream, progress)
             weighed = _with_class_weights(forest, rows)
             if plan.weighting and plan.weighting.rows == "held-out":
                 own = replace(held, weight=weighed.weight[test])
-                member, answers = _cross_fit(plan.weighting, member, own, seen, streams[f].weights)
+                votes = member.votes(held.X, seen)
+                member, answers = _cross_fit(plan.weighting, member, votes, own, for_weights)
             else:
                 if plan.weighting:
                     own = _with_class_weights(forest, source).take(train)
-                    member = _learn_apart(plan.weighting, forest, member, own, streams[f].weights)
+                    member = _learn_apart(plan.weighting, forest, member, own, for_weights)
                 answers = member.vectors(held.X, seen)
             # A row that every tree saw gets the mean target, which says nothing of its own.
             answers[np.isnan(answers[:, 0])] = weighed.mean_goal()
@@ -282,12 +314,12 @@ def fit_level(
 def _grow(
     forest: Any,
     rows: Rows,
-    train: np.ndarray,
-    factors: np.ndarray | float,
-    plan: LevelPlan,
-    rng: np.random.RandomState,
+    train: Array,
+    factors: Array | float,
+    plan: Plan,
+    rng: Rng,
     progress: Progress,
-) -> tuple[Member, np.ndarray | None, np.ndarray]:
+) -> tuple[Member, Array | None, Array]:
     """Give a fold's forest, out of bag which (trees, rows) it saw, and its gains."""
     if predicts_its_own_way(forest) or overridden(forest, "fit", "predict_votes"):
         own = replace(rows, weight=rows.weight * factors).take(train)
@@ -312,56 +344,31 @@ def _with_class_weights(forest: Any, rows: Rows) -> Rows:
     return replace(rows, weight=np.maximum(weight, 1e-12 * weight.max()))
 
 
-def apply_weighting(
-    weighting: Weighting,
-    member: Member,
-    votes: Votes,
-    y: np.ndarray | None,
-    weight: np.ndarray,
-    rng: np.random.RandomState,
-) -> Member:
-    """Give the member with the rule that the weighting learns from these votes."""
-    rule = learn_rule(weighting, votes, y, weight, rng)
-    member = replace(member, trees=replace(member.trees, values=rule.values), combine=rule.combine)
-    if rule.solution is None:
-        return member
-    negligible = rule.solution.gap <= NEGLIGIBLE_GAP * max(1, abs(rule.solution.value))
-    return replace(member, gap=rule.solution.gap, converged=rule.solution.converged or negligible)
-
-
-def _learn_apart(
-    weighting: Weighting, forest: Any, member: Member, rows: Rows, rng: np.random.RandomState
-) -> Member:
+def _learn_apart(weighting: Weighting, forest: Any, member: Member, rows: Rows, rng: Rng) -> Member:
     """Learn from rows other than the held-out ones: those that grew the trees, or the target's."""
     if weighting.rows == "training":
-        recipe = _recipe(forest, rows)
-        votes = TrainingVotes(
-            **vars(member.votes(rows.X)), trees=member.trees, rows=rows, recipe=recipe
-        )
-        return apply_weighting(weighting, member, votes, rows.y, rows.weight, rng)
+        plain, recipe = member.votes(rows.X), _recipe(forest, rows)
+        votes = TrainingVotes(**vars(plain), trees=member.trees, rows=rows, recipe=recipe)
+        return member.with_rule(learn_rule(weighting, votes, rows.y, rows.weight, rng))
     X = rows.X_target
     if len(X) == 0:
         return member
-    return apply_weighting(weighting, member, member.votes(X), None, np.ones(len(X)), rng)
+    return member.with_rule(learn_rule(weighting, member.votes(X), None, np.ones(len(X)), rng))
 
 
 def _cross_fit(
-    weighting: Weighting,
-    member: Member,
-    held: Rows,
-    seen: np.ndarray | None,
-    rng: np.random.RandomState,
-) -> tuple[Member, np.ndarray]:
+    weighting: Weighting, member: Member, votes: Votes, held: Rows, rng: Rng
+) -> tuple[Member, Array]:
     """Learn from all held-out rows, but give each half the vectors of the other half's rule."""
-    votes = member.votes(held.X, seen)
     voted = np.asarray((votes.leaves >= 0).any(axis=0))
 
-    def learn(own: np.ndarray) -> Member:
+    def learn(own: Array) -> Member:
         if not own.any():
             return member
-        return apply_weighting(weighting, member, votes[own], held.y[own], held.weight[own], rng)
+        rule = learn_rule(weighting, votes[own], held.y[own], held.weight[own], rng)
+        return member.with_rule(rule)
 
-    first: np.ndarray = assign_folds(held.y, held.groups, 2, rng) == 0
+    first: Array = assign_folds(held.y, held.groups, 2, rng) == 0
     vectors = np.full((len(held.y), votes.n_outputs), np.nan)
     for half in (first, ~first):
         if (half & voted).any():
@@ -372,74 +379,43 @@ def _cross_fit(
 # The loop over the levels.
 
 
-@dataclass(frozen=True)
-class Depth:
-    """When to stop. `DeepForestClassifier` describes the fields."""
-
-    max_levels: int
-    patience: int | None = None
-    validation_fraction: float | None = None
-    scoring: Any = None
-
-    def __post_init__(self) -> None:
-        if not (self.scoring is None or isinstance(self.scoring, str) or callable(self.scoring)):
-            raise ValueError(f"scoring must be a name or a scorer; got {self.scoring!r}.")
-        get_scorer(self.scoring)
-        checks.count("max_levels", self.max_levels)
-        if self.patience is not None:
-            checks.count("patience", self.patience)
-        fraction = self.validation_fraction
-        if fraction is not None and not (isinstance(fraction, Real) and 0 < float(fraction) < 1):
-            raise ValueError(f"validation_fraction must be between 0 and 1; got {fraction!r}.")
-
-
 class GrownCascade(NamedTuple):
     levels: list[Level]  # Those kept.
-    vectors: np.ndarray  # (rows, forests, outputs) from the last of them
-    importances: np.ndarray  # (features,)
+    vectors: Array  # (rows, forests, outputs) from the last of them
+    importances: Array  # (features,)
     scores: list[float]  # One for each level that was grown.
     folds: Any = None
 
 
-def grow_cascade(
-    plan: LevelPlan, depth: Depth, rows: Rows, cv: Any, rng: np.random.RandomState, verbose: int
-) -> GrownCascade:
+def grow_cascade(plan: Plan, rows: Rows, cv: Any) -> GrownCascade:
     """Grow levels on all the rows, after choosing their number on some of them if asked to."""
-    fraction = depth.validation_fraction
+    fraction = plan.depth.validation_fraction
     if fraction is None:
-        return _grow_levels(plan, depth, rows, cv, None, rng, verbose)
+        return _grow_levels(plan, rows, cv)
     if isinstance(cv, Folds):
         raise ValueError(
             "validation_fraction holds out random rows, which would go against the splitter "
             "given as cv. Leave it out, or give cv as a number."
         )
-    place = assign_folds(rows.y, rows.groups, len(rows.y), rng)
+    place = assign_folds(rows.y, rows.groups, len(rows.y), plan.rng)
     held = np.floor((place + 1) * fraction) > np.floor(place * fraction)
     if not held.any():
         raise ValueError(f"validation_fraction={fraction} of {len(held)} rows leaves none.")
-    rest, validation = rows.take(~held), rows.take(held)
-    trial = _grow_levels(plan, depth, rest, cv, validation, rng, verbose)
-    final = _grow_levels(plan, Depth(len(trial.levels)), rows, cv, None, rng, verbose)
+    trial = _grow_levels(plan, rows.take(~held), cv, validation=rows.take(held))
+    final = _grow_levels(replace(plan, depth=Depth(len(trial.levels))), rows, cv)
     return final._replace(scores=trial.scores)
 
 
-def _grow_levels(
-    plan: LevelPlan,
-    depth: Depth,
-    rows: Rows,
-    cv: Any,
-    validation: Rows | None,
-    rng: np.random.RandomState,
-    verbose: int,
-) -> GrownCascade:
-    folds = make_folds(cv, rows, rng).training_on_all()
+def _grow_levels(plan: Plan, rows: Rows, cv: Any, validation: Rows | None = None) -> GrownCascade:
+    depth = plan.depth
+    folds = make_folds(cv, rows, plan.rng).training_on_all()
     tested = folds.count_tests() > 0
     scored = validation or rows.take(tested)
     n_bytes = 32 * len(rows.y) * len(plan.forests) * rows.n_classes  # A level holds four copies.
     what = f"The class vectors of {len(rows.y):,} rows and {len(plan.forests)} forests"
     advice = "Use a plain forest, or fewer rows or classes."
     checks.memory(n_bytes, what, advice, rows.n_classes, MOST_VECTOR_BYTES)
-    n_trees = sum(check_n_trees(forest.n_estimators) for forest in plan.forests)
+    n_trees = len(folds) * sum(check_n_trees(forest.n_estimators) for forest in plan.forests)
     present = np.unique(rows.y) if rows.n_classes else np.zeros(1, int)
     levels: list[Level] = []
     scores: list[float] = []
@@ -447,10 +423,9 @@ def _grow_levels(
     vectors = np.zeros((len(rows.y), len(plan.forests), max(rows.n_classes, 1)))
     credit = settled = np.zeros(1)  # For this level, and for those at which rows have left.
     while True:
-        total = n_trees * len(folds)
         name = f"Level {len(levels) + 1}"
-        with ProgressBar(total=total, desc=name, unit="tree", disable=not verbose) as bar:
-            level, latest, gains = fit_level(plan, inputs, rng, bar.update)
+        with ProgressBar(total=n_trees, desc=name, unit="tree", disable=not plan.verbose) as bar:
+            level, latest, gains = fit_level(plan, inputs, bar.update)
             if len(present) < rows.n_classes:
                 level = replace(level, carried=present)
             levels.append(level)
@@ -469,20 +444,18 @@ def _grow_levels(
         if len(levels) == depth.max_levels or n_idle == depth.patience:
             return best
 
-        reached = rows.take(np.isin(np.arange(len(vectors)), inputs.positions))
-        transition, goes, factors = learn_transition(
-            plan.transition, len(levels), reached, latest, rng
-        )
+        here = rows.take(np.isin(np.arange(len(vectors)), inputs.positions))
+        rule, goes, factors = learn_transition(plan.transition, len(levels), here, latest, plan.rng)
         next_folds = Folds(inputs.folds.train[:, goes], inputs.folds.test[:, goes])
         if not (next_folds.train & (factors > 0)).any(axis=1).all():
             return best
-        levels[-1] = replace(level, transition=transition)
-        next_rows = _append(levels[-1], reached.take(goes), latest[goes], inputs.rows.take(goes))
+        levels[-1] = replace(level, transition=rule)
+        next_rows = _append(levels[-1], here.take(goes), latest[goes], inputs.rows.take(goes))
         inputs = LevelInputs(next_rows, next_folds, inputs.positions[goes], factors)
         settled = settled + credit * (np.sum(~goes) / len(vectors))
 
 
-def _append(level: Level, rows: Rows, vectors: np.ndarray, read: Rows) -> Rows:
+def _append(level: Level, rows: Rows, vectors: Array, read: Rows) -> Rows:
     """Give ``rows`` the next level's columns. ``read`` holds them as this level read them."""
     n_features = read.X.shape[1] - read.n_appended
     features, columns = level.append(rows.X, vectors, read.X[:, n_features:])
@@ -502,7 +475,7 @@ def _append(level: Level, rows: Rows, vectors: np.ndarray, read: Rows) -> Rows:
     )
 
 
-def _pass_back(gains: np.ndarray, credit: np.ndarray, transition: Transition) -> np.ndarray:
+def _pass_back(gains: Array, credit: Array, transition: Transition) -> Array:
     """Credit a class vector's gain to the original columns on which its forest relied.
 
     ``credit`` and the result are (forests, features), for the level before and for this one.
@@ -516,7 +489,7 @@ def _pass_back(gains: np.ndarray, credit: np.ndarray, transition: Transition) ->
     return passed
 
 
-def _score_level(scoring: Any, vectors: np.ndarray, rows: Rows) -> float:
+def _score_level(scoring: Any, vectors: Array, rows: Rows) -> float:
     """Score the mean of (rows, forests, outputs) vectors. Higher is better."""
     outputs = vectors.mean(axis=1)
     if scoring is None:

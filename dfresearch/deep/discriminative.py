@@ -4,36 +4,28 @@ from dataclasses import dataclass
 from typing import Any
 
 from .. import checks
-from ..weights.losses import contrastive, vector_contrastive
-from ..weights.solvers import Solution, frank_wolfe
+from ..weights.losses import Objective, contrastive, vector_contrastive
 from .gcforest import EarlyStopping, FromTheSlides
-from .improved import penalty
-from .weighting import Weighting
+from .improved import TreeWeights
 
 
-@dataclass
-class ContrastiveWeights(Weighting):
+@dataclass(repr=False, eq=False, kw_only=True)
+class ContrastiveWeights(TreeWeights):
     """Weights that draw one class's vectors together, and push others ``tau`` apart."""
+
+    needs_folds = True  # Out of bag, the two rows of a pair would be judged by different trees.
 
     distance: str
     tau: float
     max_pairs: int
-    lam: float | str
-    within: Any
-    step: str
-    rows: str
 
-    needs_folds = True  # Out of bag, the two rows of a pair would be judged by different trees.
-
-    def learn(self, votes: Any, y: Any, sample_weight: Any, rng: Any) -> Solution:
-        n_rows, _, n_trees = votes.shape
-        n_pairs = min(max(n_rows * (n_rows - 1) // 2, 1), self.max_pairs)
+    def _objective(self, votes: Any, y: Any, lam: float, weight: Any, rng: Any) -> Objective:
+        n_pairs = min(max(len(y) * (len(y) - 1) // 2, 1), self.max_pairs)
         # As if there were one pair a row, so that lam means the same at any max_pairs.
-        lam = penalty(self.lam, n_rows, n_trees) * n_pairs / n_rows
+        lam = lam * n_pairs / len(y)
         make_loss = vector_contrastive if self.distance == "vectors" else contrastive
         seed = rng.randint(2**31 - 1)
-        loss = make_loss(votes, y, self.tau, lam, self.max_pairs, seed, sample_weight)
-        return frank_wolfe(loss, n_trees, within=self.within, step=self.step, check=False)
+        return make_loss(votes.dense(), y, self.tau, lam, self.max_pairs, seed, weight)
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -93,11 +85,8 @@ class DiscriminativeDeepForest(EarlyStopping, FromTheSlides):
     def _weighting(self) -> ContrastiveWeights:
         checks.choice("distance", self.distance, ["vectors", "trees"])
         return ContrastiveWeights(
-            "trees" if self.as_printed else self.distance,
-            checks.number("tau", self.tau),
-            checks.count("max_pairs", self.max_pairs),
-            self.lam,
-            self.within,
-            self._step(),
-            self._rows(),
+            distance="trees" if self.as_printed else self.distance,
+            tau=checks.number("tau", self.tau),
+            max_pairs=checks.count("max_pairs", self.max_pairs),
+            **self._weighting_options(),
         )

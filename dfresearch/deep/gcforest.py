@@ -1,7 +1,7 @@
 """The deep forest (gcForest) for classes and for numbers, and what its variants inherit."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar, Self, cast
@@ -12,31 +12,16 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from .. import checks
-from ..base import Classifier, Names, Regressor, make_rng, own_class, start_fit
-from ..folds import (
-    SeenRows,
-    check_folds,
-    if_given,
-    keeps_copies_together,
-    read_cv,
-    recall,
-    rows_by_fold,
-)
-from ..forest import (
-    ForestClassifier,
-    ForestRegressor,
-    Rows,
-    predicts_its_own_way,
-    read_rows,
-    split_off_wild,
-)
+from ..base import Array, Classifier, Names, Regressor, make_rng, own_class
+from ..folds import SeenRows, check_folds, read_cv, recall, rows_by_fold
+from ..forest import ForestClassifier, ForestRegressor, Rows, read_rows
 from ..packing import Packable
 from ..splits import Axis, CompletelyRandom, Splits, for_splits, takes_nan
 from ..table import Schema, quietly
-from ..threads import map_table
 from ..trees.predict import mean_vote
 from ..trees.storage import Trees
-from .cascade import Depth, GrownCascade, LevelPlan, grow_cascade, run_levels
+from ..wild import split_off_wild
+from .cascade import Depth, GrownCascade, Plan, grow_cascade, run_levels
 from .transitions import Transition
 from .weighting import Weighting
 
@@ -47,6 +32,7 @@ SHAPE_OF_TREES = ("splits", "max_features", "min_samples_leaf")
 class Cascade(TransformerMixin, Packable):
     """The base of every deep forest. A variant overrides `_weighting`, and seldom more."""
 
+    _stand_ins: ClassVar = {"splits": Axis()}
     _learned_last = "_levels"
     _learned: ClassVar[Names] = ("n_levels_", "level_scores_", "feature_importances_", "_levels")
     _learned += ("_seen", "_excess")
@@ -73,15 +59,9 @@ class Cascade(TransformerMixin, Packable):
 
     def _transition(self) -> Transition:
         given = getattr(self, "transition", None)
-        if not isinstance(given, Transition | None):
-            raise ValueError(
-                "transition must be like ConfidenceScreening(), or an instance of your own "
-                f"subclass of Transition; got {given!r}."
-            )
+        checks.instance("transition", given, Transition, "ConfidenceScreening()")
         if given and given.needs_classes and isinstance(self, Regressor):
-            raise ValueError(
-                f"{type(given).__name__} needs classes, so it cannot serve regression."
-            )
+            raise ValueError(f"{type(given).__name__} needs classes, which regression lacks.")
         return given or Transition()
 
     def _cv(self) -> Any:
@@ -95,12 +75,6 @@ class Cascade(TransformerMixin, Packable):
 
     def _augmentation(self, rows: Rows) -> Any:
         return None
-
-    def _expects_convergence(self) -> bool:
-        return True
-
-    def _stand_ins(self) -> dict[str, Any]:
-        return {"splits": Axis()}
 
     def _allows_nan(self) -> bool:
         return all(map(takes_nan, self._all_splits()))
@@ -127,12 +101,12 @@ class Cascade(TransformerMixin, Packable):
         -------
         self
         """
-        self.fit_transform(X, y, sample_weight, **if_given(groups))
+        self.fit_transform(X, y, sample_weight, groups=groups)
         return self
 
     def fit_transform(
         self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None
-    ) -> np.ndarray:
+    ) -> Array:
         """Fit, and give the training rows' out-of-fold vectors.
 
         These are safe to train another model on. ``fit(X, y).transform(X)`` is not, because its
@@ -147,49 +121,47 @@ class Cascade(TransformerMixin, Packable):
         -------
         ndarray of shape (rows, forests * classes)
         """
-        start_fit(self, X, y=y, sample_weight=sample_weight, groups=groups)
+        self._start_fit(X, y=y, sample_weight=sample_weight, groups=groups)
         numbers = self._read_columns(X, sample_weight)
         n_categories = self._schema.n_categories()
         return self._fit_encoded((X, y, groups), numbers, sample_weight, n_categories)
 
-    def _read_columns(self, X: Any, sample_weight: Any) -> np.ndarray:
+    def _read_columns(self, X: Any, sample_weight: Any) -> Array:
         schema, numbers = Schema.learn(self, X, sample_weight)
-        # Its `encode` turns what the user passes into the matrix that the levels read.
-        self._schema: Any = for_splits(schema, self._all_splits())
+        self._schema = for_splits(schema, self._all_splits())
         return numbers
 
     def _fit_encoded(
         self,
         given: tuple[Any, Any, Any],
-        X: np.ndarray,
+        X: Array,
         sample_weight: Any,
-        n_categories: np.ndarray,
-        copies: np.ndarray | None = None,
-        X_target: np.ndarray | None = None,
-    ) -> np.ndarray:
+        n_categories: Array,
+        copies: Array | None = None,
+        X_target: Array | None = None,
+    ) -> Array:
         """Fit on a matrix from ``self._schema``. `read_cv` and `Rows` explain the rest."""
         rows = read_rows(self, X, given[1], sample_weight, n_categories)
         rows = replace(rows, X_target=X[:0] if X_target is None else X_target)
         counted = rows.weight > 0
         self._check_parameters()
+        depth = self._depth()
         cv, rows = read_cv(self._cv(), given, rows, self.random_state, copies)
         # A copy, so that nothing which a weighting notes on itself outlives the fit.
         weighting = copy(self._weighting())
-        forests = self._make_forests()
-        augment = self._augmentation(rows)
-        plan = LevelPlan(forests, self._is_out_of_bag(), weighting, augment, self._transition())
+        forests, out_of_bag = self._make_forests(), self._is_out_of_bag()
+        augment, transition = self._augmentation(rows), self._transition()
         rng = make_rng(self.random_state)
+        plan = Plan(forests, out_of_bag, weighting, augment, transition, depth, rng, self.verbose)
         tame, excess = split_off_wild(rows, self.n_estimators, self.n_jobs, rng)
-        if excess:
-            self._excess = excess
-        grown = grow_cascade(plan, self._depth(), tame, cv, rng, self.verbose)
-        if keeps_copies_together(cv, given[2]):
-            held_out = grown.vectors.mean(axis=1)
+        self._excess = excess
+        grown = grow_cascade(plan, tame, cv)
+        held_out = grown.vectors.mean(axis=1)
+        self._seen = SeenRows.learn(rows, grown.folds, held_out)
+        if self._seen and copies is not None:  # The rows were not encoded as new ones will be.
+            with quietly():
+                rows = replace(rows, X=self._schema.encode(given[0])[counted])
             self._seen = SeenRows.learn(rows, grown.folds, held_out)
-            if self._seen and copies is not None:  # The rows were not encoded as new ones will be.
-                with quietly():
-                    rows = replace(rows, X=self._schema.encode(given[0])[counted])
-                self._seen = SeenRows.learn(rows, grown.folds, held_out)
         self._keep(grown)
         self._finish_fit()
 
@@ -206,7 +178,8 @@ class Cascade(TransformerMixin, Packable):
         self._levels = grown.levels
         members = [member for level in grown.levels for own in level.forests for member in own]
         gaps = [member.gap for member in members if not member.converged]
-        if gaps and self._expects_convergence():
+        # The slides' solver is slow to finish, and that is the method.
+        if gaps and not getattr(self, "as_printed", False):
             warnings.warn(
                 f"The solver did not converge for {len(gaps)} of {len(members)} forests' weights. "
                 f"Their loss may be up to {max(gaps):.3g} above its minimum: see weight_gaps_. "
@@ -222,11 +195,7 @@ class Cascade(TransformerMixin, Packable):
         weighting = self._weighting()
         if weighting is None:
             return
-        if not isinstance(weighting, Weighting):
-            raise ValueError(
-                "weighting must be like TreeWeights(), or an instance of your own subclass of "
-                f"Weighting; got {weighting!r}."
-            )
+        checks.instance("weighting", weighting, Weighting, "TreeWeights()")
         checks.choice("rows", weighting.rows, self._rows_on_offer)
         if cv is None and weighting.rows == "held-out":
             raise ValueError(
@@ -245,9 +214,7 @@ class Cascade(TransformerMixin, Packable):
             return [random, random, greedy, greedy]
         given = self.forests if isinstance(self.forests, list | tuple) else []
         if not given or not all(isinstance(forest, make) for forest in given):
-            raise ValueError(
-                f"forests must be a list of dfresearch.{make.__name__}; got {self.forests!r}."
-            )
+            raise ValueError(f"forests must be a list of {make.__name__}; got {self.forests!r}.")
         defaults = own_class(self)()
         for name in self._for_default_forests:
             if getattr(self, name) != getattr(defaults, name):
@@ -258,13 +225,6 @@ class Cascade(TransformerMixin, Packable):
         forests = [clone(forest) for forest in given]
         for forest in forests:
             forest.n_jobs = self.n_jobs or forest.n_jobs
-            if out_of_bag and not forest.bootstrap:
-                raise ValueError('cv="oob" needs bootstrap=True in every forest.')
-            if predicts_its_own_way(forest) and (out_of_bag or self._weighting() is not None):
-                raise ValueError(
-                    f"{type(forest).__name__} makes its predictions in its own way, but a "
-                    'weighting and cv="oob" read the trees directly. Use folds and no weighting.'
-                )
         return forests
 
     @property
@@ -279,12 +239,12 @@ class Cascade(TransformerMixin, Packable):
 
     @property
     def transitions_(self) -> list[Transition]:
-        """The transition's copies, each with what it learned: one for each level but the last."""
+        """A copy of the transition for each level but the last, with what it learned there."""
         check_is_fitted(self)
         return [level.transition for level in self._levels[:-1]]
 
     @property
-    def weight_gaps_(self) -> np.ndarray:
+    def weight_gaps_(self) -> Array:
         """The solver's gaps, of shape (levels, forests, folds).
 
         Each bounds how far a convex loss is above its minimum. It is NaN where the weighting
@@ -293,26 +253,20 @@ class Cascade(TransformerMixin, Packable):
         check_is_fitted(self)
         return np.array([[[m.gap for m in own] for own in level.forests] for level in self._levels])
 
-    def _in_parts(self, answer: Callable[[np.ndarray], np.ndarray], X: Any) -> np.ndarray:
-        check_is_fitted(self)
-        return map_table(answer, self._schema.encode(X), self.n_jobs)
-
-    def _outputs(self, X: np.ndarray) -> np.ndarray:
+    def _outputs(self, X: Array) -> Array:
         outputs = run_levels(self._levels, X).mean(axis=1)
         if self._excess:
             outputs += mean_vote(self._excess, X)
         return recall(self._seen, X, outputs)
 
-    def _vectors(self, X: np.ndarray) -> np.ndarray:
-        by_fold = rows_by_fold(self._seen, X)
-        parts = [
-            run_levels([level.of_fold(fold) for level in self._levels], X[rows])
-            for fold, rows in by_fold.items()
-        ]
+    def _vectors(self, X: Array) -> Array:
+        by_fold, parts = rows_by_fold(self._seen, X), []
+        for fold, rows in by_fold.items():
+            parts.append(run_levels([level.of_fold(fold) for level in self._levels], X[rows]))
         order = np.argsort(np.concatenate(list(by_fold.values())))
         return np.concatenate(parts)[order].reshape(len(X), -1)
 
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: Any) -> Array:
         """Give the last level's class vectors, forest after forest.
 
         Parameters
@@ -326,7 +280,7 @@ class Cascade(TransformerMixin, Packable):
         """
         return self._in_parts(self._vectors, X)
 
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Name the columns of :meth:`transform`; shape (forests * classes,)."""
         check_is_fitted(self)
         labels = [f"_{label}" for label in getattr(self, "classes_", [])] or [""]
@@ -355,7 +309,7 @@ class CascadeClassifier(Classifier, Cascade):
 
     class_weight: Any = None
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Any) -> Array:
         """Average the last level's class vectors.
 
         Parameters
@@ -381,14 +335,10 @@ class FromTheSlides(CascadeClassifier):
     def _cv(self) -> Any:
         return None if checks.flag("as_printed", self.as_printed) else self.cv
 
-    def _rows(self) -> str:
-        return "training" if self._cv() is None else "held-out"
-
-    def _step(self) -> str:
-        return "slide" if self.as_printed else "projected"
-
-    def _expects_convergence(self) -> bool:
-        return not self.as_printed  # The slides' solver is slow to finish, and that is the method.
+    def _weighting_options(self) -> dict[str, Any]:
+        rows = "training" if self._cv() is None else "held-out"
+        step = "slide" if self.as_printed else "projected"
+        return {"lam": self.lam, "within": self.within, "rows": rows, "step": step}
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -470,8 +420,10 @@ class DeepForestClassifier(EarlyStopping, CascadeClassifier):
 class DeepForestRegressor(EarlyStopping, Regressor, Cascade):
     """A cascade of regression forests, each of which appends its prediction.
 
-    Targets far from all the rest are pulled back to them, and one more forest adds the excess to
-    :meth:`predict`. So a wild target moves only its neighbours' predictions.
+    Targets far from all the rest are pulled back to them, and one more forest adds as much of the
+    excess as it can predict on held-out rows. What remains is spread over all predictions, so that
+    a heavy tail keeps its part in the mean. Only a value far beyond that tail, such as a typing
+    error, is left out.
 
     Parameters
     ----------
@@ -510,7 +462,7 @@ class DeepForestRegressor(EarlyStopping, Regressor, Cascade):
     weighting: Weighting | None = None
     transition: Transition | None = None
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Any) -> Array:
         """Average the last level's predictions.
 
         Parameters

@@ -3,20 +3,19 @@
 from copy import copy
 from dataclasses import dataclass, fields
 from math import prod
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted
 
 from .. import checks
-from ..base import Classifier, ProgressBar, make_rng, start_fit
+from ..base import Array, Classifier, ProgressBar, Rng, make_rng
 from ..forest import Recipe, Rows, check_n_trees, read_rows
 from ..packing import Packable
 from ..preprocessing import image_codes
 from ..preprocessing.image_codes import CodeParameters, ImageCodes
-from ..preprocessing.images import Layout, check_pixels, learn_pixels, with_shape
+from ..preprocessing.images import Layout, learn_pixels, read_pixels
 from ..splits import Graph, Oblique, Patch, Splits
 from ..threads import map_rows
 from ..trees.predict import collect_votes
@@ -34,12 +33,12 @@ class TreeSorter(BaseEstimator):
     recipe: Any
     random_state: Any = None
 
-    def fit(self, patterns: np.ndarray, shapes: np.ndarray) -> Self:
+    def fit(self, patterns: Array, shapes: Array) -> Self:
         sample = Rows(patterns, shapes, np.ones(len(shapes)), int(shapes.max()) + 1)
         self.trees_ = self.recipe.grow(sample, self.random_state).trees
         return self
 
-    def apply(self, patterns: np.ndarray) -> np.ndarray:
+    def apply(self, patterns: Array) -> Array:
         leaves = collect_votes(self.trees_, patterns).leaves
         leaves -= self.trees_.first_leaves()[:, None]
         return leaves.T
@@ -128,6 +127,7 @@ class ImageForestClassifier(CodeParameters, Classifier, Packable):
     True
     """
 
+    _stand_ins: ClassVar = {"splits": Oblique(scale=False)}
     _learned_last = "_forms"
     _learned = ("shape_", "_codes", "_prior", "_forms")
 
@@ -138,9 +138,6 @@ class ImageForestClassifier(CodeParameters, Classifier, Packable):
     lam: float = 0.1
     class_weight: Any = None
     verbose: int = 0
-
-    def _stand_ins(self) -> dict[str, Any]:
-        return {"splits": Oblique(scale=False)}
 
     def _allows_nan(self) -> bool:
         return False
@@ -163,14 +160,14 @@ class ImageForestClassifier(CodeParameters, Classifier, Packable):
         -------
         self
         """
-        start_fit(self, X, y=y, sample_weight=sample_weight)
+        self._start_fit(X, y=y, sample_weight=sample_weight)
         self._check_parameters()
         self._schema, X = learn_pixels(self, X, sample_weight)
         rows = read_rows(self, X, y, sample_weight, None)
         rows = rows.take(rows.weight > 0)
         X, y, weight = rows.X, rows.y, rows.weight
         layout = image_codes.plan_layout(self.shape, self.channel_axis, self._schema)
-        self._schema = with_shape(self._schema, layout.shape)
+        self._schema = self._schema.with_shape(layout.shape)
         self._check_room(rows.n_classes, len(X), layout)
         rng = make_rng(self.random_state)
         codes = self._make_codes(layout).set_params(random_state=rng)
@@ -190,7 +187,7 @@ class ImageForestClassifier(CodeParameters, Classifier, Packable):
         self._finish_fit()
         return self
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Any) -> Array:
         """Project the regression's outputs onto the simplex. They are not calibrated.
 
         Parameters
@@ -202,12 +199,11 @@ class ImageForestClassifier(CodeParameters, Classifier, Packable):
         ndarray of shape (rows, classes)
             Columns follow ``classes_``.
         """
-        check_is_fitted(self)
-        X = check_pixels(self._schema, self._schema.encode(X))
+        X = read_pixels(self, X)
         # A copy, so that n_jobs can be changed after the fit.
         components = next(copy(self._codes).set_params(n_jobs=self.n_jobs).transform_copies(X))
 
-        def scores(rows: slice) -> np.ndarray:
+        def scores(rows: slice) -> Array:
             ones = np.ones((len(components[rows]), 1))
             return self._prior + read_forms(self._forms, np.hstack([ones, components[rows]]))
 
@@ -234,7 +230,7 @@ class ImageForestClassifier(CodeParameters, Classifier, Packable):
         windows = image_codes.plan_windows(layout, self.window)
         recipe = Recipe(
             self.n_estimators,
-            self._stand_ins()["splits"] if self.splits is None else self.splits,
+            self._stand_ins["splits"] if self.splits is None else self.splits,
             # Less its mean, a window of two pixels has one component.
             max_features=N_CANDIDATES if prod(windows.size) > 2 else 1,
             min_samples_leaf=LEAST_LEAF,
@@ -255,7 +251,7 @@ BLOCK = 1000  # Beyond, this many rows are solved at a time, whose matrix is qui
 PASSES = 8  # Over all blocks: half to come near the solution, and half to average around it.
 
 
-def read_forms(forms: np.ndarray, Z: np.ndarray) -> np.ndarray:
+def read_forms(forms: Array, Z: Array) -> Array:
     """Give zᵀAz for each row z and each output's form A; shape (rows, outputs).
 
     The first column of Z is 1, so a form with a single row is a linear function.
@@ -264,9 +260,7 @@ def read_forms(forms: np.ndarray, Z: np.ndarray) -> np.ndarray:
     return np.stack([np.einsum("ij,ij->i", left @ form, Z) for form in forms], axis=1)
 
 
-def fit_forms(
-    Z: np.ndarray, targets: np.ndarray, penalty: np.ndarray, degree: int, rng: np.random.RandomState
-) -> np.ndarray:
+def fit_forms(Z: Array, targets: Array, penalty: Array, degree: int, rng: Rng) -> Array:
     """Give (outputs, 1 or features, features) forms; ``penalty`` is λ over each row's weight.
 
     The dual problem has one unknown for each row and output. Up to EXACT_ROWS it is solved at

@@ -7,14 +7,15 @@ from typing import Any, cast
 import numpy as np
 
 from .. import checks
+from ..base import Array
 from ..trees.predict import Votes
-from ..weights.losses import Quadratic, SquaredError, UserLoss, check_gradient
-from ..weights.solvers import Solution, check_problem, frank_wolfe, starting_point
+from ..weights.losses import Evaluation, Objective, Quadratic, SquaredError, user_loss
+from ..weights.solvers import Solution, frank_wolfe, starting_point
 from .gcforest import EarlyStopping, FromTheSlides
-from .weighting import Weighting, as_compact, compact, is_regression, without_abstentions
+from .weighting import Weighting, as_compact, is_regression, without_abstentions
 
 
-def linear_votes(votes: Votes, dtype: Any = np.float64) -> np.ndarray:
+def linear_votes(votes: Votes, dtype: Any = np.float64) -> Array:
     """Give (rows, classes, trees) votes whose product with uniform weights is the mean vote.
 
     Out of bag, the weighted mean over a row's own trees is a ratio and not convex in the
@@ -73,7 +74,7 @@ class TreeWeights(Weighting):
 
     _checked_loss = cast(Any, None)
 
-    loss: Callable[..., tuple[float, np.ndarray]] | None = None
+    loss: Callable[..., tuple[float, Array]] | None = None
     _: KW_ONLY
     lam: float | str = "auto"
     within: Any = None
@@ -81,54 +82,56 @@ class TreeWeights(Weighting):
     step: str = "projected"
     max_iter: int = 2000
 
-    @compact
     def learn(self, votes: Any, y: Any, sample_weight: Any, rng: Any) -> Solution:
         """Give the solver's result, for arguments as in :meth:`Weighting.learn`."""
         votes = as_compact(votes)
         lam = penalty(self.lam, len(votes), votes.n_trees)
-        if self.loss is not None:
-            objective: Any = _own_loss(self.loss, votes, y, lam, sample_weight)
-            self._check_once(objective)
-        elif is_regression(votes, y):
-            objective = _squared_residuals(votes, y, lam, sample_weight)
-        else:
-            objective = _squared_error(votes, y, lam, sample_weight)
+        objective = self._objective(votes, np.asarray(y), lam, np.asarray(sample_weight), rng)
         options: dict[str, Any] = {"step": self.step, "max_iter": self.max_iter}
         return frank_wolfe(objective, votes.n_trees, within=self.within, check=False, **options)
 
-    def _check_once(self, loss: UserLoss) -> None:
-        # Without the ridge, whose own gradient is right and is often the larger of the two.
-        if self._checked_loss is not self.loss:
-            within = check_problem(loss, loss.n_weights, self.within)
-            check_gradient(loss.without_ridge, within, starting_point(within, loss.n_weights))
-            self._checked_loss = self.loss
+    def _objective(self, votes: Votes, y: Any, lam: float, weight: Any, rng: Any) -> Objective:
+        """Give what to minimise. The other variants with tree weights differ only in this."""
+        if self.loss is not None:
+            return self._own_loss(self.loss, votes, y, lam, weight)
+        if is_regression(votes, y):
+            return _squared_residuals(votes, y, lam, weight)
+        return _squared_error(votes, y, lam, weight)
+
+    def _own_loss(self, loss: Callable, votes: Votes, y: Any, lam: float, weight: Any) -> Objective:
+        if is_regression(votes, y):
+            dense = without_abstentions(votes)
+            constant = np.full_like(dense, np.average(y, weights=weight))
+            baseline, _ = user_loss(loss, constant, y, weight)(starting_point(None, votes.n_trees))
+            unit = abs(baseline) / len(y) or 1.0
+        else:
+            dense, unit = linear_votes(votes), 1.0
+        without_ridge = user_loss(loss, dense, y, weight)
+
+        # The ridge's own gradient is right, and often the larger of the two, so it is left out.
+        if self._checked_loss is not loss:
+            frank_wolfe(without_ridge, votes.n_trees, within=self.within, max_iter=0, check=True)
+            self._checked_loss = loss
+
+        def objective(w: Array) -> Evaluation:
+            value, gradient = without_ridge(w)
+            return value / unit + lam * w @ w, gradient / unit + 2 * lam * w
+
+        return objective
 
 
-def _own_loss(loss: Callable, votes: Votes, y: Any, lam: float, weight: np.ndarray) -> UserLoss:
-    unequal = weight if np.ptp(weight) else None
-    if not is_regression(votes, y):
-        return UserLoss(loss, linear_votes(votes), y, lam, unequal)
-    dense = without_abstentions(votes)
-    constant = np.full_like(dense, np.average(y, weights=weight))
-    equal = np.full(votes.n_trees, 1 / votes.n_trees)
-    baseline, _ = UserLoss(loss, constant, y, 0.0, unequal)(equal)
-    return UserLoss(loss, dense, y, lam, unequal, unit=abs(baseline) / len(y) or 1.0)
-
-
-def _squared_residuals(votes: Votes, y: np.ndarray, lam: float, weight: np.ndarray) -> Quadratic:
+def _squared_residuals(votes: Votes, y: Array, lam: float, weight: Array) -> Quadratic:
     """Weights sum to one, so the forest's residual is the weighted sum of its trees'."""
     variance = np.average((y - np.average(y, weights=weight)) ** 2, weights=weight)
     residuals = without_abstentions(votes) - y[:, None, None]
     return SquaredError(residuals / np.sqrt(variance or 1.0), np.zeros((len(y), 1)), lam, weight)
 
 
-def _squared_error(votes: Votes, y: np.ndarray, lam: float, weight: np.ndarray) -> Quadratic | None:
+def _squared_error(votes: Votes, y: Array, lam: float, weight: Array) -> Quadratic:
     """Add the loss up over chunks of rows, whose dense votes are small."""
-    total: Quadratic | None = None
+    total = Quadratic(lam * np.eye(votes.n_trees), np.zeros(votes.n_trees))
     for rows in votes.chunks():
-        dense = linear_votes(votes[rows], np.float32)
-        part = SquaredError(dense, y[rows], lam if total is None else 0.0, weight[rows])
-        total = part if total is None else total + part
+        total += SquaredError(linear_votes(votes[rows], np.float32), y[rows], 0.0, weight[rows])
     return total
 
 
@@ -176,4 +179,4 @@ class ImprovedDeepForest(EarlyStopping, FromTheSlides):
     """
 
     def _weighting(self) -> TreeWeights:
-        return TreeWeights(lam=self.lam, within=self.within, rows=self._rows(), step=self._step())
+        return TreeWeights(**self._weighting_options())

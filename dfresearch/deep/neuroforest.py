@@ -8,9 +8,10 @@ from scipy.optimize import minimize
 from scipy.special import softmax
 
 from .. import checks
+from ..base import Array
 from ..trees.predict import Votes
 from .gcforest import CascadeClassifier, EarlyStopping
-from .weighting import Weighting, compact
+from .weighting import VoteRule, Weighting
 
 # A small network, shared by the classes, that combines the trees' votes.
 
@@ -22,12 +23,12 @@ class Network:
     """Scores a class as ``power * log(FLOOR + mean vote) + outer @ tanh(inner @ votes + bias)``."""
 
     power: float
-    outer: np.ndarray  # (hidden,)
-    bias: np.ndarray  # (hidden,)
-    inner: np.ndarray  # (hidden, trees)
+    outer: Array  # (hidden,)
+    bias: Array  # (hidden,)
+    inner: Array  # (hidden, trees)
 
     @classmethod
-    def unpack(cls, theta: np.ndarray, n_trees: int) -> "Network":
+    def unpack(cls, theta: Array, n_trees: int) -> "Network":
         """Read a flat vector of parameters, in which all zeros is the plain forest."""
         n_hidden = (len(theta) - 1) // (n_trees + 2)
         outer, bias, inner = np.split(theta[1:], [n_hidden, 2 * n_hidden])
@@ -37,8 +38,7 @@ class Network:
     def weights(self) -> dict[str, Any]:
         return {name: np.copy(value) for name, value in vars(self).items()}
 
-    @compact
-    def __call__(self, votes: Votes) -> np.ndarray:
+    def __call__(self, votes: Votes) -> Array:
         scores = self.power * np.log(FLOOR + votes.mean())
         for rows in votes.chunks() if len(self.outer) else ():
             # Unlike BLAS, einsum rounds a row the same way whichever rows come with it.
@@ -50,14 +50,14 @@ class Network:
 class CrossEntropy:
     """The network's loss on (rows, classes, trees) votes, as a function of its parameters."""
 
-    def __init__(self, votes: np.ndarray, y: np.ndarray, lam: float, weight: np.ndarray) -> None:
+    def __init__(self, votes: Array, y: Array, lam: float, weight: Array) -> None:
         # Classes come first, because NumPy is slow to reduce over a short last axis.
         self.votes = votes.transpose(1, 0, 2).reshape(-1, votes.shape[2])
         self.logs = np.log(FLOOR + self.votes.mean(axis=1))
         self.goal = (np.arange(votes.shape[1])[:, None] == y) * weight
         self.lam, self.weight = lam, weight
 
-    def __call__(self, theta: np.ndarray) -> tuple[float, np.ndarray]:
+    def __call__(self, theta: Array) -> tuple[float, Array]:
         net = Network.unpack(theta, self.votes.shape[1])
         hidden = np.tanh(net.inner @ self.votes.T + net.bias[:, None])
         scores = (net.power * self.logs + net.outer @ hidden).reshape(self.goal.shape)
@@ -80,16 +80,16 @@ class NetworkWeighting(Weighting):
 
     needs_folds = True  # The network needs every tree's vote.
 
-    def learn(self, votes: Any, y: Any, sample_weight: Any, rng: Any) -> Network:
-        n_rows, _, n_trees = votes.shape
+    def learn(self, votes: Any, y: Any, sample_weight: Any, rng: Any) -> VoteRule:
+        n_rows, n_trees = len(votes), votes.n_trees
         # Chance agreement between votes and errors grows as this square root.
         lam = np.sqrt(n_rows * n_trees) / 20 if self.lam == "auto" else float(self.lam)
-        loss = CrossEntropy(votes, y, lam, sample_weight)
+        loss = CrossEntropy(votes.dense(), y, lam, sample_weight)
         start = rng.normal(0, 0.1 / np.sqrt(n_trees), 1 + self.n_hidden * (n_trees + 2))
         start[: 1 + self.n_hidden] = 0
         options = {"maxiter": self.max_steps, "ftol": 1e-6}
         theta = minimize(loss, start, jac=True, method="L-BFGS-B", options=options).x
-        return Network.unpack(theta, n_trees)
+        return VoteRule(votes.values, Network.unpack(theta, n_trees))
 
 
 MOST_HIDDEN = 10**4  # Each unit takes a number for every row and class.

@@ -11,30 +11,22 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.linalg import norm
 from scipy.optimize import minimize_scalar
 from scipy.sparse import csc_array
-from sklearn.base import is_classifier
 
 from .. import checks
-from ..base import weigh_classes
+from ..base import Array, Rng, weigh_classes
 from ..folds import find_copies, make_folds
-from ..forest import (
-    OUT_OF_BAG,
-    Forest,
-    Recipe,
-    Rows,
-    clip_wild,
-    end_leaves,
-    fitted,
-    predicts_its_own_way,
-)
+from ..forest import OUT_OF_BAG, Forest, Recipe, Rows, fitted, predicts_its_own_way, read_rows
 from ..trees.predict import Votes, collect_votes
 from ..trees.storage import LEFT, RIGHT, Terms, Trees
 from ..weights.sets import project_to_simplex
-from .weighting import TrainingVotes, VoteRule, Weighting, compact
+from ..wild import clip_wild
+from .weighting import TrainingVotes, VoteRule, Weighting
 
 # From (rows, outputs) predictions and targets to (rows,) losses and their (rows, outputs) gradient.
-Loss = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
+Loss = Callable[[Array, Array], tuple[Array, Array]]
 
 PENALTIES = (3.0, 1.0, 0.3, 0.1, 0.01)
 SHARES = (0.25, 0.5, 0.75, 1.0)  # Of the new values, in a mixture with the forest's own.
@@ -50,7 +42,7 @@ MOST_STEPS = 300
 class ProjectedMean:
     """Average leaves whose values may be negative, and make probabilities of the result."""
 
-    def __call__(self, votes: Votes) -> np.ndarray:
+    def __call__(self, votes: Votes) -> Array:
         return project_to_simplex(votes.mean())
 
 
@@ -61,29 +53,27 @@ class PathKernel:
     the difference of two running sums, which takes the place of a pass up or down the tree.
     """
 
-    def __init__(self, trees: Trees, leaves: np.ndarray, inner_nodes: bool) -> None:
+    def __init__(self, trees: Trees, leaves: Array, inner_nodes: bool) -> None:
         n_places = trees.n_leaves + 1  # The last run ends at a spare place.
         self.members = _incidence(leaves.T, 1.0, n_places).tocsr()
-        self.reached = self.members.T
-        runs = np.column_stack([end_leaves(trees, LEFT), end_leaves(trees, RIGHT) + 1])
+        runs = np.column_stack([trees.end_leaves(LEFT), trees.end_leaves(RIGHT) + 1])
         self.run_ends = _incidence(runs if inner_nodes else runs[:0], [1.0, -1.0], n_places)
-        self.runs = self.run_ends.T
         self.n_trees = len(leaves)
         path_lengths = 1 + self.run_ends.sum(axis=1).cumsum()
         self.mean_length = path_lengths[leaves].mean()
 
-    def leaf_values(self, dual: np.ndarray) -> np.ndarray:
+    def leaf_values(self, dual: Array) -> Array:
         """Give each node the sum of its rows' (rows, outputs) ``dual``, and add along the paths."""
         in_leaves = self.members @ dual
-        in_nodes = self.runs @ in_leaves[::-1].cumsum(axis=0)[::-1]
+        in_nodes = self.run_ends.T @ in_leaves[::-1].cumsum(axis=0)[::-1]
         from_above = (self.run_ends @ in_nodes).cumsum(axis=0)
         return (in_leaves + from_above) / self.mean_length
 
-    def __matmul__(self, dual: np.ndarray) -> np.ndarray:
-        return self.reached @ self.leaf_values(dual) / self.n_trees
+    def __matmul__(self, dual: Array) -> Array:
+        return self.members.T @ self.leaf_values(dual) / self.n_trees
 
 
-def _incidence(places: np.ndarray, entries: Any, n_places: int) -> csc_array:
+def _incidence(places: Array, entries: Any, n_places: int) -> csc_array:
     """Give a matrix whose column j has the ``entries`` at ``places[j]``."""
     n_columns, n_each = places.shape
     data = np.broadcast_to(entries, places.shape).ravel()
@@ -91,7 +81,7 @@ def _incidence(places: np.ndarray, entries: Any, n_places: int) -> csc_array:
     return csc_array((data, places.ravel(), start), (n_places, n_columns))
 
 
-def _squared_error(predictions: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _squared_error(predictions: Array, targets: Array) -> tuple[Array, Array]:
     errors = predictions - targets
     return np.einsum("ij,ij->i", errors, errors), 2 * errors
 
@@ -101,7 +91,7 @@ def _checked(loss: Loss | None, rows: Rows) -> Loss:
     if loss is None:
         return _squared_error
 
-    def checked(predictions: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def checked(predictions: Array, targets: Array) -> tuple[Array, Array]:
         losses, gradient = loss(predictions.copy(), targets.copy())
         if np.shape(losses)[:1] != (len(targets),) or np.shape(gradient) != targets.shape:
             raise ValueError(f"loss must give each row's loss, and a {targets.shape} gradient.")
@@ -122,7 +112,7 @@ def _checked(loss: Loss | None, rows: Rows) -> Loss:
 
 def _minimise(
     kernel: PathKernel, rows: Rows, loss: Loss, penalties: Any, tolerance: float
-) -> Iterator[np.ndarray]:
+) -> Iterator[Array]:
     """Yield the best (leaves, outputs) values for each penalty, starting from those for the last.
 
     The predictions are ``prior + K @ dual``, and the penalty is ``lam * dual @ K @ dual``. These
@@ -132,7 +122,7 @@ def _minimise(
     prior, targets = rows.mean_goal(), rows.goals()
     weight = rows.weight[:, None] / rows.weight.mean()
 
-    def evaluate(step: float) -> tuple[float, np.ndarray]:
+    def evaluate(step: float) -> tuple[float, Array]:
         dual, change = point + step * direction
         losses, gradient = loss(prior + change, targets)
         value = np.sum(weight[:, 0] * losses) + lam * np.sum(dual * change)
@@ -181,7 +171,8 @@ class NodeWeights(Weighting):
         It should be smooth and convex. Both arguments and the gradient have shape (rows, classes),
         or (rows, 1) in regression. Labels come one-hot, and predictions may lie outside the
         simplex. Row weights are applied for you. By default, the squared error, for which
-        ``"auto"`` first pulls targets that lie far from the rest back to those.
+        ``"auto"`` first pulls targets that lie far from the rest back to those. A heavy tail
+        keeps its part in the mean.
 
     Examples
     --------
@@ -228,26 +219,21 @@ class NodeWeights(Weighting):
             raise ValueError(f"This {name} is refined already, or predicts in its own way.")
         checks.indexes(X, y=y, sample_weight=sample_weight)
         schema = fitted(forest).schema
-        X = schema.encode(X)
-        weight = checks.weights(sample_weight, len(X))
+        # On a copy, since reading labels sets `classes_`. These rows may lack some of the forest's.
+        rows = read_rows(copy(forest), schema.encode(X), y, sample_weight, schema.n_categories())
         model: Any = copy(forest)
-        if is_classifier(model):
-            labels, y = checks.labels(y, len(X))
-            if unknown := [each for each in labels.tolist() if each not in model.classes_.tolist()]:
+        if rows.n_classes:
+            known = model.classes_
+            if unknown := [label for label in rows.classes.tolist() if label not in known.tolist()]:
                 raise ValueError(f"y has labels {unknown[:10]} that the forest does not know.")
-            y = np.searchsorted(model.classes_, labels)[y]
-            weight = weigh_classes(model.class_weight, model.classes_, y, weight)
-        else:
-            y = checks.quantities(y, len(X))
+            y = np.searchsorted(known, rows.classes)[rows.y]
+            rows = replace(rows, y=y, n_classes=len(known), classes=known)
         for name in OUT_OF_BAG:
             vars(model).pop(name, None)
         model.set_params(refinement=self, oob_score=False)
-        model._refine(
-            Rows(X, y, weight, len(getattr(model, "classes_", [])), schema.n_categories())
-        )
+        model._refine(rows)
         return model
 
-    @compact
     def learn(self, votes: Any, y: Any, sample_weight: Any, rng: Any) -> Any:
         """Give new values for the leaves. A cascade calls this; :meth:`refine` is for you."""
         if not isinstance(votes, TrainingVotes):
@@ -256,7 +242,7 @@ class NodeWeights(Weighting):
         return VoteRule(values, ProjectedMean() if votes.rows.n_classes else None)
 
     def _learn_values(
-        self, trees: Trees, votes: Votes, rows: Rows, recipe: Recipe, rng: np.random.RandomState
+        self, trees: Trees, votes: Votes, rows: Rows, recipe: Recipe, rng: Rng
     ) -> tuple[Terms, dict[str, float]]:
         """Give the leaves' new values, and the penalty and the share behind them."""
         what = f"The values of {trees.n_leaves:,} leaves times {trees.n_outputs} classes"
@@ -274,11 +260,10 @@ class NodeWeights(Weighting):
         if share == 0:
             return trees.values, {"lam": lam, "share": share}
         [new] = self._solve(trees, votes, rows, [lam])
-        every_leaf = np.arange(trees.n_leaves, dtype=np.int32)[None]
-        old = Votes(every_leaf, trees.values, trees.n_outputs).mean()
+        old = trees.leaf_values()
         return Terms.from_dense(share * new + (1 - share) * old), {"lam": lam, "share": share}
 
-    def _solve(self, trees: Trees, votes: Votes, rows: Rows, lams: Any) -> Iterator[np.ndarray]:
+    def _solve(self, trees: Trees, votes: Votes, rows: Rows, lams: Any) -> Iterator[Array]:
         if self.lam == "auto" and self.loss is None:
             rows = clip_wild(rows)  # One wild target would move every prediction.
         kernel = PathKernel(trees, votes.leaves, self._inner_nodes)
@@ -286,7 +271,7 @@ class NodeWeights(Weighting):
         return _minimise(kernel, rows, _checked(self.loss, rows), lams, tolerance)
 
     def _choose(
-        self, rows: Rows, recipe: Recipe, given: Trees | None, rng: np.random.RandomState
+        self, rows: Rows, recipe: Recipe, given: Trees | None, rng: Rng
     ) -> tuple[float, float]:
         """Give the penalty and the share that do best in folds, on these trees or new ones."""
         rows = rows.take(rng.permutation(len(rows.y)) < MOST_ROWS)
@@ -305,20 +290,18 @@ class NodeWeights(Weighting):
             votes = collect_votes(trees, rows.X)
             held = votes[test]
             old[test] = held.mean()
-            for k, values in enumerate(
-                self._solve(trees, votes[train], rows.take(train), PENALTIES)
-            ):
-                new[k, test] = values[held.leaves].mean(axis=0)
+            solutions = self._solve(trees, votes[train], rows.take(train), PENALTIES)
+            new[:, test] = [values[held.leaves].mean(axis=0) for values in solutions]
         loss = _checked(self.loss, rows)
         before = loss(old, targets)[0]
-        # A gain counts only as far as it exceeds its standard error.
+        # A gain counts only as far as it exceeds its standard error. SciPy's norm cannot overflow.
         risks = {(np.inf, 0.0): 0.0}
         for lam, own in zip(PENALTIES, new, strict=True):
             for share in SHARES:
                 mixed = share * own + (1 - share) * old
                 after = loss(project_to_simplex(mixed) if rows.n_classes else mixed, targets)[0]
                 change = rows.weight * (after - before)
-                sums = [c.sum() + c.std() * np.sqrt(len(c)) for c in (change, change * ~again)]
+                sums = [c.sum() + norm(c - c.mean()) for c in (change, change * ~again)]
                 risks[lam, share] = max(sums)
         return min(risks, key=risks.__getitem__)
 

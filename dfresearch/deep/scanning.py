@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from math import prod
-from typing import Any, Self, cast
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from sklearn.base import TransformerMixin, clone
@@ -12,22 +12,14 @@ from sklearn.utils.random import sample_without_replacement
 from sklearn.utils.validation import check_is_fitted
 
 from .. import checks
-from ..base import ProgressBar, make_rng, start_fit
-from ..folds import (
-    Folds,
-    SeenRows,
-    check_folds,
-    keeps_copies_together,
-    make_folds,
-    read_cv,
-    rows_by_fold,
-)
+from ..base import Array, ProgressBar, Rng, make_rng
+from ..folds import Folds, SeenRows, check_folds, make_folds, read_cv, rows_by_fold
 from ..forest import Recipe, Rows, check_n_trees
 from ..packing import Packable
-from ..preprocessing.images import Layout, read_layout, slide, with_shape
+from ..preprocessing.images import Layout, slide
 from ..splits import Axis, CompletelyRandom, Patch, Splits, takes_nan
 from ..table import Schema, quietly
-from ..threads import run_in_threads
+from ..threads import run_in_threads, slices
 from ..trees.storage import lay_out
 from .cascade import Level, Member, Progress
 
@@ -51,14 +43,14 @@ class Grain:
     def cells(self) -> tuple[int, ...]:
         return tuple(-(-n // pool) for n, pool in zip(self.positions, self.pool, strict=True))
 
-    def windows(self, X: np.ndarray) -> np.ndarray:
+    def windows(self, X: Array) -> Array:
         """View X as (rows, *positions, *window), where a window has the axes of a row."""
         view, n = slide(self.layout.unflatten(X), self.size, self.stride), len(self.size)
         if self.layout.channel_axis is None:
             return view.squeeze(n + 1)
         return np.moveaxis(view, n + 1, n + 1 + self.layout.channel_axis)
 
-    def scan(self, X: np.ndarray, fold: int | None) -> np.ndarray:
+    def scan(self, X: Array, fold: int | None) -> Array:
         """Give pooled vectors of shape (rows, features), from one fold's forests or all."""
         windows = np.ascontiguousarray(self.windows(X)).reshape(len(X) * prod(self.positions), -1)
         maps = self.level.of_fold(fold).vectors(windows).reshape(len(X), *self.positions, -1)
@@ -132,6 +124,7 @@ class MultiGrainedScanner(TransformerMixin, Packable):
     [(2, 2, 2, 10)]
     """
 
+    _stand_ins: ClassVar = {"splits": Axis()}
     _learned_last = "map_shapes_"
     _learned = ("classes_", "map_shapes_", "_grains", "_seen")
     _seen = cast(SeenRows | None, None)
@@ -150,9 +143,6 @@ class MultiGrainedScanner(TransformerMixin, Packable):
     n_jobs: int | None = None
     random_state: Any = None
     verbose: int = 0
-
-    def _stand_ins(self) -> dict[str, Any]:
-        return {"splits": Axis()}
 
     def _allows_nan(self) -> bool:
         return takes_nan(self.splits)
@@ -188,7 +178,7 @@ class MultiGrainedScanner(TransformerMixin, Packable):
 
     def fit_transform(
         self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None
-    ) -> np.ndarray:
+    ) -> Array:
         """Fit, and give the training rows' out-of-fold features. A ``Pipeline`` calls this.
 
         ``fit(X, y).transform(X)`` differs, and leaks the labels to whatever is trained on it.
@@ -212,7 +202,7 @@ class MultiGrainedScanner(TransformerMixin, Packable):
             features[untested] = np.resize(shares, features.shape[1])
         return features
 
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: Any) -> Array:
         """Scan new rows, a few at a time.
 
         Parameters
@@ -224,11 +214,10 @@ class MultiGrainedScanner(TransformerMixin, Packable):
         ndarray of shape (rows, new features)
             In float32: one flattened block for each entry of ``map_shapes_``.
         """
-        check_is_fitted(self)
-        X = self._schema.encode(X)
+        X = self._encode(X)
         return self._scan(X, rows_by_fold(self._seen, X))
 
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Name the columns of :meth:`transform`; shape (new features,)."""
         check_is_fitted(self)
         names = [
@@ -238,13 +227,13 @@ class MultiGrainedScanner(TransformerMixin, Packable):
         ]
         return np.array(names, object)
 
-    def _read_layout(self, X: np.ndarray) -> Layout:
+    def _read_layout(self, X: Array) -> Layout:
         """Find the rows' axes, and have new rows checked as these are."""
         if self._schema.categories:
             raise ValueError("Windows slide over numbers, but X has text or categorical columns.")
-        layout = read_layout(self.shape, self.channel_axis, self._schema, X.shape[1:])
-        schema = with_shape(self._schema, layout.shape)
-        self._schema: Schema = replace(schema, takes_nan=self._allows_nan())
+        layout = Layout.read(self.shape, self.channel_axis, self._schema, X.shape[1:])
+        schema = self._schema.with_shape(layout.shape)
+        self._schema = replace(schema, takes_nan=self._allows_nan())
         with quietly():  # The sample of windows might miss a gap that the splits refuse.
             self._schema.encode(X)
         self.shape_ = layout.shape
@@ -256,16 +245,14 @@ class MultiGrainedScanner(TransformerMixin, Packable):
             windows = sorted({tuple(max(1, side // k) for side in sides) for k in (3, 2)})
         if stride is None:
             stride = max(1, int((prod(sides) / 196) ** (1 / len(sides)) + 1e-9))
-        if not checks.as_tuple(windows):
+        if not (sizes := checks.as_tuple(windows)):
             raise ValueError("windows must hold at least one size.")
         steps = layout.counts("stride", stride), layout.counts("pool", self.pool)
-        return [
-            Grain(layout, layout.window(w), *steps, Level([])) for w in checks.as_tuple(windows)
-        ]
+        return [Grain(layout, layout.window(w), *steps, Level([])) for w in sizes]
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> tuple[Rows, Folds]:
         """Give all the rows, and the folds of those of positive weight."""
-        start_fit(self, X, y=y, sample_weight=sample_weight, groups=groups)
+        self._start_fit(X, y=y, sample_weight=sample_weight, groups=groups)
         check_folds(self.cv)
         self._schema, numbers = Schema.learn(self, X, sample_weight)
         self.classes_, labels = checks.labels(y, len(numbers))
@@ -285,8 +272,7 @@ class MultiGrainedScanner(TransformerMixin, Packable):
                 pairs = [self._grow(grain, rows, train, rng, bar.update) for train in folds.train]
                 level = Level([list(members) for members in zip(*pairs, strict=True)])
                 self._grains.append(replace(grain, level=level))
-        if keeps_copies_together(cv, groups):  # Only their folds will be read.
-            self._seen = SeenRows.learn(rows, folds, rows.goals())
+        self._seen = SeenRows.learn(rows, folds, rows.goals())  # Only their folds will be read.
         self.map_shapes_ = map_shapes
         self._finish_fit()
         return everything, folds
@@ -297,12 +283,7 @@ class MultiGrainedScanner(TransformerMixin, Packable):
         checks.memory(4 * n_rows * width, what, advice, len(self.classes_))
 
     def _grow(
-        self,
-        grain: Grain,
-        rows: Rows,
-        train: np.ndarray,
-        rng: np.random.RandomState,
-        progress: Progress,
+        self, grain: Grain, rows: Rows, train: Array, rng: Rng, progress: Progress
     ) -> list[Member]:
         """Grow the two forests on a sample of the windows of a fold's (rows,) training mask."""
         shape = int(train.sum()), *grain.positions
@@ -316,15 +297,13 @@ class MultiGrainedScanner(TransformerMixin, Packable):
         if isinstance(splits, Patch):
             splits = clone(splits).set_params(shape=windows.shape[1:])
         sample = Rows(windows.reshape(len(row), -1), rows.y[row], rows.weight[row], rows.n_classes)
-        shared = Recipe(
-            self.n_estimators, min_samples_leaf=self.min_samples_leaf, n_jobs=self.n_jobs
-        )
-        random = replace(shared, splits=CompletelyRandom())
-        greedy = replace(shared, splits=splits, bootstrap=True)
+        shared: Any = {"min_samples_leaf": self.min_samples_leaf, "n_jobs": self.n_jobs}
+        random = Recipe(self.n_estimators, CompletelyRandom(), **shared)
+        greedy = Recipe(self.n_estimators, splits, bootstrap=True, **shared)
         grown = [recipe.grow(sample, rng, progress) for recipe in (random, greedy)]
         return [Member(lay_out(forest.trees)) for forest in grown]
 
-    def _scan(self, X: np.ndarray, readers: dict[Any, np.ndarray]) -> np.ndarray:
+    def _scan(self, X: Array, readers: dict[Any, Array]) -> Array:
         """Have each fold scan its rows, and average where a row has several."""
         self._check_room(self.map_shapes_, len(X), "Transform fewer rows at a time.")
         n_scans = np.bincount(np.concatenate(list(readers.values())), minlength=len(X))
@@ -334,14 +313,14 @@ class MultiGrainedScanner(TransformerMixin, Packable):
         cost = max(prod(g.positions) * (prod(g.size) + per_window) for g in self._grains)
         step = max(1, 2**22 // cost)
 
-        def scan(fold: int | None, rows: np.ndarray) -> int:
+        def scan(fold: int | None, rows: Array) -> int:
             maps = np.hstack([grain.scan(X[rows], fold) for grain in self._grains])
             out[rows] += maps / n_scans[rows, None]
             return len(rows)
 
         with ProgressBar(total=n_scans.sum(), unit="row", disable=not self.verbose) as bar:
             for fold, rows in readers.items():
-                batches = [rows[i : i + step] for i in range(0, len(rows), step)]
+                batches = [rows[some] for some in slices(len(rows), step)]
                 for n_rows in run_in_threads(partial(scan, fold), batches, self.n_jobs):
                     bar.update(n_rows)
         return out

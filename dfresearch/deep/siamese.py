@@ -6,40 +6,30 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import gen_batches
 from sklearn.utils.validation import check_is_fitted
 
 from .. import checks
-from ..base import Targets, start_fit, weigh_classes
+from ..base import Array, Targets, weigh_classes
 from ..forest import check_n_trees
 from ..preprocessing.pairs import KINDS, Described, PairFeatures, check_dissimilar, identify, unpair
 from ..table import as_pandas, quietly
-from ..threads import map_rows
-from ..weights.losses import siamese_hinge
-from ..weights.solvers import Solution, frank_wolfe
+from ..threads import map_rows, slices
+from ..weights.losses import Objective, siamese_hinge
 from .gcforest import EarlyStopping, FromTheSlides
-from .improved import linear_votes, penalty
-from .weighting import Weighting, as_compact, compact
+from .improved import TreeWeights, linear_votes
+from .weighting import Weighting
 
 TILE = 256  # A search compares this many objects with this many at a time.
 
 
-@dataclass
-class SiameseWeights(Weighting):
+@dataclass(repr=False, eq=False, kw_only=True)
+class SiameseWeights(TreeWeights):
     """Weights under which the right answer leads the wrong one by ``margin``."""
 
     margin: float
-    lam: float | str
-    within: Any
-    step: str
-    rows: str
 
-    @compact
-    def learn(self, votes: Any, y: Any, sample_weight: Any, rng: Any) -> Solution:
-        votes = as_compact(votes)
-        lam = penalty(self.lam, len(votes), votes.n_trees)
-        loss = siamese_hinge(linear_votes(votes), y, lam, sample_weight, self.margin)
-        return frank_wolfe(loss, votes.n_trees, within=self.within, step=self.step, check=False)
+    def _objective(self, votes: Any, y: Any, lam: float, weight: Any, rng: Any) -> Objective:
+        return siamese_hinge(linear_votes(votes), y, lam, weight, self.margin)
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -124,9 +114,9 @@ class SiameseDeepForest(EarlyStopping, FromTheSlides):
         if self.weighting is not None:
             return self.weighting
         margin = 0.0 if self.as_printed else checks.number("margin", self.margin)
-        return SiameseWeights(margin, self.lam, self.within, self._step(), self._rows())
+        return SiameseWeights(margin=margin, **self._weighting_options())
 
-    def _read_targets(self, y: Any, weight: np.ndarray) -> Targets:
+    def _read_targets(self, y: Any, weight: Array) -> Targets:
         self.classes_ = np.arange(2)
         y = check_dissimilar(y, len(weight))
         return y, weigh_classes(self.class_weight, self.classes_, y, weight), 2
@@ -155,9 +145,9 @@ class SiameseDeepForest(EarlyStopping, FromTheSlides):
 
     def fit_transform(
         self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None
-    ) -> np.ndarray:
+    ) -> Array:
         """Fit on pairs ``X``, and give their out-of-fold vectors; shape (pairs, forests * 2)."""
-        start_fit(self)
+        self._start_fit()
         checks.choice("features", self.features, KINDS)
         self._check_parameters()
         check_n_trees(self.n_estimators)
@@ -175,7 +165,7 @@ class SiameseDeepForest(EarlyStopping, FromTheSlides):
         numeric = np.zeros(rows.shape[1], np.int64)
         return self._fit_encoded((X, y, groups), rows, sample_weight, numeric, repeats)
 
-    def pairwise_distances(self, X: Any, gallery: Any = None) -> np.ndarray:
+    def pairwise_distances(self, X: Any, gallery: Any = None) -> Array:
         """Give the probability that each object is unlike each object of a gallery.
 
         Parameters
@@ -240,7 +230,7 @@ class SiameseDeepForest(EarlyStopping, FromTheSlides):
             positions[rows] = np.take_along_axis(places, best, axis=1)
         return (distances, positions) if return_distance else positions
 
-    def _read_objects(self, X: Any, gallery: Any) -> tuple[np.ndarray, np.ndarray]:
+    def _read_objects(self, X: Any, gallery: Any) -> tuple[Array, Array]:
         check_is_fitted(self)
         if np.isscalar(gallery):
             raise ValueError(f"gallery must hold objects; got {gallery!r}. Is it n_neighbors?")
@@ -255,17 +245,17 @@ class SiameseDeepForest(EarlyStopping, FromTheSlides):
         queries = self._schema.reader(X)
         return queries, queries if gallery is None else self._schema.reader(gallery)
 
-    def _tiles(self, queries: np.ndarray, gallery: np.ndarray) -> Iterator[tuple[Any, ...]]:
+    def _tiles(self, queries: Array, gallery: Array) -> Iterator[tuple[Any, ...]]:
         """Yield slices of both, and their distances. An object is described once a tile."""
-        for rows in gen_batches(len(queries), TILE):
+        for rows in slices(len(queries), TILE):
             left = self._schema.describe(queries[rows])
-            for columns in gen_batches(len(gallery), TILE):
+            for columns in slices(len(gallery), TILE):
                 yield rows, columns, self._tile(left, self._schema.describe(gallery[columns]))
 
-    def _tile(self, left: Described, right: Described) -> np.ndarray:
+    def _tile(self, left: Described, right: Described) -> Array:
         i, j = np.indices((len(left.values), len(right.values))).reshape(2, -1)
 
-        def dissimilarity(some: slice) -> np.ndarray:
+        def dissimilarity(some: slice) -> Array:
             pairs = self._schema.compare(left.take(i[some]), right.take(j[some]))
             return self._outputs(pairs)[:, 1]
 

@@ -7,27 +7,28 @@ import numpy as np
 from scipy import sparse
 
 from .. import checks
+from ..base import Array
 from ..trees.predict import Votes
 from ..trees.storage import Terms
 from ..weights import frank_wolfe
 from ..weights.losses import CellError, PrintedCellError
 from .improved import penalty
-from .weighting import VoteRule, Weighting, as_compact, compact, is_regression
+from .weighting import VoteRule, Weighting, as_compact, is_regression
 
 
 @dataclass(frozen=True, eq=False)
 class CellMean:
     """Combine votes whose leaves are already multiplied by their cells' weights."""
 
-    cells: np.ndarray  # (cells, axes): the interval along each axis, counted from zero
-    cell_weights: np.ndarray  # (cells,) on the simplex
+    cells: Array  # (cells, axes): the interval along each axis, counted from zero
+    cell_weights: Array  # (cells,) on the simplex
 
     @property
     def weights(self) -> dict[tuple[int, ...], float]:
         cells = map(tuple, self.cells.tolist())
         return dict(zip(cells, self.cell_weights.tolist(), strict=True))
 
-    def __call__(self, votes: Votes) -> np.ndarray:
+    def __call__(self, votes: Votes) -> Array:
         vectors = votes.mean()
         if np.ptp(self.cell_weights):
             vectors /= vectors.sum(axis=1, keepdims=True)
@@ -45,7 +46,7 @@ class ByCell:
     def weights(self) -> dict[tuple[int, ...], float]:
         return self.mean.weights
 
-    def __call__(self, dense: np.ndarray) -> np.ndarray:
+    def __call__(self, dense: Array) -> Array:
         votes = Votes.from_dense(dense)
         cells, cell = find_cells(votes, self.n_intervals, self.mean.cells.shape[1])
         known = self.weights
@@ -54,13 +55,13 @@ class ByCell:
         return self.mean(replace(votes, values=scale_leaves(votes.values, factors)))
 
 
-def scale_leaves(values: Terms, factors: np.ndarray) -> Terms:
+def scale_leaves(values: Terms, factors: Array) -> Terms:
     # With this floor, a row whose votes all weigh nothing gets their plain mean.
     factors = np.maximum(factors, 1e-12)
     return values._replace(value=values.value * np.repeat(factors, np.diff(values.start)))
 
 
-def find_cells(votes: Votes, n_intervals: int, n_axes: int) -> tuple[np.ndarray, np.ndarray]:
+def find_cells(votes: Votes, n_intervals: int, n_axes: int) -> tuple[Array, Array]:
     """Give the (cells, n_axes) intervals of the cells that hold a leaf, and each leaf's cell."""
     start, index, value = votes.values
     dtype = np.min_scalar_type(n_intervals)
@@ -75,7 +76,7 @@ def find_cells(votes: Votes, n_intervals: int, n_axes: int) -> tuple[np.ndarray,
     return places[first], cell
 
 
-def sum_by_cell(votes: Votes, cell: np.ndarray, n_cells: int) -> sparse.csr_array:
+def sum_by_cell(votes: Votes, cell: Array, n_cells: int) -> sparse.csr_array:
     """Average each row's votes cell by cell; shape (rows * classes, cells)."""
     start, index, value = votes.values
     n_classes, parts = votes.n_outputs, []
@@ -133,7 +134,6 @@ class SubsetWeights(Weighting):
     as_printed: bool = False
     rows: str = "held-out"
 
-    @compact
     def learn(self, votes: Any, y: Any, sample_weight: Any, rng: Any) -> Any:
         """Give a function of votes, for arguments as in :meth:`Weighting.learn`."""
         checks.flag("as_printed", self.as_printed)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self, cast
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -13,16 +13,8 @@ from sklearn.utils import _safe_indexing, check_array, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from .. import checks
-from ..base import Classifier, Estimator, make_rng, start_fit
-from ..folds import (
-    SeenRows,
-    check_folds,
-    if_given,
-    keeps_copies_together,
-    make_folds,
-    read_cv,
-    recall,
-)
+from ..base import Array, Classifier, Estimator, Rng, make_rng
+from ..folds import SeenRows, check_folds, make_folds, read_cv, recall
 from ..forest import Rows
 from ..table import Schema, as_pandas, quietly
 from ..threads import run_in_threads
@@ -70,6 +62,7 @@ class StackedClassifier(Classifier, TransformerMixin, Estimator):
     (150, 6)
     """
 
+    _stand_ins: ClassVar = {"final_estimator": LogisticRegression()}
     _learned_last = "final_estimator_"
     _learned = ("estimators_", "final_estimator_", "_passes_frame", "_seen")
     _seen = cast(SeenRows | None, None)
@@ -89,9 +82,6 @@ class StackedClassifier(Classifier, TransformerMixin, Estimator):
 
     def _final(self) -> Any:
         return LogisticRegression() if self.final_estimator is None else self.final_estimator
-
-    def _stand_ins(self) -> dict[str, Any]:
-        return {"final_estimator": LogisticRegression()}
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Give the parameters, with those of each named learner if ``deep``."""
@@ -131,14 +121,14 @@ class StackedClassifier(Classifier, TransformerMixin, Estimator):
         -------
         self
         """
-        self.fit_transform(X, y, sample_weight, **if_given(groups))
+        self.fit_transform(X, y, sample_weight, groups=groups)
         return self
 
     def fit_transform(
         self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None
-    ) -> np.ndarray:
+    ) -> Array:
         """Fit as :meth:`fit` does, and give the (rows, learners * classes) features it used."""
-        start_fit(self, X, y=y, sample_weight=sample_weight, groups=groups)
+        self._start_fit(X, y=y, sample_weight=sample_weight, groups=groups)
         if not self._entries():
             raise ValueError(f"estimators must be a list of classifiers; got {self.estimators!r}.")
         checks.choice("features", self.features, ["proba", "label"])
@@ -153,14 +143,14 @@ class StackedClassifier(Classifier, TransformerMixin, Estimator):
         learners = [_seeded(learner, rng) for _, learner in self._entries()]
         final, kept = _seeded(self._final(), rng), np.flatnonzero(weight)
 
-        def fit_one(learner: Any, table: Any, rows: np.ndarray) -> Any:
+        def fit_one(learner: Any, table: Any, rows: Array) -> Any:
             labels = self.classes_[codes[rows]]
             if (labels == labels[0]).all():  # Many classifiers refuse a single class.
                 return _OneClass(labels[:1])
             extra = {} if sample_weight is None else {"sample_weight": weight[rows]}
             return clone(learner).fit(_safe_indexing(table, rows), labels, **extra)
 
-        def fit_level(rows: np.ndarray) -> list[Any]:
+        def fit_level(rows: Array) -> list[Any]:
             return list(run_in_threads(lambda each: fit_one(each, X, rows), learners, self.n_jobs))
 
         rows = Rows(_as_numbers(X), codes, weight, len(self.classes_))
@@ -182,22 +172,22 @@ class StackedClassifier(Classifier, TransformerMixin, Estimator):
             features[kept[n_tests == 0]] = np.tile(shares, len(learners))
         second = self._second_input(X, features)
         self.final_estimator_ = fit_one(final, second, kept[n_tests > 0])
-        if keeps_copies_together(cv, groups):
+        if rows.may_recur:
             answers = self._answer(self.final_estimator_, _safe_indexing(second, kept), "proba")
             self._seen = SeenRows.learn(rows, folds, answers)
         return features
 
-    def _answer(self, learner: Any, X: Any, features: str) -> np.ndarray:
+    def _answer(self, learner: Any, X: Any, features: str) -> Array:
         if features == "label" or not hasattr(learner, "predict_proba"):
             return 1.0 * (learner.predict(X)[:, None] == self.classes_)
         answer = np.zeros((len(X), len(self.classes_)))  # A fold may have lacked a class.
         answer[:, np.searchsorted(self.classes_, learner.classes_)] = learner.predict_proba(X)
         return answer
 
-    def _answers(self, learners: list[Any], X: Any) -> np.ndarray:
+    def _answers(self, learners: list[Any], X: Any) -> Array:
         return np.hstack([self._answer(learner, X, self.features) for learner in learners])
 
-    def _second_input(self, X: Any, features: np.ndarray) -> Any:
+    def _second_input(self, X: Any, features: Array) -> Any:
         if not self.passthrough:
             return features
         if not self._passes_frame:
@@ -216,17 +206,17 @@ class StackedClassifier(Classifier, TransformerMixin, Estimator):
         self._schema.check_columns(X)
         return pd.DataFrame(X, columns=self._schema.names).infer_objects()
 
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: Any) -> Array:
         """Give the first level's answers, from (rows, features) to (rows, learners * classes)."""
         X = self._checked(X)
         return self._answers(self.estimators_, X)
 
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Name the columns of :meth:`transform`; shape (learners * classes,)."""
         names = [name or f"learner{i}" for i, (name, _) in enumerate(self._entries())]
         return np.array([f"{name}_{label}" for name in names for label in self.classes_], object)
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Any) -> Array:
         """Give the second level's (rows, classes) probabilities; one-hot if it has none."""
         X = self._checked(X)
         second = self._second_input(X, self._answers(self.estimators_, X))
@@ -235,10 +225,10 @@ class StackedClassifier(Classifier, TransformerMixin, Estimator):
 
 
 class _OneClass:
-    def __init__(self, classes: np.ndarray) -> None:
+    def __init__(self, classes: Array) -> None:
         self.classes_ = classes
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Any) -> Array:
         return np.repeat(self.classes_, len(X))
 
 
@@ -253,7 +243,7 @@ def _as_table(X: Any) -> Any:
     return check_array(X, ensure_all_finite=False, allow_nd=True)
 
 
-def _as_numbers(X: Any) -> np.ndarray:
+def _as_numbers(X: Any) -> Array:
     """Give a matrix whose rows are equal where those of this table, or of another, are."""
     if not isinstance(X, pd.DataFrame):
         return X
@@ -266,7 +256,7 @@ def _as_numbers(X: Any) -> np.ndarray:
     return np.column_stack(columns)
 
 
-def _seeded(learner: Any, rng: np.random.RandomState) -> Any:
+def _seeded(learner: Any, rng: Rng) -> Any:
     params, seed = learner.get_params(), int(rng.randint(2**31 - 1))
     unset = [key for key in params if key.endswith("random_state") and params[key] is None]
     return clone(learner).set_params(**dict.fromkeys(unset, seed))

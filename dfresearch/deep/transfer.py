@@ -21,18 +21,11 @@ import numpy as np
 from scipy import sparse
 
 from .. import checks
-from ..base import start_fit
-from ..folds import check_folds, if_given
+from ..base import Array, Rng
+from ..folds import check_folds
 from ..forest import Recipe, Rows, check_n_trees, read_rows
-from ..preprocessing.domains import (
-    align_rows,
-    choose_view,
-    find_drift,
-    link_neighbours,
-    read_shape,
-    read_target,
-)
-from ..preprocessing.images import Shape, with_shape
+from ..preprocessing import domains
+from ..preprocessing.images import Shape, read_shape
 from ..splits import Axis, Patch
 from ..trees.predict import mean_vote
 from ..weights.losses import Evaluation, evaluate
@@ -43,33 +36,33 @@ from .improved import penalty
 from .weighting import Weighting
 
 # A loss takes (rows, classes) class vectors, and gives each row's value and its derivatives.
-RowLosses = tuple[np.ndarray, np.ndarray]
+RowLosses = tuple[Array, Array]
 
 
-def printed(v: np.ndarray) -> RowLosses:
+def printed(v: Array) -> RowLosses:
     """``2 - 2 min_c v_c``, to which the slide's programme comes. Convex, with kinks."""
     return mixed(v, v.argmin(axis=1)[:, None] == np.arange(v.shape[1]))
 
 
-def surrogate(v: np.ndarray) -> RowLosses:
+def surrogate(v: Array) -> RowLosses:
     """``2 - 2 max_c v_c``, a lower bound on the entropy in bits. Concave."""
     # Tied classes share the slope, so that rounding does not choose between them.
     top = v >= v.max(axis=1, keepdims=True) - 1e-12
     return mixed(v, top / top.sum(axis=1, keepdims=True))
 
 
-def entropy(v: np.ndarray) -> RowLosses:
+def entropy(v: Array) -> RowLosses:
     """The entropy in bits. Concave."""
     bits = -np.log2(np.maximum(v, 1e-12))
     return (v * bits).sum(axis=1), bits - 1 / np.log(2)
 
 
-def mixed(v: np.ndarray, mix: np.ndarray) -> RowLosses:
+def mixed(v: Array, mix: Array) -> RowLosses:
     """``2 - 2 sum_c mix_c v_c``. With ``mix`` on the simplex, a lower bound on `printed`."""
     return 2 - 2 * (mix * v).sum(axis=1), -2.0 * mix
 
 
-def smoothed(v: np.ndarray, mix: np.ndarray, sharpness: float) -> RowLosses:
+def smoothed(v: Array, mix: Array, sharpness: float) -> RowLosses:
     """`printed`, with its kinks rounded off by a charge for the distance from ``mix``."""
     best = project_to_simplex(mix - sharpness * v)
     values, slopes = mixed(v, best)
@@ -80,21 +73,21 @@ def smoothed(v: np.ndarray, mix: np.ndarray, sharpness: float) -> RowLosses:
 class Programme:
     """The objective: it takes the trees' weights, and gives the value and the gradient."""
 
-    loss: Callable[[np.ndarray], RowLosses]
-    votes: np.ndarray  # (target rows, classes, trees)
+    loss: Callable[[Array], RowLosses]
+    votes: Array  # (target rows, classes, trees)
     lam: float
 
-    def vectors(self, w: np.ndarray) -> np.ndarray:
+    def vectors(self, w: Array) -> Array:
         flat = self.votes.reshape(-1, len(w))  # One long product is quicker than one for each row.
         return (flat @ w).reshape(self.votes.shape[:2])
 
-    def __call__(self, w: np.ndarray) -> Evaluation:
+    def __call__(self, w: Array) -> Evaluation:
         values, slopes = self.loss(self.vectors(w))
         gradient = slopes.ravel() @ self.votes.reshape(-1, len(w))
         return values.sum() + self.lam * w @ w, gradient + 2 * self.lam * w
 
 
-def tangent_minimum(within: Any, w: np.ndarray, g: np.ndarray, lam: float) -> np.ndarray:
+def tangent_minimum(within: Any, w: Array, g: Array, lam: float) -> Array:
     """Minimise a linear function plus the ridge, given their joint gradient at ``w``."""
     if lam <= 1e-9 * np.ptp(g):
         return within.linear_step(g)
@@ -102,14 +95,14 @@ def tangent_minimum(within: Any, w: np.ndarray, g: np.ndarray, lam: float) -> np
     if hasattr(within, "project"):
         return within.project(goal)
 
-    def distance(new: np.ndarray) -> Evaluation:
+    def distance(new: Array) -> Evaluation:
         return (new - goal) @ (new - goal), 2 * (new - goal)
 
     steps = islice(choose_rule("projected", within)(distance, within, w), 100)
     return min(steps, key=lambda step: step[1])[0]
 
 
-def linearised(objective: Programme, within: Any, w: np.ndarray) -> Iterates:
+def linearised(objective: Programme, within: Any, w: Array) -> Iterates:
     """For a loss that is concave but for the ridge: minimise its tangent exactly, and repeat."""
     while True:
         value, g = evaluate(objective, w)
@@ -117,7 +110,7 @@ def linearised(objective: Programme, within: Any, w: np.ndarray) -> Iterates:
         w = tangent_minimum(within, w, g, objective.lam)
 
 
-def multipliers(objective: Programme, within: Any, w: np.ndarray) -> Iterates:
+def multipliers(objective: Programme, within: Any, w: Array) -> Iterates:
     """Minimise the printed loss through smooth ones: the augmented Lagrangian method.
 
     A row's minimum is the least mean over all mixtures of its classes. Every round moves the
@@ -158,13 +151,11 @@ class TargetWeights(Weighting):
     rows = "target"
 
     def learn(self, votes: Any, y: Any, sample_weight: Any, rng: Any) -> Solution:
-        n_rows, _, n_trees = votes.shape
-        lam = penalty(self.lam, n_rows, n_trees)
-        objective = Programme(LOSSES[self.loss], np.ascontiguousarray(votes, np.float64), lam)
+        lam = penalty(self.lam, len(votes), votes.n_trees)
+        objective = Programme(LOSSES[self.loss], votes.dense(), lam)
         rule = multipliers if self.loss == "printed" else linearised
-        return frank_wolfe(
-            objective, n_trees, within=self.within, step=rule, max_iter=100, tol=1e-5, check=False
-        )
+        options: dict[str, Any] = {"step": rule, "max_iter": 100, "tol": 1e-5}
+        return frank_wolfe(objective, votes.n_trees, within=self.within, check=False, **options)
 
 
 # Guessing the labels of a target domain's rows, with forests that learn from their guesses.
@@ -176,7 +167,7 @@ LEAST_VOTE = 1e-6  # So that rescaling can raise a class for which no tree voted
 
 # Given guesses for all target rows and two masks, it learns from the source and the first mask's
 # rows, and gives the class probabilities of the second's.
-Vote = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+Vote = Callable[[Array, Array, Array], Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -192,12 +183,12 @@ class SelfTraining:
     balance: float
     n_rounds: int
 
-    def __call__(self, rows: Rows, rng: np.random.RandomState) -> Callable[[np.ndarray], Rows]:
+    def __call__(self, rows: Rows, rng: Rng) -> Callable[[Array], Rows]:
         n_own = rows.X.shape[1] - rows.n_appended
         numeric = np.flatnonzero(rows.n_categories[:n_own] == 0)
-        view, trust = choose_view(rows.X[:, numeric], rows.y, self.image_shape, rng)
+        view, trust = domains.choose_view(rows.X[:, numeric], rows.y, self.image_shape, rng)
         target = view(rows.X_target[:, numeric])
-        links = link_neighbours(target)
+        links = domains.link_neighbours(target)
         seen = rows
         if view.shape:  # The guesses, too, are better made from edges than from pixels.
             seen = replace(
@@ -207,22 +198,20 @@ class SelfTraining:
                 n_categories=np.zeros(target.shape[1], np.int64),
             )
 
-        def with_guesses(train: np.ndarray) -> Rows:
+        def with_guesses(train: Array) -> Rows:
             # Guessed labels carry the source's labels, so each fold must make its own guesses.
             guesses = self._guess(seen.take(train), links, trust if self.smooth else 0.0, rng)
             return _join(rows.take(train), guesses)
 
         return with_guesses
 
-    def _guess(
-        self, rows: Rows, links: sparse.csr_array, trust: float, rng: np.random.RandomState
-    ) -> np.ndarray:
+    def _guess(self, rows: Rows, links: sparse.csr_array, trust: float, rng: Rng) -> Array:
         """Guess the labels of ``rows.X_target``; shape (target rows,)."""
         n_source, n_target = len(rows.y), len(rows.X_target)
         both = _join(rows, np.zeros(n_target, int))
         shares = np.bincount(rows.y, rows.weight, rows.n_classes) / rows.weight.sum()
 
-        def vote(guesses: np.ndarray, train: np.ndarray, test: np.ndarray) -> np.ndarray:
+        def vote(guesses: Array, train: Array, test: Array) -> Array:
             both.y[n_source:] = guesses
             weight = both.weight * np.concatenate([np.ones(n_source), train])
             grown = self.guesser.grow(both.relabel(weight=weight), rng)
@@ -235,11 +224,11 @@ def self_train(
     vote: Vote,
     links: sparse.csr_array,
     trust: float,
-    shares: np.ndarray,
+    shares: Array,
     balance: float,
     n_rounds: int,
-    rng: np.random.RandomState,
-) -> np.ndarray:
+    rng: Rng,
+) -> Array:
     """Guess the labels of the linked rows, with any classifier; shape (target rows,)."""
     n_target = links.shape[0]
     votes = vote(np.zeros(n_target, int), np.zeros(n_target, bool), np.ones(n_target, bool))
@@ -255,7 +244,7 @@ def self_train(
     return guesses
 
 
-def _join(rows: Rows, guesses: np.ndarray) -> Rows:
+def _join(rows: Rows, guesses: Array) -> Rows:
     """Add the target rows, with these labels, to the source rows."""
     y = np.concatenate([rows.y, guesses])
     weight = np.concatenate([rows.weight, np.full(len(guesses), rows.weight.mean())])
@@ -263,7 +252,7 @@ def _join(rows: Rows, guesses: np.ndarray) -> Rows:
     return replace(rows, X=X, y=y, weight=weight, sample_weight=weight, groups=np.arange(len(y)))
 
 
-def _spread(votes: np.ndarray, links: sparse.csr_array, trust: float) -> np.ndarray:
+def _spread(votes: Array, links: sparse.csr_array, trust: float) -> Array:
     """Mix each row's votes with its neighbours' mixtures; shape (rows, classes)."""
     mixed = votes
     for _ in range(N_SPREADS):
@@ -271,7 +260,7 @@ def _spread(votes: np.ndarray, links: sparse.csr_array, trust: float) -> np.ndar
     return mixed
 
 
-def _rebalance(votes: np.ndarray, shares: np.ndarray, firmness: float) -> np.ndarray:
+def _rebalance(votes: Array, shares: Array, firmness: float) -> Array:
     """Rescale the classes so that their totals approach ``shares``; rows sum to one."""
     sharp = (votes + LEAST_VOTE) ** SHARPNESS
     factors = np.ones(len(shares))
@@ -281,7 +270,7 @@ def _rebalance(votes: np.ndarray, shares: np.ndarray, firmness: float) -> np.nda
     return belief
 
 
-def _surest(belief: np.ndarray, share: float) -> np.ndarray:
+def _surest(belief: Array, share: float) -> Array:
     """Mark this share of each class's rows, those with the widest lead; shape (rows,)."""
     labels = belief.argmax(axis=1)
     ordered = np.sort(belief, axis=1)
@@ -441,7 +430,7 @@ class TransferDeepForest(FromTheSlides):
         -------
         self
         """
-        self.fit_transform(X, y, sample_weight, X_target=X_target, **if_given(groups))
+        self.fit_transform(X, y, sample_weight, X_target=X_target, groups=groups)
         return self
 
     def fit_transform(
@@ -452,7 +441,7 @@ class TransferDeepForest(FromTheSlides):
         *,
         X_target: Any = None,
         groups: Any = None,
-    ) -> np.ndarray:
+    ) -> Array:
         """Fit, and give the out-of-fold vectors of the aligned source rows.
 
         Parameters
@@ -464,11 +453,11 @@ class TransferDeepForest(FromTheSlides):
         -------
         ndarray of shape (rows, forests * classes)
         """
-        start_fit(self, X, y=y, sample_weight=sample_weight, groups=groups)
+        self._start_fit(X, y=y, sample_weight=sample_weight, groups=groups)
         self._check_parameters()
         given = (X, y, groups)
         X = self._read_columns(X, sample_weight)
-        target = read_target(self._schema, X, X_target)
+        target = domains.read_target(self._schema, X, X_target)
         rows = read_rows(self, X, y, sample_weight, self._schema.n_categories())
         self.shape_: Shape | None = None
         self._image_shape: Shape | None = None
@@ -478,12 +467,12 @@ class TransferDeepForest(FromTheSlides):
             X = self._adapt(rows, target)
         return self._fit_encoded(given, X, sample_weight, rows.n_categories, X_target=target)
 
-    def _adapt(self, rows: Rows, target: np.ndarray) -> np.ndarray:
+    def _adapt(self, rows: Rows, target: Array) -> Array:
         """Decide whether to align and whether to self-train, and give the source to learn from."""
         used = rows.sample_weight > 0
         source = rows.X[used]
         self.shape_, self._image_shape = read_shape(self.shape, self._schema, source, target)
-        self._schema = with_shape(self._schema, self.shape_)
+        self._schema = self._schema.with_shape(self.shape_)
         if len(target) < LEAST_TARGET:
             if len(target):
                 message = f"X_target has {len(target)} rows; aligning and self-training need"
@@ -494,10 +483,10 @@ class TransferDeepForest(FromTheSlides):
             return rows.X
 
         numeric = np.flatnonzero(rows.n_categories == 0)
-        aligned = align_rows(source, target, numeric, self._image_shape)
+        aligned = domains.align_rows(source, target, numeric, self._image_shape)
         if self.align == "auto":
             images = self._image_shape is not None
-            self.drifted_, self._self_trains = find_drift(
+            self.drifted_, self._self_trains = domains.find_drift(
                 source[:, numeric], rows.y[used], aligned[:, numeric], target[:, numeric], images
             )
             if not self.drifted_:

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from .. import checks
+from ..base import Array, Rng
 from ..forest import Rows
 
 
@@ -48,9 +49,7 @@ class Transition(BaseEstimator):
     kept_features: Any = slice(None)
     needs_classes: bool = False
 
-    def learn(
-        self, X: Any, vectors: Any, y: Any, sample_weight: Any, rng: np.random.RandomState
-    ) -> None:
+    def learn(self, X: Any, vectors: Any, y: Any, sample_weight: Any, rng: Rng) -> None:
         """Store on ``self`` whatever the other methods need, such as a threshold.
 
         Draw from no other generator than ``rng``, and a seed gives the same model.
@@ -123,7 +122,7 @@ class ConfidenceScreening(Transition):
         error = wrong / np.bincount(place, sample_weight).cumsum()
         self.threshold_ = float(np.min(-negated[error <= ratio * error[-1]], initial=np.inf))
 
-    def select_rows(self, vectors: Any) -> np.ndarray:
+    def select_rows(self, vectors: Any) -> Array:
         """Pass on the rows whose confidence is below the threshold."""
         return vectors.mean(axis=1).max(axis=1) < self.threshold_
 
@@ -156,7 +155,7 @@ class AdaptiveRowWeights(Transition):
     power: float = 1.0
     floor: float = 0.3
 
-    def weigh_rows(self, vectors: Any, y: Any) -> np.ndarray:
+    def weigh_rows(self, vectors: Any, y: Any) -> Array:
         """Give more weight to the rows whose own class got less probability."""
         power = checks.number("power", self.power, zero=False)
         own = vectors.mean(axis=1)[np.arange(len(y)), y]
@@ -172,12 +171,12 @@ def is_plain(transition: Transition) -> bool:
 
 
 def learn_transition(
-    given: Transition, level: int, rows: Rows, vectors: np.ndarray, rng: np.random.RandomState
-) -> tuple[Transition, np.ndarray, np.ndarray]:
+    given: Transition, level: int, rows: Rows, vectors: Array, rng: Rng
+) -> tuple[Transition, Array, Array]:
     """Give a copy that has learned, the (rows,) mask of those that go on, and their factors."""
     transition, name = deepcopy(given), type(given).__name__
     transition.level = level
-    X, vectors, y, weight = map(_read_only, (rows.X, vectors, rows.y, rows.weight))
+    X, vectors, y, weight = map(checks.read_only, (rows.X, vectors, rows.y, rows.weight))
     transition.learn(X, vectors, y, weight, deepcopy(rng))  # Its draws must not change the trees.
     try:
         (_,) = X[0, transition.kept_features].shape
@@ -192,17 +191,15 @@ def learn_transition(
             f"{name}.select_rows must judge each row by itself, or a prediction would depend on "
             "the other rows. Find any threshold in learn."
         )
-    wanted = (
-        f"{name}.weigh_rows must return {len(y)} finite, non-negative numbers, one for each row"
-    )
+    wanted = f"{name}.weigh_rows must return {len(y)} finite, non-negative numbers"
     factors = checks.numbers(transition.weigh_rows(vectors, y), wanted)
     if factors.shape != y.shape or not (np.isfinite(factors) & (factors >= 0)).all():
         raise ValueError(f"{wanted}; got {_describe(factors)}.")
     return transition, goes, factors[goes]
 
 
-def selected_rows(transition: Transition, vectors: np.ndarray) -> np.ndarray:
-    goes = np.asarray(transition.select_rows(_read_only(vectors)))
+def selected_rows(transition: Transition, vectors: Array) -> Array:
+    goes = np.asarray(transition.select_rows(checks.read_only(vectors)))
     if goes.dtype != bool or goes.shape != (len(vectors),):
         raise ValueError(
             f"{type(transition).__name__}.select_rows must return {len(vectors)} booleans, one for "
@@ -211,29 +208,20 @@ def selected_rows(transition: Transition, vectors: np.ndarray) -> np.ndarray:
     return goes
 
 
-def made_columns(
-    transition: Transition, X: np.ndarray, vectors: np.ndarray, earlier: np.ndarray
-) -> np.ndarray:
+def made_columns(transition: Transition, X: Array, vectors: Array, earlier: Array) -> Array:
     # Probabilities do not need float64, and images would take twice the room in it.
     dtype = np.float32 if vectors.shape[2] > 1 else np.float64
     if is_plain(transition):
         return transition.make_columns(X, vectors, earlier).astype(dtype)
     name = type(transition).__name__
     wanted = f"{name}.make_columns must return finite numbers of shape ({len(X)}, columns)"
-    given = transition.make_columns(*map(_read_only, (X, vectors, earlier)))
+    given = transition.make_columns(*map(checks.read_only, (X, vectors, earlier)))
     columns = checks.numbers(given, wanted).astype(dtype)
     if columns.ndim != 2 or len(columns) != len(X) or not np.isfinite(columns).all():
         raise ValueError(f"{wanted}; got {_describe(columns)}.")
     return columns
 
 
-def _read_only(array: np.ndarray) -> np.ndarray:
-    view = array.view()
-    view.flags.writeable = False
-    return view
-
-
-def _describe(array: np.ndarray) -> str:
-    return (
-        f"shape {array.shape}, from {array.min(initial=np.inf):g} to {array.max(initial=-np.inf):g}"
-    )
+def _describe(array: Array) -> str:
+    low, high = array.min(initial=np.inf), array.max(initial=-np.inf)
+    return f"shape {array.shape}, from {low:g} to {high:g}"

@@ -2,19 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
 from .. import checks
+from ..base import Array, Rng, overridden
 from ..forest import Recipe, Rows
 from ..trees.predict import Votes
 from ..trees.storage import Terms, Trees
 from ..weights.sets import check_weight_vector
 from ..weights.solvers import Solution
-
-Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 class Weighting(BaseEstimator):
@@ -49,7 +48,7 @@ class Weighting(BaseEstimator):
     rows: str = "held-out"
     needs_folds: bool = False
 
-    def learn(self, votes: Any, y: Any, sample_weight: Any, rng: np.random.RandomState) -> Any:
+    def learn(self, votes: Any, y: Any, sample_weight: Any, rng: Rng) -> Any:
         """Learn how to combine one forest's votes.
 
         Parameters
@@ -74,18 +73,8 @@ class Weighting(BaseEstimator):
             pickles only if that does: a ``functools.partial`` of a named function will, and a
             lambda will not.
         """
-        raise NotImplementedError(
-            f"{type(self).__name__} needs a method learn(votes, y, sample_weight, rng)."
-        )
-
-
-def compact(method: Method) -> Method:
-    """Mark a method that also takes `Votes`, which need no memory for each class.
-
-    The mark is on the method, so that a subclass which replaces it gets plain arrays again.
-    """
-    method.takes_compact_votes = True  # type: ignore[attr-defined]
-    return method
+        name = type(self).__name__
+        raise NotImplementedError(f"{name} needs a method learn(votes, y, sample_weight, rng).")
 
 
 def as_compact(votes: Any) -> Votes:
@@ -109,23 +98,20 @@ class VoteRule(NamedTuple):
     """What a weighting has learned. `learn` may return one itself if it was given `Votes`."""
 
     values: Terms  # For the same leaves as before.
-    combine: Callable[[Votes], np.ndarray] | None  # None is the plain mean.
+    combine: Callable[[Votes], Array] | None  # None is the plain mean.
     solution: Solution | None = None
 
 
-def learn_rule(
-    weighting: Weighting, votes: Votes, y: Any, weight: np.ndarray, rng: np.random.RandomState
-) -> VoteRule:
+def learn_rule(weighting: Weighting, votes: Votes, y: Any, weight: Array, rng: Rng) -> VoteRule:
     """Call the weighting, and check its answer. Out of bag, trees abstain on rows that they saw."""
-    shown = votes if _is_compact(weighting.learn) else without_abstentions(votes)
+    # Ours also take `Votes`, which need no memory for each class.
+    shown = without_abstentions(votes) if overridden(weighting, "learn") else votes
     answer = weighting.learn(shown, y, weight / weight.mean(), rng)
     name = f"{type(weighting).__name__}.learn"
     if isinstance(answer, VoteRule):
         return answer
     if callable(answer):
-        is_ours = _is_compact(answer.__call__)
-        theirs = OwnRule(answer, name, is_regression(votes, y))
-        return VoteRule(votes.values, answer if is_ours else theirs)
+        return VoteRule(votes.values, OwnRule(answer, name, is_regression(votes, y)))
 
     weights = check_weight_vector(answer, votes.n_trees, name)
     if not weights.any():
@@ -141,9 +127,9 @@ def learn_rule(
 class WeightedMean:
     """Combine votes with one weight per tree."""
 
-    weights: np.ndarray  # (trees,) on the simplex
+    weights: Array  # (trees,) on the simplex
 
-    def __call__(self, votes: Votes) -> np.ndarray:
+    def __call__(self, votes: Votes) -> Array:
         vectors = votes.mean(self.weights)
         unweighted = np.isnan(vectors[:, 0])  # Out of bag, all of a row's trees may weigh zero.
         if unweighted.any():
@@ -155,7 +141,7 @@ class WeightedMean:
 class OwnRule:
     """Combine votes with a user's function."""
 
-    function: Callable[[np.ndarray], Any]
+    function: Callable[[Array], Any]
     maker: str  # The name of the method that returned it.
     is_regression: bool = False
 
@@ -163,7 +149,7 @@ class OwnRule:
     def weights(self) -> Any:
         return getattr(self.function, "weights", None)
 
-    def __call__(self, votes: Votes) -> np.ndarray:
+    def __call__(self, votes: Votes) -> Array:
         vectors = votes.mean()  # For a row whose scores are all zero.
         for rows in votes.chunks():
             scores = self._scores(without_abstentions(votes[rows]))
@@ -171,7 +157,7 @@ class OwnRule:
             np.divide(scores, totals, out=vectors[rows], where=totals > 0)
         return vectors
 
-    def _scores(self, votes: np.ndarray) -> np.ndarray:
+    def _scores(self, votes: Array) -> Array:
         name = f"The function from {self.maker}"
         wanted = f"{name} must return scores of shape (rows, classes), here {votes.shape[:2]}"
         scores = checks.numbers(self.function(votes), wanted)
@@ -186,11 +172,7 @@ class OwnRule:
         return scores
 
 
-def _is_compact(method: Any) -> bool:
-    return getattr(method, "takes_compact_votes", False)
-
-
-def without_abstentions(votes: Votes) -> np.ndarray:
+def without_abstentions(votes: Votes) -> Array:
     """Give dense votes in which a tree that abstains goes along with the others."""
     dense = votes.dense()
     abstains = (votes.leaves < 0).T[:, None, :]

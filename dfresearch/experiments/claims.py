@@ -2,46 +2,30 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.special import stdtr, stdtrit
 
-from . import definition
-from .definition import (
-    Claim,
-    Experiment,
-    ExperimentError,
-    Setting,
-    describe,
-    in_words,
-    key,
-    matches,
-    ordered,
-    word,
-)
-from .results import Run, check_measurements, version
-from .runner import choose
+from .. import checks
+from . import definition, results, tables
+from .definition import Claim, Experiment, Run, Setting, describe, group, in_words, select, where
+from .runner import Runs, choose
 from .sources import Study, book, find, is_name
-from .tables import Table, number
+
+Verdict = dict[str, Any]  # One row of the verdicts.
 
 MIN_RUNS = 3
-UNDECIDED = ("not ruled out", "inconclusive")
 RULES = {
     "figure": "A published figure is compared with the 95% prediction interval of one run of ours.",
     "table": "A slide's table is judged on fresh seeds, under protocols that a search picked.",
     "claim": "A claim is judged by the 95% interval of a mean paired difference.",
 }
+ON = {"figure": "published figures", "claim": "claims in words", "table": "slides' tables"}
 COLUMNS = "experiment kind claim setting measurement published mean low high n verdict"
 COLUMNS += " results_version source departures method own after_runs p_value corrected smallest"
-TITLES = {
-    None: "Verdicts",
-    "figure": "Verdicts on the published figures",
-    "claim": "Verdicts on the claims in words",
-    "table": "Verdicts on the slides' tables",
-}
 # The columns of a table of verdicts as it is shown and downloaded.
 HEADINGS = {
     "title": "Experiment",
@@ -54,7 +38,7 @@ HEADINGS = {
     "high": "95% interval to",
     "smallest": "Matters from",
     "measured": "Measured",
-    "n": "n",
+    "n": "Seeds or data sets",
 }
 
 
@@ -71,25 +55,22 @@ def estimate(values: Sequence[float], single: bool = False, alpha: float = 0.05)
     mean = math.fsum(values) / n if n else math.nan
     if n < 2:
         return Estimate(mean, math.nan, math.nan, n)
-    quantile = stdtrit(n - 1, 1 - alpha / 2)
-    half = float(quantile * np.std(values, ddof=1) * math.sqrt(single + 1 / n))
+    half = float(stdtrit(n - 1, 1 - alpha / 2) * np.std(values, ddof=1) * math.sqrt(single + 1 / n))
     return Estimate(mean, mean - half, mean + half, n)
 
 
 def p_value(gain: Estimate, bounds: Sequence[float]) -> float:
     """The least alpha at which the interval of a mean, given at 95%, holds none of the bounds."""
     standard_error = (gain.high - gain.mean) / stdtrit(gain.n - 1, 0.975)
-    if standard_error == 0:
-        return 0.0
     distance = min(abs(gain.mean - bound) for bound in bounds)
-    return float(2 * stdtr(gain.n - 1, -distance / standard_error))
+    return float(2 * stdtr(gain.n - 1, -distance / standard_error)) if standard_error else 0.0
 
 
 def differences(
     name: Study,
     high: definition.Selection,
     low: definition.Selection,
-    runs: pd.DataFrame | None = None,
+    runs: Runs = None,
     *,
     measurement: str = "accuracy",
     by: str | Sequence[str] = (),
@@ -126,84 +107,57 @@ def differences(
     """
     experiment = find(name)
     claim = Claim("", high, low, measurement, by=definition.as_list(by), across=across)
-    named = {*definition.select(high), *definition.select(low), *claim.by, across or "seed"}
-    definition.check_names(experiment, named - {"seed", "measurement"})
-    if not (found := _gains(choose(experiment, runs, settings), claim)):
-        raise ExperimentError(f"No runs of {high} and {low} pair up on {measurement}.")
-    return pd.DataFrame([group | gain._asdict() for group, gain in found])
+    named = [*select(high), *select(low), *claim.by, across]
+    definition.check_names(experiment, named, also=["seed", "measurement", None])
+    if not (found := _gains(choose(experiment, runs, settings), experiment, claim)):
+        raise ValueError(f"No runs of {high} and {low} pair up on {measurement}.")
+    return pd.DataFrame([place | gain._asdict() for place, gain in found])
 
 
-class Pair(NamedTuple):
-    """Two runs with the same seed, and the same settings where both have them."""
+def _pairs(runs: list[Run], settings: list[str], claim: Claim) -> Iterator[Run]:
+    """Subtract runs with the same seed, and the same settings where both have them.
 
-    high: Run
-    low: Run
-    difference: float
-
-    def get(self, name: str) -> Any:
-        value = self.high.seed if name == "seed" else self.high.setting.get(name)
-        return self.low.setting.get(name) if value is None else value
-
-
-def _pairs(runs: Sequence[Run], claim: Claim) -> list[Pair]:
-    high, low = definition.select(claim.high), definition.select(claim.low)
-    sides = []
-    for side in (high, low):
-        name, wanted = side.pop("measurement", claim.measurement), {**claim.where, **side}
-        wanted.pop("measurement", None)
-        chosen = [r for r in runs if matches(r.setting, wanted) and name in r.measurements]
-        sides.append([(run, run.measurements[name]) for run in chosen])
-    free = [name for name in ordered(run.setting for run in runs) if name not in high | low]
-    partners = defaultdict(list)
-    for run, value in sides[1]:
-        partners[run.seed].append((run, value))
-    pairs = []
-    for run, value in sides[0]:
-        for other, baseline in partners[run.seed]:
-            both = ((run.setting.get(name), other.setting.get(name)) for name in free)
-            if all(a == b or a is None or b is None for a, b in both):
-                pairs.append(Pair(run, other, value - baseline))
-    return pairs
+    A pair has the settings of either, the runs ``high`` and ``low``, and their ``measurement``.
+    """
+    (highs, first), (lows, second) = definition.sides(claim)
+    free = [name for name in settings if name not in select(claim.high) | select(claim.low)]
+    partners = group([run for run in where(runs, lows) if second in run], ["seed"])
+    for high in [run for run in where(runs, highs) if first in run]:
+        for low in partners[high["seed"],]:
+            if all(high[n] == low[n] or None in (high[n], low[n]) for n in free):
+                either = low | dict(definition.key(high))
+                yield either | {"high": high, "low": low, "measurement": high[first] - low[second]}
 
 
-def _gains(runs: Sequence[Run], claim: Claim) -> list[tuple[Setting, Estimate]]:
+def _gains(runs: list[Run], experiment: Experiment, claim: Claim) -> list[tuple[Setting, Estimate]]:
     """Estimate high minus low, for each value of the settings in ``claim.by``."""
-    groups = defaultdict(list)
-    for pair in _pairs(runs, claim):
-        groups[tuple(map(pair.get, claim.by))].append(pair)
-    return [
-        (dict(zip(claim.by, group, strict=True)), _mean_gain(pairs, claim.across, runs))
-        for group, pairs in groups.items()
-    ]
+    settings, gains = definition.setting_names(experiment), []
+    for place, pairs in group(_pairs(runs, settings, claim), claim.by).items():
+        # More seeds on the same data sets say nothing about other data sets.
+        across = claim.across or ("dataset" if len(group(pairs, ["dataset"])) > 1 else "seed")
+        varying = settings if across == "seed" else _varying_within(across, runs, settings)
+        gains.append((dict(zip(claim.by, place, strict=True)), _mean_gain(pairs, across, varying)))
+    return gains
 
 
-def _mean_gain(pairs: Sequence[Pair], across: str | None, runs: Sequence[Run]) -> Estimate:
-    if across is None:  # More seeds on the same data sets say nothing about other data sets.
-        across = "dataset" if len({pair.get("dataset") for pair in pairs}) > 1 else "seed"
-    # A setting that follows from the unit, as its size does from a data set, makes no new cell.
-    unit = dict.fromkeys([] if across == "seed" else _fixed_by(across, runs))
+def _varying_within(unit: str, runs: list[Run], settings: list[str]) -> list[str]:
+    """Leave out the settings that follow from the unit, as its size does from a data set."""
+    n_units = len(group(runs, [unit]))
+    return [name for name in settings if len(group(runs, [unit, name])) > n_units]
+
+
+def _mean_gain(pairs: list[Run], across: str, settings: list[str]) -> Estimate:
     # cell (a pair of settings) -> unit (a seed, or a data set) -> differences
     cells: dict[Any, Any] = defaultdict(lambda: defaultdict(list))
     for pair in pairs:
-        cell = key(pair.high.setting | unit), key(pair.low.setting | unit)
-        cells[cell][pair.get(across)].append(pair.difference)
+        cell = tuple((pair["high"][name], pair["low"][name]) for name in settings)
+        cells[cell][pair[across]].append(pair["measurement"])
     # Cells that share a unit share data, so each unit gives one number: its mean over cells.
     units = [u for u in next(iter(cells.values())) if all(u in c for c in cells.values())]
     return estimate([float(np.mean([np.mean(c[u]) for c in cells.values()])) for u in units])
 
 
-def _fixed_by(across: str, runs: Sequence[Run]) -> list[str]:
-    """The settings that have one value for each value of the setting ``across``."""
-
-    def n_values(*names: str) -> int:
-        return len({tuple(map(run.setting.get, names)) for run in runs})
-
-    return [name for name in runs[0].setting if n_values(across, name) == n_values(across)]
-
-
-def verdicts(
-    name: Study | None = None, kind: Any = None, runs: pd.DataFrame | None = None
-) -> Table:
+def verdicts(name: Study | None = None, kind: Any = None, runs: Runs = None) -> tables.Table:
     """Judge the published figures and the claims in words.
 
     Parameters
@@ -221,7 +175,7 @@ def verdicts(
     Table
         Its ``data`` has a row for each, with the columns ``claim`` and ``verdict`` among others.
         A claim is *supported*, *contradicted*, *negligible* (any gain is below the smallest that
-        matters), *not ruled out* or *inconclusive*.
+        matters, and there may be a loss), *not ruled out* or *inconclusive*.
         For the whole book, ``corrected`` holds a claim's verdict at a false discovery rate of 5%.
 
     Examples
@@ -232,28 +186,26 @@ def verdicts(
     """
     if isinstance(kind, pd.DataFrame):
         kind, runs = None, kind
-    if kind not in list(TITLES):
-        raise ExperimentError(f"kind must be 'figure', 'claim' or 'table'; got {kind!r}.")
+    checks.choice("kind", kind, [*RULES, None])
     if runs is None and (name is None or is_name(name)):
         return book().verdicts(name, kind)
-    experiment = find("" if name is None else name)
+    experiment = find(name or "")
     chosen = choose(experiment, runs, {})
-    for claim in experiment.claims:
-        sides = map(definition.select, (claim.high, claim.low))
-        check_measurements(chosen, [s.get("measurement", claim.measurement) for s in sides])
+    sides = definition.ordered([m for _, m in definition.sides(c)] for c in experiment.claims)
+    results.check_measurements(chosen, sides)
     if not (rows := judge(experiment, chosen)):
-        raise ExperimentError(f"{experiment.name} makes no claim. Give it claims=[Claim(...)].")
-    return verdict_table(rows, experiment, kind, "")
+        raise ValueError(f"{experiment.name} makes no claim. Give it claims=[Claim(...)].")
+    return to_table(rows, experiment, kind)
 
 
-def judge(experiment: Experiment, runs: Sequence[Run]) -> list[dict[str, Any]]:
+def judge(experiment: Experiment, runs: list[Run]) -> list[Verdict]:
     """Give a row for each verdict: on what was published, and then on the claims."""
-    runs = [run for run in runs if not run.record["quick"]]
+    runs = where(runs, {"quick": False})
     rows = book().judge_published(experiment, runs)
     for claim in experiment.claims:
-        for group, gain in _gains(runs, claim) or [({}, estimate([]))]:
-            rows.append(_claim_row(experiment, claim, group, gain))
-    shared = {"experiment": experiment.name, "results_version": version(runs)}
+        for place, gain in _gains(runs, experiment, claim) or [({}, estimate([]))]:
+            rows.append(_claim_row(experiment, claim, {**claim.where, **place}, gain))
+    shared = {"experiment": experiment.name, "results_version": book().version_of(experiment, runs)}
     shared |= {"title": experiment.reproduces or experiment.name, "smallest": None}
     shared |= {"departures": experiment.departures, "published": None, "method": None}
     return [shared | {"own": False, "after_runs": False} | row for row in rows]
@@ -275,22 +227,21 @@ def judge_claim(claim: Claim, gain: Estimate) -> tuple[str, Sequence[float]]:
     return "not ruled out" if smallest and no_loss else "inconclusive", bounds
 
 
-def _claim_row(
-    experiment: Experiment, claim: Claim, group: Mapping[str, Any], gain: Estimate
-) -> dict[str, Any]:
+def _claim_row(experiment: Experiment, claim: Claim, setting: Setting, gain: Estimate) -> Verdict:
     sides = claim.high, claim.low
     names = [side if isinstance(side, str) else f"({describe(side)})" for side in sides]
-    words = [in_words(experiment, definition.select(side)) for side in sides]
+    words = " minus ".join(in_words(experiment, select(side)) for side in sides)
+    if not all("measurement" in select(side) for side in sides):
+        words = f"{definition.word(experiment, claim.measurement)} ({words})"
     margin = f", {'within ' if claim.equal else 'above -'}{claim.margin}" * bool(claim.margin)
     verdict, bounds = judge_claim(claim, gain)
-    return {
+    return gain._asdict() | {
         "kind": "claim",
         "claim": claim.text,
-        "setting": describe({**claim.where, **group}),
-        "where": in_words(experiment, {**claim.where, **group}),
+        "setting": describe(setting),
+        "where": in_words(experiment, setting),
         "measurement": f"{claim.measurement}: {' minus '.join(names)}{margin}",
-        "measured": f"{word(experiment, claim.measurement)} ({' minus '.join(words)}){margin}",
-        **gain._asdict(),
+        "measured": words + margin,
         "smallest": claim.smallest or claim.margin or None,
         "verdict": verdict,
         "source": claim.source,
@@ -300,43 +251,27 @@ def _claim_row(
     }
 
 
-def _cells(row: dict[str, Any]) -> dict[str, str]:
-    digits = 4 if abs(row["mean"]) < 1 else 2
-    half = number(row["high"] - row["mean"], digits)
-    is_overturned = row.get("corrected", row["verdict"]) != row["verdict"]
-    return {name: definition.text(row[name]) for name in HEADINGS} | {
-        "claim": row["claim"] + " (claimed after the runs)" * row["after_runs"],
-        "verdict": row["verdict"] + ", but not after correction" * is_overturned,
-        "mean": number(row["mean"], digits) + (f" ± {half}" if half else ""),
-        "low": "",
-        "high": "",
-        "n": str(row["n"] or ""),
-    }
+def _cells(study: Experiment | None, row: Verdict) -> dict[str, str]:
+    cells = {name: definition.text(row[name]) for name in HEADINGS}
+    cells["claim"] += " (claimed after the runs)" * row["after_runs"]
+    cells["mean"] = tables.interval(row, 4 if abs(row["mean"]) < 1 else 2)
+    return cells | {"low": "", "high": "", "n": str(row["n"] or "")} | book().reword(study, row)
 
 
-def verdict_table(
-    rows: list[dict[str, Any]], experiment: Experiment | None, kind: str | None, command: str
-) -> Table:
+def to_table(rows: list[Verdict], experiment: Experiment | None, kind: str | None) -> tables.Table:
     """Lay out the verdicts of one experiment, or without one, those of the whole book."""
     rows = [row for row in rows if kind in (None, row["kind"])]
     notes = {"Rule": " ".join(dict.fromkeys(RULES[row["kind"]] for row in rows))}
-    for row in rows:
-        if row["results_version"]:
-            note = f"Results version {row['results_version']}. {row['departures']}"
-            notes[row["experiment"]] = note.strip()
-    if sources := dict.fromkeys(row["source"] for row in rows if row["source"]):
-        notes["Sources"] = " | ".join(sources)
-    notes["Remake"] = command
+    notes |= book().version_notes(rows)
+    notes["Sources"] = " | ".join(dict.fromkeys(row["source"] for row in rows if row["source"]))
+    anchor = f"verdicts {experiment.name if experiment else ''} {kind or ''}"
+    title = f"Verdicts on the {ON[kind]}" if kind else "Verdicts"
+    title += f": {rows[0]['title']}" if experiment and rows else ""
     columns = [name for name in HEADINGS if not (experiment and name == "title")]
-    cells = pd.DataFrame(map(_cells, rows), columns=columns).rename(columns=HEADINGS)
-    return Table(
-        anchor="-".join(filter(None, ["verdicts", experiment.name if experiment else "", kind])),
-        title=f"{TITLES[kind]}: {rows[0]['title']}" if experiment and rows else TITLES[kind],
-        cells=cells.loc[:, (cells != "").any()],
-        data=pd.DataFrame(rows, columns=COLUMNS.split()).astype(
-            {"published": float, "smallest": float}
-        ),
-        labelled=pd.DataFrame(rows, columns=columns).rename(columns=HEADINGS),
-        notes=notes,
-        link=book().link(experiment) if experiment else "",
-    )
+    labelled = pd.DataFrame(rows, columns=columns).rename(columns=HEADINGS)
+    cells = pd.DataFrame([_cells(experiment, row) for row in rows], columns=columns)
+    cells = cells.loc[:, (cells != "").any()].rename(columns=HEADINGS)
+    data = pd.DataFrame(rows, columns=COLUMNS.split())
+    data = data.astype({"published": float, "smallest": float})
+    link = book().link(experiment) if experiment else ""
+    return tables.Table(anchor, title, cells, data, notes, labelled=labelled, link=link)

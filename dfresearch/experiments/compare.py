@@ -1,44 +1,42 @@
 """Comparing estimators over many tables: on the book's folds, or on a reader's own data."""
 
+import functools
 import itertools
 import math
 import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
 from numbers import Integral
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
-import joblib
 import numpy as np
 import pandas as pd
 from scipy import stats
-from sklearn.base import clone
-from sklearn.compose import ColumnTransformer
-from sklearn.impute import SimpleImputer
-from sklearn.metrics import get_scorer
-from sklearn.model_selection import KFold, StratifiedKFold, check_cv
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
-from sklearn.utils import _safe_indexing, get_tags, indexable
+from sklearn import base, compose, impute, metrics, model_selection, pipeline, preprocessing, utils
 
-from .. import __version__, checks
+from .. import checks
+from ..base import Array
 from ..table import Schema, as_pandas, quietly
-from .claims import estimate
-from .definition import Experiment, ExperimentError, Setting, Unavailable, as_list, parse, plan_runs
-from .results import Location
-from .runner import load, make_runs
-from .sources import Unhashed, book
-from .tables import NORMAL_LINE, SCRIPT_LINE, escape, number
-
-# From a setting and a seed to the training rows, their targets, the test rows, and a function from
-# a fitted model and those rows to its measurements.
-Fold = Callable[[Setting, int], tuple]
+from . import claims, results, runner, sources
+from .definition import Run, Setting, Unavailable
+from .tables import escape, number, tabular
 
 ALPHA = 0.05
 MOST_CATEGORIES = 100  # With a column of their own. The rarer ones share one.
+
+
+class Benchmark(NamedTuple):
+    """The tables and folds on which models meet, and the runs that are there already."""
+
+    folds: list[Run]  # Each has the settings of a table, and its number as the seed.
+    # From a setting and a seed to the training rows, their targets, the test rows, and a function
+    # from a fitted model and those rows to its measurements.
+    draw: Callable[[Setting, int], tuple]
+    measurement: str
+    stored: pd.DataFrame
+    labels: dict[str, str]
+    citation: str
 
 
 def compare(
@@ -50,7 +48,7 @@ def compare(
     data: Mapping[str, tuple] | None = None,
     cv: Any = None,
     scoring: Any = None,
-    out: Location | None = None,
+    out: results.Location | None = None,
     n_jobs: int = 1,
     scheduler: str | None = None,
     verbose: bool = True,
@@ -105,162 +103,100 @@ def compare(
     {'forest': 1.0, 'Bayes': 2.0}
     """
     if not isinstance(models, Mapping | None):
-        raise ExperimentError("models must be a dict from names to estimators: {'mine': model}.")
-    models = {str(name): clone(model) for name, model in (models or {}).items()}
-    kinds = {get_tags(m).estimator_type for m in models.values() if hasattr(m, "__sklearn_tags__")}
+        raise ValueError("models must be a dict from names to estimators: {'mine': model}.")
+    models = {str(name): base.clone(model) for name, model in (models or {}).items()}
+    tagged = [model for model in models.values() if hasattr(model, "__sklearn_tags__")]
+    kinds = {utils.get_tags(model).estimator_type for model in tagged}
     if benchmark and data is None and cv is None:
-        contest = _read_benchmark(benchmark, datasets, methods, scoring, list(models))
-        kinds.add("classifier" if "accuracy" in contest.stored else "regressor")
+        tables = sources.book().benchmark(benchmark, datasets, methods, scoring, list(models))
+        kinds.add("classifier" if "accuracy" in tables.stored else "regressor")
     elif models and isinstance(data, Mapping) and data and benchmark is datasets is methods is None:
-        contest = _read_tables(data, cv or 5, scoring, kinds)
+        tables = _split_tables(data, cv or 5, scoring, kinds)
     else:
-        raise ExperimentError(
+        raise ValueError(
             "Give either a benchmark, perhaps with datasets and methods, or models and data, "
             "a dict from each table's name to its (X, y), perhaps with cv."
         )
     if {"classifier", "regressor"} <= kinds:
-        raise ExperimentError("The models and tables must be all for classes or all for numbers.")
+        raise ValueError("The models and tables must be all for classes or all for numbers.")
 
-    frames, failures = [], []
+    runs = []
+    maker = runner.Runner(out, n_jobs, scheduler, verbose)
+    origin = {"experiment": f"compare-{benchmark or 'data'}", "quick": False}
     for name, model in models.items():
-        # A results file would read a name such as "2019" back as a number.
-        tables = {parse(block["dataset"]): block["dataset"] for block in contest.grid}
-        grid = [b | {"dataset": parse(b["dataset"]), "method": parse(name)} for b in contest.grid]
-        study = Experiment(f"compare-{benchmark or 'data'}", FitAndScore(model, contest.fold), grid)
-        title = name if verbose else None
-        runs, reasons = make_runs(study, plan_runs(study), False, out, n_jobs, scheduler, title)
-        failures += list(reasons)
-        if len(runs):
-            frames.append(runs.assign(method=name, dataset=runs["dataset"].map(tables)))
-    if failures and not frames:
-        raise ExperimentError(f"No run succeeded. {failures[0]}")
+        function = functools.partial(_fit_and_score, model, tables.draw)
+        plan = [{"method": name} | fold for fold in tables.folds]
+        runs += maker.make(function, plan, origin | {"source": sources.source(model)}, name)
+    failures = list(dict.fromkeys(maker.skipped))
+    if failures and not runs:
+        raise ValueError(f"No run succeeded. {failures[0]}")
     for failure in failures:
         warnings.warn(failure, stacklevel=2)
-    runs = pd.concat([*frames, contest.stored.assign(encoded=0)], ignore_index=True)
-    return Comparison(runs, failures, contest, list(models))
+    frames = [results.to_frame(runs)] * bool(runs) + [tables.stored.assign(encoded=0)]
+    return Comparison(pd.concat(frames, ignore_index=True), failures, tables, list(models))
 
 
-@dataclass(frozen=True)
-class Contest:
-    """The tables and folds on which models meet, and the runs that are there already."""
-
-    grid: list[dict[str, Any]]  # A block for each table. Its seeds are the folds.
-    fold: Fold
-    stored: pd.DataFrame
-    measurement: str
-    labels: dict[str, str]
-    citation: str = ""
-
-
-def _read_benchmark(name: str, datasets: Any, methods: Any, scoring: Any, taken: Any) -> Contest:
-    fold, experiment, runs = book().benchmark_fold(name), book().find(name), load(name)
-    measurement = scoring or experiment.show[0]
-    checks.choice("scoring", measurement, list(runs.loc[:, "seed":"seconds"])[1:])
-    citation = (
-        f"The dfresearch contributors, Random Forests and Deep Forests: experiment {name}. "
-        f"dfresearch {__version__}, results version {runs['results_version'].max()}."
-    )
-    datasets = _chosen(
-        runs["dataset"], experiment.grid[0]["dataset"] if datasets is None else datasets
-    )
-    runs = runs[runs["dataset"].isin(datasets)]
-    sizes = runs.groupby("dataset").agg(max_rows=("max_rows", "max"), seeds=("seed", "nunique"))
-    grid = sizes.loc[datasets].reset_index().to_dict("records")
-    if methods is not None:
-        runs = runs[runs["method"].isin(_chosen(runs["method"], methods))]
-    labels = {key: word for key, word in experiment.labels.items() if key not in taken}
-    for method in runs["method"].unique():
-        word = experiment.labels.get(method, method)
-        if method in taken or word in taken:
-            runs = runs.replace({"method": {method: f"{method} (stored)"}})
-            labels[f"{method} (stored)"] = f"{word} (stored)"
-    return Contest(grid, fold, runs, measurement, labels, citation)
-
-
-def _chosen(column: pd.Series, given: Any) -> list[str]:
-    names = list(dict.fromkeys(as_list(given)))
-    for name in names or [names]:
-        checks.choice(f"Each {column.name}", name, list(column.unique()))
-    return names
-
-
-def _read_tables(data: Any, cv: Any, scoring: Any, kinds: set[str]) -> Contest:
-    get_scorer(scoring)
-    grid, tables = [], Unhashed()
+def _split_tables(data: Mapping[str, tuple], cv: Any, scoring: Any, kinds: set[str]) -> Benchmark:
+    folds, tables, given = [], {}, metrics.get_scorer(scoring)
     for name, table in data.items():
         try:
             X, y = table
             checks.indexes(X, y=y)
-            X, y = indexable(X, checks.target(y, len(y)))
+            X, y = utils.indexable(X, checks.target(y, len(y)))
             has_classes = "classifier" in kinds or not ("regressor" in kinds or y.dtype.kind == "f")
-            if isinstance(splitter := cv, Integral):
-                splitter = (StratifiedKFold if has_classes else KFold)(
-                    cv, shuffle=True, random_state=0
-                )
-            splits = list(check_cv(splitter).split(X, y))
+            kind = model_selection.StratifiedKFold if has_classes else model_selection.KFold
+            splitter = kind(cv, shuffle=True, random_state=0) if isinstance(cv, Integral) else cv
+            splits = list(model_selection.check_cv(splitter).split(X, y))
         except (TypeError, ValueError) as error:
-            raise ExperimentError(f"Cannot split the table {name} as (X, y): {error}") from error
-        table = X, y, splits, "accuracy" if has_classes else "r2"
-        contents = f"md5:{joblib.hash(table)}"
-        tables[contents] = table
-        grid.append({"dataset": str(name), "contents": contents, "seeds": len(splits)})
-    return Contest(grid, partial(_own_fold, tables, scoring), pd.DataFrame(), "score", {})
+            raise ValueError(f"Cannot split the table {name} as (X, y): {error}") from error
+        table = X, y, splits, given or metrics.get_scorer("accuracy" if has_classes else "r2")
+        tables[str(name)] = table
+        # As a setting, the hash makes only this table's saved runs stale when it changes.
+        setting = {"dataset": str(name), "contents": sources.source(table)}
+        folds += [setting | {"seed": seed} for seed in range(len(splits))]
+
+    def draw(setting: Setting, seed: int) -> tuple:
+        X, y, splits, scorer = tables[setting["dataset"]]
+        train, test = splits[seed]
+        X_train, X_test = utils._safe_indexing(X, train), utils._safe_indexing(X, test)
+        return X_train, y[train], X_test, lambda model, X: {"score": scorer(model, X, y[test])}
+
+    return Benchmark(folds, draw, "score", pd.DataFrame(), {}, "")
 
 
-def _own_fold(tables: Unhashed, scoring: Any, setting: Setting, seed: int) -> tuple:
-    X, y, splits, usual_scoring = tables[setting["contents"]]
-    train, test = splits[seed]
-
-    def score(model: Any, X_test: Any) -> dict[str, float]:
-        return {"score": get_scorer(scoring or usual_scoring)(model, X_test, y[test])}
-
-    return _safe_indexing(X, train), y[train], _safe_indexing(X, test), score
-
-
-@dataclass(frozen=True)
-class FitAndScore:
-    """The function of one model's experiment. Saved runs are reused only for an equal one."""
-
-    model: Any
-    fold: Fold
-
-    def __call__(self, setting: Setting, seed: int) -> dict[str, float]:
-        X, y, X_test, score = self.fold(setting, seed)
-        errors: dict[str, None] = {}
-        for encoded in (0, 1):
-            try:
-                X_fit, X_new = _encode(X, X_test) if encoded else (X, X_test)
-                start = time.process_time()
-                with warnings.catch_warnings():
-                    # Made into an array, a gap among numbered categories becomes a huge number.
-                    warnings.filterwarnings("error", "invalid value encountered in cast")
-                    scores = score(self._seeded(seed).fit(X_fit, y), X_new)
-                if not np.isfinite(list(scores.values())).all():
-                    raise ValueError("the score is not a finite number")
-                return scores | {"seconds": time.process_time() - start, "encoded": encoded}
-            except Exception as error:
-                errors[f"{type(error).__name__}: {error}"] = None
-        causes = "\nWith the table as an array of numbers: ".join(errors)
-        raise Unavailable(f"{setting['method']} failed on {setting['dataset']}. {causes}")
-
-    def _seeded(self, seed: int) -> Any:
-        model = clone(self.model)
-        unset = [name for name, value in model.get_params().items() if value is None]
-        return model.set_params(**{name: seed for name in unset if name.endswith("random_state")})
+def _fit_and_score(model: Any, draw: Any, setting: Setting, seed: int) -> dict[str, float]:
+    X, y, X_test, score = draw(setting, seed)
+    unset = [name for name, value in model.get_params().items() if value is None]
+    seeds = {name: seed for name in unset if name.endswith("random_state")}
+    errors = []
+    for encoded in (0, 1):
+        try:
+            X_fit, X_new = _encode(X, X_test) if encoded else (X, X_test)
+            start = time.process_time()
+            with warnings.catch_warnings():
+                # Made into an array, a gap among numbered categories becomes a huge number.
+                warnings.filterwarnings("error", "invalid value encountered in cast")
+                scores = score(base.clone(model).set_params(**seeds).fit(X_fit, y), X_new)
+            if not np.isfinite(list(scores.values())).all():
+                raise ValueError("the score is not a finite number")
+            return scores | {"seconds": time.process_time() - start, "encoded": encoded}
+        except Exception as error:
+            errors.append(f"{type(error).__name__}: {error}")
+    causes = "\nWith the table as an array of numbers: ".join(dict.fromkeys(errors))
+    raise Unavailable(f"{setting['method']} failed on {setting['dataset']}. {causes}")
 
 
 @quietly()
-def _encode(X: Any, X_test: Any) -> tuple[np.ndarray, np.ndarray]:
+def _encode(X: Any, X_test: Any) -> tuple[Array, Array]:
     """Fill the gaps and give each category a column, from the training rows alone."""
     train, test = (pd.DataFrame(as_pandas(rows)).infer_objects() for rows in (X, X_test))
     schema, numbers = Schema.learn(SimpleNamespace(), train)
-    one_hot = OneHotEncoder(
-        handle_unknown="ignore", sparse_output=False, max_categories=MOST_CATEGORIES
-    )
-    fill = SimpleImputer(strategy="median")
-    scale = make_pipeline(fill, StandardScaler())  # Seconds since 1970 would swamp other columns.
+    one_hot = preprocessing.OneHotEncoder(handle_unknown="ignore", max_categories=MOST_CATEGORIES)
+    fill = impute.SimpleImputer(strategy="median")
+    # Seconds since 1970 would swamp the other columns.
+    scale = pipeline.make_pipeline(fill, preprocessing.StandardScaler())
     steps = [("words", one_hot, list(schema.categories)), ("times", scale, list(schema.times))]
-    encoder = ColumnTransformer(steps, remainder=fill)
+    encoder = compose.ColumnTransformer(steps, remainder=fill, sparse_threshold=0)
     return encoder.fit_transform(numbers), encoder.transform(schema.encode(test))
 
 
@@ -295,19 +231,17 @@ class Comparison:
     ['mean', 'low', 'high', 'n', 'p_value', 'p_holm']
     """
 
-    def __init__(
-        self, runs: pd.DataFrame, failures: list[str], contest: Contest, models: list[str]
-    ) -> None:
-        self.runs, self.citation, self._labels = runs, contest.citation, contest.labels
-        self._sign = 1 if contest.measurement in ("accuracy", "score") else -1
-        n_folds = pd.Series({block["dataset"]: block["seeds"] for block in contest.grid})
-        folds = runs.pivot(index=["dataset", "seed"], columns="method", values=contest.measurement)
+    def __init__(self, runs: pd.DataFrame, failures: list[str], tables: Benchmark, models: list):
+        self.runs, self.citation, self._labels = runs, tables.citation, tables.labels
+        self._sign = 1 if tables.measurement in ("accuracy", "score") else -1
+        n_folds = pd.DataFrame(tables.folds).groupby("dataset", sort=False).size()
+        folds = runs.pivot(index=["dataset", "seed"], columns="method", values=tables.measurement)
         folds = folds.reindex(columns=list(dict.fromkeys([*models, *runs["method"]])))
         # The folds on which a model did not fail are no fair sample of a table.
         counts = folds[models].groupby("dataset").transform("count")
         folds[models] = folds[models].where(counts.eq(n_folds, axis=0, level="dataset"))
         self._folds = folds.dropna(axis=1, how="all")
-        self.scores = _shared_means(self._folds).reindex(n_folds.index).rename_axis("dataset")
+        self.scores = _shared_means(self._folds).reindex(n_folds.index)
         self.notes = [*failures, *self._describe_gaps(list(folds), n_folds)]
 
         ranks = (self._sign * self.scores.dropna()).rank(axis=1, ascending=False)
@@ -319,10 +253,8 @@ class Comparison:
             test = (0, 1) if all_tie else stats.friedmanchisquare(*ranks.to_numpy().T)
             self.friedman = float(test[0]), float(test[1])
         if n_methods > 1 and n_tables:
-            spread = math.sqrt(n_methods * (n_methods + 1) / (12 * n_tables))
-            self.critical_difference = spread * stats.studentized_range.isf(
-                ALPHA, n_methods, np.inf
-            )
+            q = stats.studentized_range.isf(ALPHA, n_methods, np.inf)
+            self.critical_difference = q * math.sqrt(n_methods * (n_methods + 1) / (12 * n_tables))
 
     def _describe_gaps(self, methods: list[str], n_folds: pd.Series) -> Iterator[str]:
         counts = self._folds.groupby("dataset").count().reindex(n_folds.index, fill_value=0)
@@ -361,7 +293,7 @@ class Comparison:
             both = _shared_means(self._folds[[first, second]].dropna())
             gains = (both[first] - both[second]).to_numpy()
             p_value = stats.wilcoxon(gains).pvalue if gains.any() else 1.0
-            rows.append((first, second, *estimate(gains), p_value))
+            rows.append((first, second, *claims.estimate(gains), p_value))
         columns = ["first", "second", "mean", "low", "high", "n", "p_value"]
         frame = pd.DataFrame(rows, columns=columns).set_index(["first", "second"])
         rising = frame["p_value"].sort_values()
@@ -375,18 +307,15 @@ class Comparison:
         matplotlib.figure.Figure
             A bar joins methods whose mean ranks are within the critical difference.
         """
-        try:
-            from matplotlib import pyplot as plt
-            from scikit_posthocs import critical_difference_diagram
-        except ImportError as error:
-            raise ImportError(f'This needs {error.name}: pip install "dfresearch[plot]"') from error
+        plt = checks.import_extra("matplotlib.pyplot", "dfresearch[plot]")
+        posthocs = checks.import_extra("scikit_posthocs", "dfresearch[plot]")
         if math.isnan(self.critical_difference):
-            raise ExperimentError("A diagram needs two methods, and a table that all methods have.")
+            raise ValueError("A diagram needs two methods, and a table that all methods have.")
         ranks = self.ranks.rename(self._labels)
         is_close = ranks.apply(lambda rank: (ranks - rank).abs() <= self.critical_difference)
         with plt.rc_context({"text.parse_math": False}):  # A name may hold dollar signs.
             figure, ax = plt.subplots(figsize=(7.2, 1.3 + 0.16 * len(ranks)), layout="constrained")
-            critical_difference_diagram(
+            posthocs.critical_difference_diagram(
                 ranks,
                 is_close.astype(float),
                 ax=ax,
@@ -402,8 +331,8 @@ class Comparison:
     def to_latex(self, digits: int = 3) -> str:
         """Give the scores as a ``tabular``, with each table's best in bold and a row of mean ranks.
 
-        It needs the package booktabs. If it is too wide for a page, it is scaled down, and needs
-        graphicx too. The notes and the citation stand above it, as comments.
+        It needs the packages booktabs and graphicx, and is scaled down if it is too wide for the
+        page. The notes and the citation stand above it, as comments.
 
         Parameters
         ----------
@@ -415,30 +344,13 @@ class Comparison:
         str
         """
         scores = self.scores.rename(index=self._labels, columns=self._labels)
-        names = [escape(name) for name in scores]
-        width = max(map(len, scores.index)) + sum(max(len(name), digits + 2) + 2 for name in scores)
-        if width > SCRIPT_LINE:
-            names = [rf"\rotatebox{{90}}{{{name}}}" for name in names]
-        lines = [
-            rf"\begin{{tabular}}{{l{'r' * len(names)}}}",
-            r"\toprule",
-            " & ".join(["Data set", *names]) + r" \\",
-            r"\midrule",
-            *(_latex_row(name, row, self._sign, digits) for name, row in scores.iterrows()),
-            r"\midrule",
-            _latex_row("Mean rank", self.ranks[self.scores.columns], -1, 2),
-            r"\bottomrule",
-            r"\end{tabular}",
-        ]
-        if width > NORMAL_LINE:
-            at_most_a_line = r"\ifdim\width>\linewidth\linewidth\else\width\fi"
-            lines = [
-                rf"\resizebox{{{at_most_a_line}}}{{!}}{{\setlength\tabcolsep{{3pt}}%",
-                *lines,
-                "}",
-            ]
+        heading = r"\rotatebox{{90}}{{{}}}" if len(scores.columns) > 7 else "{}"
+        rows = [["Data set", *(heading.format(escape(name)) for name in scores)]]
+        for name, row in scores.iterrows():
+            rows.append([escape(name), *_with_bold_best(row, self._sign, digits)])
+        rows.append([r"\midrule Mean rank", *_with_bold_best(self.ranks[list(self.scores)], -1, 2)])
         comments = "\n".join([*self.notes, self.citation]).strip().splitlines()
-        return "\n".join([*(f"% {comment}" for comment in comments), *lines, ""])
+        return "\n".join([*(f"% {comment}" for comment in comments), tabular(rows), ""])
 
     def __repr__(self) -> str:
         heading = f"Mean ranks on {len(self.scores.dropna())} tables (1 is best)"
@@ -453,11 +365,7 @@ def _shared_means(folds: pd.DataFrame) -> pd.DataFrame:
     return means.map(lambda mean: float(f"{mean:.12g}"))  # A sum's last bits must not break a tie.
 
 
-def _latex_row(name: str, values: pd.Series, sign: int, digits: int) -> str:
-    best = number(sign * (sign * values).max(), digits)  # What prints alike is bold alike.
-    cells = [escape(name)]
-    for text in (number(value, digits) for value in values):
-        cells.append(
-            rf"\textbf{{{escape(text)}}}" if text and text == best else escape(text) or "--"
-        )
-    return " & ".join(cells) + r" \\"
+def _with_bold_best(values: pd.Series, sign: int, digits: int) -> list[str]:
+    best = escape(number(sign * (sign * values).max(), digits))  # What prints alike is bold alike.
+    texts = [escape(number(value, digits)) for value in values]
+    return [rf"\textbf{{{text}}}" if text and text == best else text or "--" for text in texts]

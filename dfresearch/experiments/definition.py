@@ -1,21 +1,24 @@
-"""What an experiment declares, and the runs that its grid of settings asks for."""
+"""What an experiment declares, and the runs that its grid of settings asks for.
 
-import functools
+A run is a dict: its settings, then ``"seed"``, and once it is made its measurements and its record.
+So it is one row of a results file, and the same few functions select and group all kinds of rows.
+"""
+
 import itertools
-import math
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from .. import checks
+
 Setting = dict[str, Any]
+Run = dict[str, Any]
 Selection = str | Mapping[str, Any]  # A method's name, or settings that pick out runs.
-Cells = list[tuple[Setting, int]]  # Settings, each with its number of seeds.
-Plan = list[tuple[Setting, int]]  # Settings, each with one seed.
 
 SEEDS = 10  # For a block that does not say.
 QUICK_SEEDS = 2
@@ -26,15 +29,9 @@ RECORD = ("cpu_seconds", "quick", "source", "versions", "hardware")
 # What a reader's results file adds, to survive sorting and to notice rounding.
 BOOKKEEPING = ("source_order", "row_checksum")
 # The names of columns and of the public functions' own arguments.
-RESERVED = frozenset(
-    {*RECORD, *BOOKKEEPING, "results_version", "format", "experiment", "seed", "measurement"}
-    | {"name", "runs", "out", "jobs", "scheduler", "verbose", "columns", "high", "low", "by"}
-    | {"across", "mean", "n", "published"}
-)
-
-
-class ExperimentError(ValueError):
-    """A fault whose message says all there is to say: the command line prints no traceback."""
+RESERVED = {*RECORD, *BOOKKEEPING, "results_version", "format", "experiment", "seed", "measurement"}
+RESERVED |= {"name", "runs", "out", "jobs", "scheduler", "verbose", "columns", "high", "low", "by"}
+RESERVED |= {"across", "mean", "n", "published"}
 
 
 class Unavailable(Exception):
@@ -104,12 +101,8 @@ class Claim:
     smallest: float = 0.0
 
     def __post_init__(self) -> None:
-        if not (isinstance(self.smallest, Real) and 0 <= self.smallest < math.inf):
-            raise ExperimentError(f"smallest must be a number, 0 or more; got {self.smallest!r}.")
-        if self.smallest and (self.margin or self.equal):
-            raise ExperimentError(
-                f"{self.text}: its margin is the smallest effect. Give only that."
-            )
+        if checks.number("smallest", self.smallest) and (self.margin or self.equal):
+            raise ValueError(f"{self.text}: its margin is the smallest effect. Give only that.")
 
 
 @dataclass(frozen=True)
@@ -191,33 +184,22 @@ class Experiment:
     labels: Mapping[str, str] | None = None
 
     def __post_init__(self) -> None:
-        _check_kinds(self)
+        name, labels = self.name, self.labels or {}
+        if not (isinstance(name, str) and re.fullmatch(r"\w[\w .+-]{0,99}", name)):
+            allowed = "up to 100 letters, digits, spaces and -_.+"
+            raise ValueError(f"A study's name also names its file: use {allowed}; got {name!r}.")
+        if not callable(self.function):
+            raise ValueError(f"{name}: function must be a function of (setting, seed).")
+        if not (self.grid and _is_list_of([*self.grid, *self.quick], Mapping)):
+            raise ValueError(f"{name}: grid and quick are lists of dicts.")
+        if not (isinstance(labels, Mapping) and _is_list_of([*labels, *labels.values()], str)):
+            raise ValueError(f"{name}: labels must be a dict from names to words.")
+        if not _is_list_of(self.claims, Claim):
+            raise ValueError(f"{name}: claims must be a list of Claim.")
+        for words in (self.timings, self.show, *(claim.by for claim in self.claims)):
+            if isinstance(words, str):
+                raise ValueError(f"{name}: write [{words!r}], not {words!r}.")
         _check_settings(self)
-
-
-def _check_kinds(experiment: Experiment) -> None:
-    name = experiment.name
-    if not (isinstance(name, str) and re.fullmatch(r"\w[\w .+-]{0,99}", name)):
-        raise ExperimentError(
-            "An experiment's name also names its file, so it must be up to 100 letters, digits, "
-            f"spaces and -_.+; got {name!r}."
-        )
-    if not callable(experiment.function):
-        raise ExperimentError(f"{name}: function must be a function of (setting, seed).")
-    for blocks in (experiment.grid, experiment.quick or experiment.grid):
-        if not (blocks and _is_list_of(blocks, Mapping)):
-            raise ExperimentError(f"{name}: grid and quick are lists of dicts.")
-        for count in (block.get("seeds", SEEDS) for block in blocks):
-            if not isinstance(count, int | np.integer) or count < 1:
-                raise ExperimentError(f"{name}: seeds is how many, 1 or more; got {count!r}.")
-    labels = experiment.labels or {}
-    if not (isinstance(labels, Mapping) and _is_list_of([*labels, *labels.values()], str)):
-        raise ExperimentError(f"{name}: labels must be a dict from names to words.")
-    if not _is_list_of(experiment.claims, Claim):
-        raise ExperimentError(f"{name}: claims must be a list of Claim.")
-    for words in (experiment.timings, experiment.show, *(claim.by for claim in experiment.claims)):
-        if isinstance(words, str):
-            raise ExperimentError(f"{name}: write [{words!r}], not {words!r}.")
 
 
 def _is_list_of(values: Any, kind: type) -> bool:
@@ -227,56 +209,92 @@ def _is_list_of(values: Any, kind: type) -> bool:
 def _check_settings(experiment: Experiment) -> None:
     """Check that all which names a setting or a value names one that is in the grid."""
     if clash := RESERVED.intersection(setting_names(experiment)):
-        raise ExperimentError(f"{experiment.name}: a setting cannot be called {min(clash)!r}.")
-    check_names(experiment, {experiment.columns} - {"measurement", ""})
-    check_names(experiment, {name for block in experiment.quick for name in block} - {"seeds"})
-    _cells(experiment, experiment.quick)
+        raise ValueError(f"{experiment.name}: a setting cannot be called {min(clash)!r}.")
+    check_names(experiment, [experiment.columns], also=["measurement", ""])
+    cells = _cells(experiment, [*experiment.grid, *experiment.quick])
     selections = [select(answer) for answer in experiment.answers.values()]
     for claim in experiment.claims:
-        check_names(experiment, {*claim.by, claim.across or "seed"} - {"seed"})
-        selections += [{**claim.where, **select(side)} for side in (claim.high, claim.low)]
-    cells = _cells(experiment, experiment.grid)
-    for selection in selections:
-        selection.pop("measurement", None)
-        wanted = {name: as_list(values) for name, values in selection.items()}
-        if not any(matches(setting, wanted) for setting, _ in cells):
-            raise ExperimentError(f"{experiment.name}: nothing in the grid has {selection}.")
-
-
-# Settings
+        check_names(experiment, [*claim.by, claim.across], also=["seed", None])
+        selections += [wanted for wanted, _ in sides(claim)]
+    for wanted in selections:
+        if not where(cells, wanted):
+            raise ValueError(f"{experiment.name}: nothing in the grid has {wanted}.")
 
 
 def select(selection: Selection) -> Setting:
     return {"method": selection} if isinstance(selection, str) else dict(selection)
 
 
+def sides(claim: Claim) -> list[tuple[Setting, str]]:
+    """Give, for high and then for low, the settings that pick out its runs and its measurement."""
+    both = [{**claim.where, **select(side)} for side in (claim.high, claim.low)]
+    return [(wanted, wanted.pop("measurement", claim.measurement)) for wanted in both]
+
+
+# Rows
+
+
 def as_list(values: Any, name: str = "A setting") -> list[Any]:
-    """One value or several, as a list of plain Python values."""
+    """One value or several, as a list of plain Python values. It is where all runs are counted."""
     several = isinstance(values, Iterable) and not isinstance(values, str)
     listed = list(itertools.islice(values, MAX_RUNS + 1)) if several else [values]
     if len(listed) > MAX_RUNS:
-        raise ExperimentError(f"{name} has more values than the limit of {MAX_RUNS:,} runs.")
+        raise ValueError(f"{name} asks for too many runs: the limit is {MAX_RUNS:,}.")
     return [value.item() if isinstance(value, np.generic) else value for value in listed]
 
 
-def key(setting: Mapping[str, Any]) -> frozenset[tuple[str, Any]]:
-    return frozenset(item for item in setting.items() if item[1] is not None)
+def where(rows: Iterable[Run], wanted: Mapping[str, Any]) -> list[Run]:
+    """Keep the rows that have each wanted value, or one of a wanted list."""
+    lists = [(name, as_list(values)) for name, values in wanted.items()]
+    return [row for row in rows if all(row.get(name) in values for name, values in lists)]
+
+
+def group(rows: Iterable[Run], names: Sequence[str]) -> dict[tuple, list[Run]]:
+    """Gather the rows by their values of these names, in the order in which those first come."""
+    groups = defaultdict(list)
+    for row in rows:
+        groups[tuple(map(row.get, names))].append(row)
+    return groups
+
+
+def ordered(groups: Iterable[Iterable[Any]]) -> list[Any]:
+    """Join several lists, and keep the first of any that repeat."""
+    return list(dict.fromkeys(itertools.chain(*groups)))
+
+
+def setting_of(run: Run) -> Setting:
+    return dict(itertools.takewhile(lambda item: item[0] != "seed", run.items()))
+
+
+def key(row: Mapping[str, Any]) -> frozenset[tuple[str, Any]]:
+    return frozenset(item for item in row.items() if item[1] is not None)
+
+
+def identity(run: Run) -> tuple:
+    return key(setting_of(run)), run["seed"]
+
+
+# Words
+
+
+def text(value: Any) -> str:
+    return "" if value is None else str(value)
+
+
+def parse(cell: str) -> Any:
+    """The inverse of `text`."""
+    for kind in (int, float):
+        with suppress(ValueError):
+            return kind(cell)
+    return {"": None, "True": True, "False": False}.get(cell, cell)
 
 
 def describe(setting: Mapping[str, Any]) -> str:
     return " ".join(f"{name}={value}" for name, value in setting.items() if value is not None)
 
 
-def matches(setting: Mapping[str, Any], wanted: Mapping[str, Any]) -> bool:
-    """Whether the setting has each wanted value, or one of a wanted list."""
-    return all(
-        setting.get(name) in (values if isinstance(values, list | tuple | range) else [values])
-        for name, values in wanted.items()
-    )
-
-
-def text(value: Any) -> str:
-    return "" if value is None else str(value)
+def describe_run(run: Run) -> str:
+    return describe(setting_of(run) | {"seed": run["seed"]})
 
 
 def word(experiment: Experiment, name: Any) -> Any:
@@ -295,21 +313,6 @@ def in_words(experiment: Experiment, setting: Mapping[str, Any]) -> str:
     return "; ".join(phrases)
 
 
-@functools.lru_cache(maxsize=2**16)
-def parse(cell: str) -> Any:
-    """The inverse of `text`."""
-    for kind in (int, float):
-        try:
-            return kind(cell)
-        except ValueError:
-            continue
-    return {"": None, "True": True, "False": False}.get(cell, cell)
-
-
-def ordered(groups: Iterable[Iterable[str]]) -> list[str]:
-    return list(dict.fromkeys(name for group in groups for name in group))
-
-
 # The grid
 
 
@@ -317,112 +320,76 @@ def setting_names(experiment: Experiment) -> list[str]:
     return [name for name in ordered(experiment.grid) if name != "seeds"]
 
 
-def check_names(experiment: Experiment, names: Iterable[str]) -> None:
-    known = setting_names(experiment)
-    if unknown := set(names) - set(known):
-        raise ExperimentError(
-            f"{experiment.name} has no setting {min(unknown)!r}. It has: {', '.join(known)}."
-        )
+def check_names(experiment: Experiment, names: Iterable[Any], also: Iterable[Any] = ()) -> None:
+    for name in set(names) - set(also):
+        checks.choice(f"Each setting of {experiment.name}", name, setting_names(experiment))
 
 
 def setting_values(experiment: Experiment) -> dict[str, list[Any]]:
     """The values that each setting has in the grid or the quick grid."""
-    blocks = [*experiment.grid, *experiment.quick]
-    return {
-        name: list(dict.fromkeys(v for block in blocks for v in as_list(block.get(name))))
-        for name in setting_names(experiment)
-    }
+    blocks, names = [*experiment.grid, *experiment.quick], setting_names(experiment)
+    return {name: ordered(as_list(block.get(name)) for block in blocks) for name in names}
 
 
 def plan_runs(
-    experiment: Experiment,
-    quick: bool = False,
-    seeds: int | range | None = None,
-    overrides: Mapping[str, Any] = {},
-) -> Plan:
+    experiment: Experiment, quick: bool = False, seeds: Any = None, **settings: Any
+) -> list[Run]:
     """The runs to make, seed by seed, so that a run cut short leaves a balanced table."""
-    check_names(experiment, overrides)
-    chosen = None if seeds is None else _seeds(seeds)
-    few_seeds = [
-        {**block, "seeds": min(block.get("seeds", SEEDS), QUICK_SEEDS)} for block in experiment.grid
-    ]
-    cells = _cells(experiment, (experiment.quick or few_seeds) if quick else experiment.grid)
-    cells = _overridden(experiment, cells, overrides)
-    n_runs = len(cells) * len(chosen) if chosen else sum(int(count) for _, count in cells)
-    _check_size(n_runs, f"{experiment.name}: seeds, for {len(cells):,} settings,")
-    runs = {}
-    for seed in chosen or range(max(count for _, count in cells)):
-        for setting, count in cells:
-            if chosen or seed < count:
-                runs[key(setting), seed] = (setting, seed)
-    return list(runs.values())
+    check_names(experiment, settings)
+    blocks = experiment.quick if quick and experiment.quick else experiment.grid
+    cells = _overridden(_cells(experiment, blocks), settings)
+    if seeds is not None:
+        if not (isinstance(seeds, range) and seeds and min(seeds[0], seeds[-1]) >= 0):
+            seeds = range(checks.count("seeds", seeds))
+        cells = [cell | {"seed": seeds} for cell in cells]
+    elif quick and not experiment.quick:
+        cells = [cell | {"seed": cell["seed"][:QUICK_SEEDS]} for cell in cells]
+    runs = as_list((cell | {"seed": seed} for cell in cells for seed in cell["seed"]), "seeds")
+    return sorted({key(run): run for run in runs}.values(), key=lambda run: run["seed"])
 
 
-def _seeds(seeds: Any) -> range:
-    chosen = range(seeds) if isinstance(seeds, int | np.integer) else seeds
-    if not (isinstance(chosen, range) and chosen and min(chosen[0], chosen[-1]) >= 0):
-        raise ExperimentError(f"seeds is how many to run, 1 or more, or a range; got {seeds!r}.")
-    _check_size((chosen[-1] - chosen[0]) // chosen.step + 1, "seeds")  # len() can overflow.
-    return chosen
+def _cells(experiment: Experiment, blocks: Sequence[Mapping[str, Any]]) -> list[Run]:
+    """List each combination of the blocks' values, with the range of its seeds as its "seed"."""
+    names, cells = [*setting_names(experiment), "seed"], []
+    for block in blocks:
+        check_names(experiment, block, also=["seeds"])
+        seeds = range(checks.count("seeds", block.get("seeds", SEEDS)))
+        axes = [_values(name, block.get(name)) for name in names[:-1]]
+        for values in as_list(itertools.product(*axes, [seeds]), "The grid"):
+            cells.append(dict(zip(names, values, strict=True)))
+    return cells
 
 
-def _check_size(n_runs: int, cause: str) -> None:
-    if n_runs > MAX_RUNS:
-        raise ExperimentError(f"{cause} asks for {n_runs:,} runs, and the limit is {MAX_RUNS:,}.")
-
-
-def _cells(experiment: Experiment, blocks: Sequence[Mapping[str, Any]]) -> Cells:
-    names = setting_names(experiment)
-    axes = [[_values(experiment, name, block.get(name)) for name in names] for block in blocks]
-    size = sum(math.prod(map(len, lists)) for lists in axes)
-    _check_size(size, f"{experiment.name}: the grid of {', '.join(names)}")
-    return [
-        (dict(zip(names, values, strict=True)), block.get("seeds", SEEDS))
-        for block, lists in zip(blocks, axes, strict=True)
-        for values in itertools.product(*lists)
-    ]
-
-
-def _values(experiment: Experiment, name: str, given: Any) -> list[Any]:
+def _values(name: str, given: Any) -> list[Any]:
     values = as_list(given, name)
     # A value must come back from a CSV file as it went in, or its runs could not be redone.
     if not values or isinstance(given, tuple) or any(parse(text(v)) != v for v in values):
-        raise ExperimentError(
-            f"{experiment.name}: {name} must be a number, a word, True, False or None, "
-            f"or a list of those; got {given!r}."
-        )
+        allowed = "a number, a word, True, False or None, or a list of those"
+        raise ValueError(f"{name} must be {allowed}; got {given!r}.")
     return values
 
 
-def _overridden(experiment: Experiment, cells: Cells, overrides: Mapping[str, Any]) -> Cells:
+def _overridden(cells: list[Run], overrides: Setting) -> list[Run]:
+    """Keep the cells that have each value. If none has, put it in place of the grid's values."""
     # The method goes first: it decides which other settings apply.
     names = sorted(overrides, key=lambda name: (name != "method", name))
     for position, name in enumerate(names):
-        values = list(dict.fromkeys(_values(experiment, name, overrides[name])))
-        counts = Counter(setting[name] for setting, _ in cells)
-        size = sum(counts[value] or len(cells) for value in values)
-        _check_size(size, f"{experiment.name}: the grid of {', '.join(names[: position + 1])}")
-        kept = [cell for value in values for cell in _override(cells, name, value)]
+        values = _values(name, overrides[name])
+        usual = ordered(having := group(cells, [name]))
+        if name == "method" and (unknown := set(values) - set(usual)):
+            raise ValueError(f"There is no method {unknown.pop()!r} in this grid. It has: {usual}.")
+        if usual == [None] != values:
+            raise ValueError(f"None of the chosen methods uses the setting {name!r}.")
+        parts = (having[value,] or _replaced(cells, name, value) for value in values)
+        kept = as_list(itertools.chain.from_iterable(parts), name)
         # A value that was asked for stays, though the grid pairs it with none of these.
         for earlier in names[:position]:
-            present = {setting[earlier] for setting, _ in kept} | {None}
-            lost = [cell for cell in cells if cell[0][earlier] not in present]
-            kept += [cell for value in values for cell in _replace(lost, name, value)]
+            present = {cell[earlier] for cell in kept} | {None}
+            lost = [cell for cell in cells if cell[earlier] not in present]
+            kept += [cell for value in values for cell in _replaced(lost, name, value)]
         cells = kept
     return cells
 
 
-def _override(cells: Cells, name: str, value: Any) -> Cells:
-    """Keep the cells that have this value. If none has, put it in place of the grid's values."""
-    if kept := [(setting, count) for setting, count in cells if setting[name] == value]:
-        return kept
-    if name == "method":
-        known = ", ".join(dict.fromkeys(str(setting[name]) for setting, _ in cells))
-        raise ExperimentError(f"There is no method {value!r} in this grid. It has: {known}.")
-    if all(setting[name] is None for setting, _ in cells):
-        raise ExperimentError(f"None of the chosen methods uses the setting {name!r}.")
-    return _replace(cells, name, value)
-
-
-def _replace(cells: Cells, name: str, value: Any) -> Cells:
-    return [(s if s[name] is None else {**s, name: value}, count) for s, count in cells]
+def _replaced(cells: list[Run], name: str, value: Any) -> list[Run]:
+    return [cell if cell[name] is None else cell | {name: value} for cell in cells]

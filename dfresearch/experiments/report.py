@@ -2,42 +2,22 @@
 
 import functools
 import math
-import shlex
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
 
-from . import definition
-from .claims import estimate
-from .definition import (
-    Experiment,
-    Setting,
-    describe,
-    in_words,
-    key,
-    matches,
-    ordered,
-    setting_names,
-    text,
-)
-from .results import Run, check_measurements, version
-from .runner import choose
-from .sources import Study, StudyFile, book, find
-from .tables import Table, number
+from . import claims, definition, results, tables
+from .definition import Experiment, Run, as_list, group, in_words, ordered, setting_names, text
+from .runner import Runs, choose
+from .sources import Study, book, find
 
-Entry = tuple[Setting, str, int]  # A cell's place in a table, its text, and its number of seeds.
+Names = str | Sequence[str] | None
 MARKS = {"mean": "Dots: means.", "high": "Bars: 95% intervals.", "published": "Stars: published."}
-NOT_SETTINGS = ["measurement", "mean", "low", "high", "n", "published"]
 
 
 def summary(
-    name: Study,
-    runs: pd.DataFrame | None = None,
-    *,
-    measurement: str | Sequence[str] | None = None,
-    **settings: Any,
+    name: Study, runs: Runs = None, *, measurement: Names = None, **settings: Any
 ) -> pd.DataFrame:
     """Average an experiment's runs over their seeds.
 
@@ -131,13 +111,8 @@ def label(name: Study, shown: Any) -> Any:
 
 
 def table(
-    name: Study,
-    runs: pd.DataFrame | None = None,
-    *,
-    measurement: str | Sequence[str] | None = None,
-    columns: str | None = None,
-    **settings: Any,
-) -> Table:
+    name: Study, runs: Runs = None, *, measurement: Names = None, columns: str = "", **settings: Any
+) -> tables.Table:
     """Lay out an experiment's :func:`summary` beside the published figures, for display.
 
     Parameters
@@ -159,91 +134,83 @@ def table(
     """
     experiment = find(name)
     chosen = choose(experiment, runs, settings)
-    measurements = [] if measurement is None else definition.as_list(measurement)
-    shown = list(experiment.show or ordered(run.measurements for run in chosen))
+    names = setting_names(experiment)
+    usual = list(experiment.show or ordered(map(results.measurements_of, chosen)))
+    asked = [] if measurement is None else as_list(measurement)
     # Some of the book's methods lack a measurement that its other methods show.
-    check_measurements(chosen, measurements or ([] if book().owns(experiment) else shown))
-    has_more_than_method = {"method"} < chosen[0].setting.keys()
-    usual = experiment.columns or ("method" if has_more_than_method else "measurement")
-    measurements, columns = list(measurements or shown), columns or usual
-    definition.check_names(experiment, {columns} - {"measurement"})
+    results.check_measurements(chosen, asked or ([] if book().owns(experiment) else usual))
+    across = experiment.columns or ("method" if {"method"} < set(names) else "measurement")
+    definition.check_names(experiment, [columns or across], also=["measurement"])
 
-    groups = defaultdict(list)
-    for run in chosen:
-        groups[key(run.setting)].append(run)
-    means, entries = [], []
-    for group in groups.values():
-        for name in measurements:
-            if values := [run.measurements[name] for run in group if name in run.measurements]:
-                place, ours = {**group[0].setting, "measurement": name}, estimate(values)
-                cell = number(ours.mean, experiment.digits)
-                if ours.n > 1:
-                    cell += f" ± {number(ours.high - ours.mean, experiment.digits)}"
-                entries.append((place, cell, ours.n))
-                means.append(place | ours._asdict())
-    data = pd.DataFrame(means).assign(published=book().published_values(experiment, means))
-    theirs, their_notes = book().published_entries(experiment, chosen, measurements)
-    cells, down, fixed = _pivot(entries + theirs, setting_names(experiment), columns)
+    means = _means(chosen, names, asked or usual)
+    version = book().version_of(experiment, chosen)
+    theirs, their_notes = book().add_published(experiment, means, asked or usual, version)
+    ours = [row | {"mean": tables.interval(row, experiment.digits)} for row in means]
+    cells, down, fixed = _pivot(experiment, ours + theirs, columns or across)
 
-    unusual = measurements if measurements != shown else []
-    layout = [word for name in unusual for word in ("--show", name)]
-    layout += ["--columns", columns] * (columns != usual)
-    origin = "Quick runs, which enter no verdict" if chosen[0].record["quick"] else "Your own runs"
     constant = f"{in_words(experiment, fixed)}." if fixed else ""
-    notes = {
-        "Cells": f"mean ± half the 95% t-interval over seeds. {constant}",
-        "Protocol": experiment.protocol,
-        **their_notes,
-        "Results": f"version {version(chosen)}" if version(chosen) else origin,
-        "Remake": _command(experiment, chosen, settings, layout),
-    }
-    if set(measurements) & set(experiment.timings):
-        notes["Hardware"] = " | ".join(sorted({run.record["hardware"] for run in chosen}))
-    parts = ["table", experiment.name, describe(dict(sorted(settings.items())))]
-    parts += unusual + [f"by {columns}"] * (columns != usual) + ["live"] * (not version(chosen))
+    origin = "Quick runs, which enter no verdict" if chosen[0]["quick"] else "Your own runs"
+    notes = {"Cells": f"mean ± half the 95% t-interval over seeds. {constant}"}
+    notes |= {"Protocol": experiment.protocol, **their_notes}
+    notes["Results"] = f"version {version}" if version else origin
+    # What sets this table apart from the usual one goes into its command, anchor and title.
+    unusual = [] if asked == usual else asked
+    turned = [columns] if columns and columns != across else []
+    if runs is None:
+        options = [f"--set {n}={','.join(map(text, as_list(v)))}" for n, v in settings.items()]
+        options += [f"--show {each}" for each in unusual] + [f"--columns {each}" for each in turned]
+        notes["Remake"] = " ".join(["dfresearch reproduce", experiment.name, *options])
+    if set(asked or usual) & set(experiment.timings):
+        notes["Hardware"] = " | ".join(sorted({run["hardware"] for run in chosen}))
+    anchor = f"table {experiment.name} {definition.describe(dict(sorted(settings.items())))} "
+    anchor += " ".join(unusual + [f"by {each}" for each in turned] + ["live"] * (not version))
     title = experiment.reproduces or experiment.name
-    return Table(
-        anchor=" ".join(parts),
-        title=f"{title}: {', '.join(label(experiment, unusual))}" if unusual else title,
-        cells=label(experiment, cells),
-        data=data,
-        notes=notes,
-        repeated=label(experiment, [*down, "seeds"]),
-        labelled=label(experiment, data),
-        link=book().link(experiment),
-    )
+    title += f": {', '.join(label(experiment, unusual))}" if unusual else ""
+    data = pd.DataFrame(means)
+    cells, down, labelled = (label(experiment, each) for each in (cells, [*down, "seeds"], data))
+    return tables.Table(anchor, title, cells, data, notes, down, labelled, book().link(experiment))
 
 
-def _pivot(
-    entries: Sequence[Entry], settings: Sequence[str], columns: str
-) -> tuple[pd.DataFrame, list[str], Setting]:
-    """Give the table's cells, the settings that run down it, and those that have one value."""
-    others = [name for name in (*settings, "measurement") if name != columns]
-    values = {n: {place.get(n) for place, _, _ in entries} - {None} for n in others}
+def _means(runs: list[Run], settings: list[str], measurements: list[str]) -> list[Run]:
+    means = []
+    for repeats in group(runs, settings).values():
+        for name in measurements:
+            if values := [run[name] for run in repeats if name in run]:
+                place = definition.setting_of(repeats[0]) | {"measurement": name}
+                means.append(place | claims.estimate(values)._asdict() | {"published": math.nan})
+    return means
+
+
+def _pivot(study: Experiment, entries: list[Run], columns: str) -> tuple[pd.DataFrame, list, Run]:
+    """Give the table's cells, the settings that run down it, and those that have one value.
+
+    An entry has its settings and measurement, its text as ``mean``, and its number of seeds ``n``.
+    """
+    names = [*setting_names(study), "measurement"]
+    values = {n: {entry.get(n) for entry in entries} - {None} for n in names if n != columns}
     # A setting that only some methods have, with one value, needs no column of its own.
-    down = [name for name in others if len(values[name]) > 1]
-    fixed = {name: next(iter(values[name])) for name in others if len(values[name]) == 1}
-    rows: dict[Any, dict[str, str]] = defaultdict(dict)
-    counts: dict[Any, set[int]] = defaultdict(set)
-    for place, cell, n in entries:
-        row = tuple(_cell(place.get(name)) for name in down)
-        rows[row][_cell(place.get(columns))] = cell
-        counts[row] |= {n} - {0}
-    across = ordered(rows.values())
-    cells = [
-        [*row, *(found.get(c, "") for c in across), " or ".join(map(str, sorted(counts[row])))]
-        for row, found in sorted(rows.items(), key=lambda item: _rank(item[0], list(rows)))
-    ]
-    return pd.DataFrame(cells, columns=[*down, *across, "seeds"]), down, fixed
+    down = [name for name in values if len(values[name]) > 1]
+    if len(group(entries, [*down, columns])) < len(group(entries, names)):  # As with [None, 5].
+        down = [name for name in values if len(group(entries, [name])) > 1]
+    fixed = {name: values[name].pop() for name in values if values[name] and name not in down}
+    rows = group(entries, down)
+    across = ordered(ordered(group(row, [columns])) for row in rows.values())
+    cells = []
+    for place in sorted(rows, key=functools.partial(_rank, list(rows))):
+        texts = {entry.get(columns): entry["mean"] for entry in rows[place]}
+        seeds = " or ".join(map(str, sorted({entry["n"] for entry in rows[place]} - {0})))
+        cells.append([*map(_cell, place), *(texts.get(each, "") for each in across), seeds])
+    # A bare number would not say what it counts.
+    heads = [v if isinstance(v, str) else in_words(study, {columns: v}) for v in across]
+    return pd.DataFrame(cells, columns=[*down, *heads, "seeds"]), down, fixed
 
 
-def _rank(row: tuple[str, ...], rows: list[tuple[str, ...]]) -> list[tuple[bool, float]]:
+def _rank(rows: list[tuple], row: tuple) -> list[Any]:
     """Keep rows with the same blanks together, with numbers rising and words as they first came."""
-    blanks = [[not cell for cell in other] for other in rows]
-    rank: list[tuple[bool, float]] = [(False, blanks.index([not cell for cell in row]))]
-    for cell, column in zip(row, zip(*rows, strict=True), strict=True):
-        word = not isinstance(value := definition.parse(cell), int | float)
-        rank.append((word, column.index(cell) if word else value))
+    blanks = [[value is None for value in other] for other in rows]
+    rank: list[Any] = [blanks.index([value is None for value in row])]
+    for value, column in zip(row, zip(*rows, strict=True), strict=True):
+        rank.append((0, value) if isinstance(value, int | float) else (1, column.index(value)))
     return rank
 
 
@@ -252,37 +219,7 @@ def _cell(value: Any) -> str:
     return text(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
-def _command(
-    experiment: Experiment, runs: Sequence[Run], where: Mapping[str, Any], layout: Sequence[str]
-) -> str:
-    """Give the command that remakes a table, or nothing if the study is out of its reach."""
-    function, quick = experiment.function, runs[0].record["quick"]
-    if not (isinstance(function, StudyFile) or book().owns(experiment)):
-        return ""
-    called = function.given if isinstance(function, StudyFile) else experiment.name
-    words = ["dfresearch", "reproduce", called, *["--quick"] * quick]
-    planned = definition.plan_runs(experiment, quick)
-    chosen = {name: definition.as_list(values) for name, values in where.items()}
-    for name in setting_names(experiment):
-        used = list(dict.fromkeys(run.setting.get(name) for run in runs))
-        if set(used) != {setting[name] for setting, _ in planned if matches(setting, chosen)}:
-            chosen[name] = [value for value in used if value is not None] or [None]
-    for name, values in chosen.items():
-        words += ["--set", f"{name}={','.join(map(text, values))}"]
-    seeds = max(run.seed for run in runs) + 1
-    settings = {key(run.setting) for run in runs}
-    if seeds != max((seed + 1 for setting, seed in planned if key(setting) in settings), default=0):
-        words += ["--seeds", str(seeds)]
-    return shlex.join([*words, *layout])
-
-
-def plot(
-    name: Study,
-    runs: pd.DataFrame | None = None,
-    *,
-    measurement: str | Sequence[str] | None = None,
-    **settings: Any,
-) -> Any:
+def plot(name: Study, runs: Runs = None, *, measurement: Names = None, **settings: Any) -> Any:
     """Draw an experiment's :func:`summary`: each setting's mean and 95% interval.
 
     Parameters
@@ -305,10 +242,9 @@ def plot(
 
     experiment = find(name)
     means = summary(experiment, runs, measurement=measurement, **settings)
-    means["line"], lines = pd.factorize(_lines(experiment, means.drop(columns=NOT_SETTINGS)))
+    means["line"], lines = pd.factorize(_lines(experiment, means))
     panels = means.groupby("measurement", sort=False)
-    n_across = min(len(panels), 3)
-    n_down = math.ceil(len(panels) / n_across)
+    n_across, n_down = min(len(panels), 3), math.ceil(len(panels) / 3)
     width = 1.6 + 0.08 * max(map(len, lines)) + 2.2 * n_across
     height = 0.4 + n_down * (1.2 + 0.25 * len(lines))
     with plt.rc_context({"text.parse_math": False}):  # A reader's words may hold dollar signs.
@@ -327,13 +263,11 @@ def plot(
     return figure
 
 
-def _lines(experiment: Experiment, settings: pd.DataFrame) -> pd.Series:
+def _lines(experiment: Experiment, means: pd.DataFrame) -> pd.Series:
     """Name each row by the settings that it takes to tell the rows apart."""
-    cells = settings.astype(object)
-    for name in reversed(settings.columns):
-        if (rest := cells.drop(columns=name)).empty:
-            break
-        is_needed = len(rest.drop_duplicates()) < len(cells.drop_duplicates())
-        if not (is_needed or (name == "method" and cells[name].nunique() > 1)):
-            cells = rest
+    cells = means[setting_names(experiment)].astype(object)
+    for name in reversed(cells.columns):
+        rest = cells.drop(columns=name)
+        is_needed = rest.empty or not rest.duplicated().equals(cells.duplicated())
+        cells = cells if is_needed or (name == "method" and cells[name].nunique() > 1) else rest
     return cells.apply(lambda row: in_words(experiment, row.dropna().map(_cell).to_dict()), axis=1)

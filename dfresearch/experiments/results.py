@@ -1,4 +1,4 @@
-"""Runs, and their two forms: rows of a DataFrame, and lines of a results file.
+"""Finished runs, and the DataFrames and results files that hold them.
 
 book/reproducing.md describes the file, and what becomes of one that a spreadsheet has saved.
 """
@@ -12,9 +12,8 @@ import os
 import re
 import warnings
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -23,138 +22,99 @@ from filelock import FileLock
 
 from ..io.files import write_whole
 from . import definition
-from .definition import RECORD, ExperimentError, Setting, describe, key, ordered, parse
+from .definition import RECORD, RESERVED, Run, describe_run, identity, key, ordered, setting_of
 
 Location = str | os.PathLike[str]
-GridValues = Mapping[str, Sequence[Any]]  # Each setting's values in the grid.
+Grid = dict[str, list[Any]]  # Each setting's values.
 
 FORMAT = 1
 OUT = "dfresearch-results"  # The folder that the commands use unless they are told another.
 REQUIRED = ("format", "experiment", "seed", *RECORD)
-RECORDED = (*RECORD, "results_version", *definition.BOOKKEEPING)
 PLAIN = "Use the format General, no thousands separator, and one decimal mark throughout"
 # A number or a flag, perhaps spoilt, as in 75%, #N/A and O.75.
 LIKE_A_NUMBER = re.compile(r"\W*\d|#|\S*[.,]\d|(?i:true|false)$")
-MONTH = (
-    "(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?"
-    "|oct(ober)?|nov(ember)?|dec(ember)?)"
-)
+MONTH = "(jan|feb|mar|apr|may|june?|july?|aug|sept?|oct|nov|dec)(r?uary|ch|il|ust|ember|ober)?"
 # Text that a spreadsheet would take for a formula, a flag, a number or a date.
 CONVERTIBLE = re.compile(
-    rf"""\s*[=+\-@] | [\t\r]                                # a formula
-    | \s*(true|false)\s*$
+    rf"""(?ix) \s*[=+\-@] | [\t\r] | \s*(true|false)\s*$    # a formula or a flag
     | [\s($€£.]*\d[\d\s.,:/'-]*(e[+-]?\d+|[ap]m|[%)$€£])?$  # a number, share, price, date or time
-    | (\d+[ /-]?{MONTH}([ /-]?\d+)? | {MONTH}[ /-]?\d+)$   # a date with its month in words
-    """,
-    re.IGNORECASE | re.VERBOSE,
+    | (\d+[ /-]?{MONTH}([ /-]?\d+)? | {MONTH}[ /-]?\d+)$   # a date with its month in words"""
 )
 
 
-@dataclass(frozen=True)
-class Run:
-    setting: Setting
-    seed: int
-    measurements: dict[str, Any]
-    record: dict[str, Any]
-
-    @property
-    def identity(self) -> tuple[Any, ...]:
-        return key(self.setting), self.seed
-
-    @property
-    def origin(self) -> tuple[str, bool]:
-        """The code that made it, and whether it is quick. Resuming reuses only its own origin."""
-        return self.record["source"], self.record["quick"]
-
-    @property
-    def cells(self) -> dict[str, Any]:
-        return {**self.setting, "seed": self.seed, **self.measurements}
-
-    def __str__(self) -> str:
-        return describe({**self.setting, "seed": self.seed})
+def measurements_of(run: Run) -> dict[str, Any]:
+    """Give the numbers after the seed. Words there are a reader's notes, or a former setting."""
+    others = RESERVED.union(setting_of(run))
+    return {name: v for name, v in run.items() if name not in others and not isinstance(v, str)}
 
 
-def version(runs: Sequence[Run]) -> int:
-    """The results version of stored runs: the latest that added or changed one. Otherwise 0."""
-    return max((run.record.get("results_version") or 0 for run in runs), default=0)
+def cells_of(run: Run) -> Run:
+    return setting_of(run) | {"seed": run["seed"]} | measurements_of(run)
 
 
-def check_measurements(runs: Sequence[Run], measurements: Iterable[str]) -> None:
-    known = ordered(run.measurements for run in runs)
+def check_measurements(runs: list[Run], measurements: Iterable[str]) -> None:
+    known = ordered(map(measurements_of, runs))
     if unknown := set(measurements) - set(known):
-        raise ExperimentError(f"These runs do not measure {min(unknown)!r}: {', '.join(known)}.")
+        raise ValueError(f"These runs do not measure {min(unknown)!r}: {', '.join(known)}.")
 
 
-def checksum(cells: Mapping[str, Any]) -> str:
+def version(runs: list[Run]) -> int:
+    """The results version of stored runs: the latest that added or changed one. Otherwise 0."""
+    return int(max((run.get("results_version", 0) for run in runs), default=0))
+
+
+def checksum(cells: Run) -> str:
     """Sum up a run's settings, seed and measurements, to the six digits that spreadsheets keep."""
-
-    def rounded(value: Any) -> str:
-        return f"{float(value):z.6g}" if isinstance(value, int | float) else definition.text(value)
-
-    pairs = sorted((name, rounded(value)) for name, value in key(cells))
-    return f"crc:{zlib.crc32(repr(pairs).encode()):08x}"
+    pairs = [(n, v if isinstance(v, str) else f"{float(v):z.6g}") for n, v in key(cells)]
+    return f"crc:{zlib.crc32(repr(sorted(pairs)).encode()):08x}"
 
 
 def is_altered(run: Run) -> bool:
     """Whether a row has changed since it was saved. One without a checksum cannot tell."""
-    saved = run.record.get("row_checksum")
-    # A setting that the study has since lost is read as a note.
-    words = {name: value for name, value in run.record.items() if name not in RECORDED}
-    return saved not in (None, checksum(run.cells), checksum(run.cells | words))
+    with_words = {name: v for name, v in run.items() if name == "seed" or name not in RESERVED}
+    return run.get("row_checksum") not in (None, checksum(cells_of(run)), checksum(with_words))
 
 
-def warn_of_changes(path: Location, runs: Sequence[Run]) -> None:
-    if altered := [run for run in runs if is_altered(run)]:
-        warnings.warn(
-            f"{path}: {len(altered)} runs, such as {altered[0]}, are not as they were saved. They "
-            "were edited, or a spreadsheet has rounded or converted their cells. They are used as "
-            "they stand: delete their rows to have them made again.",
-            stacklevel=4,
-        )
+def warn_of_changes(path: Location, runs: Iterable[Run]) -> None:
+    if altered := [describe_run(run) for run in runs if is_altered(run)]:
+        fact = f"{path}: {len(altered)} runs, such as {altered[0]}, are not as they were saved."
+        cause = "They were edited, or a spreadsheet has rounded or converted their cells."
+        advice = "They are used as they stand: delete their rows to have them made again."
+        warnings.warn(f"{fact} {cause} {advice}", stacklevel=4)
 
 
 # DataFrames
 
 
-def _columns(runs: Sequence[Run]) -> list[str]:
-    """Settings stand before ``seed`` and measurements after it."""
-    settings = ordered(run.setting for run in runs)
-    measurements = ordered(run.measurements for run in runs)
-    record = ordered([RECORD, *(run.record for run in runs)])
-    return ["format", "experiment", *settings, "seed", *measurements, *record]
+def _columns(runs: list[Run]) -> list[str]:
+    before = [["format", "experiment"], *map(setting_of, runs)]
+    return ordered([*before, ["seed"], *map(measurements_of, runs), RECORD, *runs])
 
 
-def _row(name: str, run: Run) -> dict[str, Any]:
-    return {"format": FORMAT, "experiment": name, **run.cells, **run.record}
+def to_frame(runs: list[Run]) -> pd.DataFrame:
+    shown = [column for column in _columns(runs) if column not in definition.BOOKKEEPING]
+    return pd.DataFrame(runs, columns=shown)
 
 
-def to_frame(name: str, runs: Sequence[Run]) -> pd.DataFrame:
-    columns = [column for column in _columns(runs) if column not in definition.BOOKKEEPING]
-    return pd.DataFrame([_row(name, run) for run in runs], columns=columns)
-
-
-def from_frame(frame: pd.DataFrame, name: str, grid: GridValues) -> list[Run]:
+def from_frame(frame: pd.DataFrame, experiment: definition.Experiment) -> list[Run]:
+    name, grid = experiment.name, definition.setting_values(experiment)
     if missing := {"experiment", "seed", "quick"} - set(frame.columns):
-        raise ExperimentError(f"The runs have no column {min(missing)!r}: pass whole rows.")
+        raise ValueError(f"The runs have no column {min(missing)!r}: pass whole rows.")
     if (frame["experiment"] != name).any():
-        raise ExperimentError(f"Some of these rows are not runs of {name}.")
-    settings = ordered([frame.columns.intersection(list(grid)), grid])
+        raise ValueError(f"Some of these rows are not runs of {name}.")
     # In a column with gaps, pandas has turned whole numbers into floats.
-    frame = frame.assign(**frame.filter(settings).loc[:, frame.isna().any()].convert_dtypes())
-    runs = []
-    for row in frame.to_dict("records"):
-        row = {column: value for column, value in row.items() if not pd.isna(value)}
-        setting = {column: _typed(row.pop(column, None), grid[column]) for column in settings}
-        free = {column: v for column, v in row.items() if column not in definition.RESERVED}
-        values = {column: v for column, v in free.items() if not isinstance(v, str)}
-        record = {column: row.get(column) for column in (*RECORD, "results_version")}
-        runs.append(Run(setting, int(row["seed"]), values, record))
-    return runs
+    frame = frame.assign(**frame.filter(grid).loc[:, frame.isna().any()].convert_dtypes())
+    return [_to_run(row, grid) for row in frame.to_dict("records")]
 
 
-def _typed(value: Any, usual: Sequence[Any]) -> Any:
-    """Give a setting its type in the grid: a spreadsheet saves 1.0 as 1, and pandas 1 as 1.0."""
-    return usual[usual.index(value)] if value in usual else value
+def _to_run(row: dict[str, Any], grid: Grid) -> Run:
+    """Give each setting its type in the grid: a spreadsheet saves 1.0 as 1, and pandas 1 as 1.0."""
+    row = {column: value for column, value in row.items() if pd.notna(value)}
+    run = {}
+    for name, usual in grid.items():
+        value = row.pop(name, None)
+        run[name] = usual[usual.index(value)] if value in usual else value
+    return run | {"seed": int(row.pop("seed"))} | row
 
 
 # Reading a file
@@ -173,26 +133,38 @@ def _unmarked(cell: str) -> str:
 @functools.lru_cache(maxsize=2**16)
 def _from_cell(cell: str) -> Any:
     """The inverse of `to_cell`, also once a spreadsheet has put flags in capitals."""
-    if cell in ("TRUE", "FALSE"):
-        return cell == "TRUE"
-    return _unmarked(cell) if cell.startswith("'") else parse(cell)
+    if cell in ("TRUE", "FALSE", "true", "false"):
+        return cell.lower() == "true"
+    return _unmarked(cell) if cell.startswith("'") else definition.parse(cell)
 
 
-def read(path: Path, name: str, grid: GridValues | None = None) -> list[Run]:
+def read(path: Path, name: str, grid: Grid | None) -> list[Run]:
     """Every whole run in a file; none if there is no such file.
 
     Without `grid`, the settings are the columns before ``seed``.
     """
     try:
-        return _to_runs(_with_decimal_points(_read_cells(path)), name, grid)
+        cells = _with_decimal_points(_read_cells(path))
+        if grid is None:
+            grid = {c: [""] for c in cells.loc[:, :"seed"] if c not in RESERVED}
+        _check_cells(cells, name, grid)
     except FileNotFoundError:
         return []
-    except (ValueError, csv.Error, OSError) as error:
-        is_encoding = isinstance(error, UnicodeDecodeError)
-        cause = "cannot decode it as UTF-8 text. Save it as 'CSV UTF-8'" if is_encoding else error
-        raise ExperimentError(
-            f"Cannot read {path}: {cause}. It is left as it is: repair it, or use another folder."
-        ) from error
+    except (ValueError, OSError) as error:
+        cause = CAUSES.get(type(error), "{}").format(str(error).strip())
+        advice = "It is left as it is: repair it, or use another folder"
+        raise ValueError(f"Cannot read {path}: {cause}. {advice}.") from error
+    runs = []
+    for row in cells.to_dict("records"):
+        row = {c: v if v in grid.get(c, ()) else _from_cell(v) for c, v in row.items() if v}
+        runs.append(_to_run(row | {"experiment": name}, grid))
+    return runs
+
+
+CAUSES = {
+    UnicodeDecodeError: "cannot decode it as UTF-8 text. Save it as 'CSV UTF-8'",
+    pd.errors.ParserError: "a quotation mark or a delimiter is out of place ({})",
+}
 
 
 def _read_cells(path: Path) -> pd.DataFrame:
@@ -205,33 +177,23 @@ def _read_cells(path: Path) -> pd.DataFrame:
         raise ValueError("no line names the columns of a results file, such as cpu_seconds")
     delimiter = max(",;\t|", key=lines[start].count)
     header, last = (next(csv.reader([lines[n]], delimiter=delimiter)) for n in (start, -1))
-    fields = dict(zip(header, last, strict=False))
-    is_summed = header[-1] == "row_checksum" and fields.get("source_order")
+    is_summed = header[-2:] == ["source_order", "row_checksum"] and any(last[-2:-1])
     is_cut = len(last) < len(header) or (is_summed and len(last[-1]) < len("crc:00000000"))
     if is_cut and not lines[-1].endswith("\n"):
         message = f"{path}: line {len(lines)} is cut short and is left out."
         warnings.warn(f"{message} Resuming makes that run again.", stacklevel=5)
         lines.pop()
-    reader = csv.reader(lines[start:], delimiter=delimiter, strict=True)
-    rows = {}
-    try:
-        for row in filter(lambda row: "".join(row).strip(), reader):
-            line = start + reader.line_num
-            if len(row) < len(header) or any(row[len(header) :]):
-                raise ValueError(f"line {line} has {len(row)} fields in place of {len(header)}")
-            rows[line] = row[: len(header)]
-    except csv.Error as error:
-        line = start + reader.line_num
-        raise ValueError(f"a quotation mark is out of place by line {line} ({error})") from None
-    cells = pd.DataFrame(rows.values(), index=list(rows), dtype=object)
-    cells = cells.drop_duplicates()  # Also the header of a file that was joined on.
-    cells = cells.loc[:, (cells != "").any()]
+    as_text = {"header": None, "dtype": object, "na_filter": False, "skip_blank_lines": False}
+    cells = pd.read_csv(io.StringIO("".join(lines[start:])), sep=delimiter, **as_text)
+    cells.index += start + 1
+    is_filled = cells.map(str.strip) != ""
+    # The header of a file that was joined on is a repeated row, too.
+    cells = cells.loc[is_filled.any(axis=1), is_filled.any()].drop_duplicates()
     names = [_unmarked(name.strip()) for name in cells.iloc[0]]
     if missing := [name for name in REQUIRED if name not in names]:
         raise ValueError(f"line {start + 1} names no column {missing[0]!r}, spelt just so")
     if "" in names:
-        position = cells.columns[names.index("")]
-        raise ValueError(f"column {position + 1} has no name, but holds {max(cells[position])!r}")
+        raise ValueError(f"column {cells.columns[names.index('')] + 1} has no name")
     if doubled := [name for name in names if names.count(name) > 1]:
         raise ValueError(f"two columns are called {doubled[0]!r}")
     return cells.iloc[1:].set_axis(names, axis=1)
@@ -251,110 +213,70 @@ def _with_decimal_points(cells: pd.DataFrame) -> pd.DataFrame:
     return cells.replace({cell: cell.replace(",", ".") for cell in every[has_comma]})
 
 
-def _to_runs(cells: pd.DataFrame, name: str, grid: GridValues | None) -> list[Run]:
-    free = [column for column in cells if column not in (*REQUIRED, *RECORDED)]
-    before_seed = [column for column in cells.loc[:, :"seed"] if column in free]
-    if grid is None:
-        grid = dict.fromkeys(before_seed, ())
-    settings = {column: values for column, values in grid.items() if column in cells}
-    measured = []
-    for column in free:
-        # Other columns hold a reader's notes or, before `seed`, a setting that the study has lost.
-        is_number = map(LIKE_A_NUMBER.match, set(cells[column]) - {""})
-        if column not in settings and (all if column in before_seed else any)(is_number):
-            measured.append(column)
-    rows = cells.to_dict("index")
-    return [_to_run(row, line, name, settings, measured) for line, row in rows.items()]
+def _is_number(cell: str) -> bool:
+    return isinstance(value := _from_cell(cell), int | float) and math.isfinite(value)
 
 
-def _to_run(
-    row: dict[str, str], line: int, name: str, grid: GridValues, measured: list[str]
-) -> Run:
-    def check(column: str, is_right: Any, expected: str) -> None:
-        if not is_right:
-            found = f"line {line} has {row[column]!r} as its {column}, where {expected} belongs"
-            raise ValueError(f"{found}. {PLAIN}" if CONVERTIBLE.match(row[column]) else found)
+def _check_cells(cells: pd.DataFrame, name: str, grid: Grid) -> None:
+    def check(column: str, is_right: Callable[[str], Any], expected: str = "a number") -> None:
+        for line, cell in cells[column].drop_duplicates().items():
+            if (cell or column in REQUIRED) and not is_right(cell):
+                found = f"line {line} has {cell!r} as its {column}, where {expected} belongs"
+                raise ValueError(f"{found}. {PLAIN}" if CONVERTIBLE.match(cell) else found)
 
-    def number(column: str) -> Any:
-        value = _from_cell(row[column])
-        check(column, isinstance(value, int | float) and math.isfinite(value), "a number")
-        return value
-
-    def whole_number(column: str) -> int:
-        check(column, number(column) % 1 == 0, "a whole number")
-        return int(number(column))
-
-    def setting(column: str, usual: Sequence[Any]) -> Any:
-        cell = row[column]
-        value = cell if cell in usual else _from_cell(cell)
-        if usual and isinstance(value, str) and not any(isinstance(each, str) for each in usual):
-            check(column, not CONVERTIBLE.match(cell) and cell[0] != "#", "a number")
-        return _typed(value, usual)
-
-    check("experiment", _unmarked(row["experiment"]) == name, repr(name))
-    if number("format") > FORMAT:
-        raise ValueError(f"it has format {row['format']}, which needs a newer dfresearch")
-    seed = whole_number("seed")
-    quick = _from_cell(row["quick"].strip().title())
-    check("quick", quick in (True, False), "True or False")
-    check("source", row["source"].startswith("sha256:"), "a sha256: hash")
-    taken = {*grid, *measured, "format", "experiment", "seed"}
-    record = {column: _from_cell(cell) for column, cell in row.items() if column not in taken}
-    record |= {"cpu_seconds": number("cpu_seconds"), "quick": bool(quick)}
-    record |= {c: whole_number(c) for c in ("results_version", "source_order") if row.get(c)}
-    settings = {column: setting(column, usual) for column, usual in grid.items()}
-    return Run(settings, seed, {c: number(c) for c in measured if row[c]}, record)
+    check("experiment", lambda cell: _unmarked(cell) == name, repr(name))
+    check("format", lambda cell: _from_cell(cell) == FORMAT, "1 (more needs a newer dfresearch)")
+    check("seed", lambda cell: _is_number(cell) and _from_cell(cell) % 1 == 0, "a whole number")
+    check("quick", lambda cell: _from_cell(cell) in (True, False), "True or False")
+    check("source", lambda cell: cell.startswith("sha256:"), "a sha256: hash")
+    check("cpu_seconds", _is_number)
+    for column in cells.columns.difference([*REQUIRED, "row_checksum"]):
+        if column not in grid:
+            # A column with words holds notes or, before `seed`, a setting that the study has lost.
+            is_like = map(LIKE_A_NUMBER.match, set(cells[column]) - {""})
+            if all(is_like) if column in cells.loc[:, :"seed"] else any(is_like):
+                check(column, _is_number)
+        elif not any(isinstance(value, str) for value in grid[column]):  # It may yet be "auto".
+            check(column, lambda c: _is_number(c) or not (c[0] == "#" or CONVERTIBLE.match(c)))
 
 
-def read_newest(
-    path: Location, name: str, grid: GridValues | None, source: str, mixed: bool
-) -> list[Run]:
+def newest(path: Location, name: str, grid: Grid | None, source: str, mixed: bool) -> list[Run]:
     """Read from a file or folder the runs made by `source`, or else by the newest code.
 
     If the file does not tell which code is the newest, `mixed` allows the runs of several.
     """
     file = Path(path) / f"{name}.csv" if Path(path).is_dir() else Path(path)
-    if not file.exists():
-        raise ExperimentError(f"There are no results at {file}.")
-    unique = {(run.origin, key(run.cells)): run for run in read(file, name, grid)}
+    unique = {(r["source"], r["quick"], key(cells_of(r))): r for r in read(file, name, grid)}
     if not (runs := list(unique.values())):
-        raise ExperimentError(f"{file} holds no runs.")
+        raise ValueError(f"There are no results at {file}.")
     if version(runs):  # A copy of stored results, which several releases may have made.
         return runs
-
-    def rank(run: Run) -> tuple[Any, ...]:  # The order of rows is no evidence.
-        release = re.search(r"dfresearch=(\d+)\.(\d+)\.(\d+)", str(run.record["versions"]))
-        numbers = [int(part) for part in release.groups()] if release else []
-        return run.record["source"] == source, run.record.get("source_order") or 0, numbers
-
-    best = max(map(rank, runs))
-    sources = sorted({run.record["source"] for run in runs if rank(run) == best})
-    if len(sources) > 1:
-        message = (
-            f"{file} has runs of {len(sources)} versions of the code, and does not tell which is "
-            f"the newest: {', '.join(sources)}. Keep the rows with one value of source."
-        )
+    ranks = [(run["source"] == source, run.get("source_order", 0), run["source"]) for run in runs]
+    best = max(ranks)[:2]
+    if len(sources := sorted({rank[2] for rank in ranks if rank[:2] == best})) > 1:
+        message = f"{file} has runs of several versions of the code, and does not tell which is the"
+        message += f" newest: {', '.join(sources)}. Keep the rows with one value of source."
         if not mixed:
-            raise ExperimentError(message)
+            raise ValueError(message)
         warnings.warn(message, stacklevel=4)
-    newest = [run for run in runs if run.record["source"] in sources]
-    if n_others := len(runs) - len(newest):
+    kept = definition.where(runs, {"source": sources})
+    if n_others := len(runs) - len(kept):
         warnings.warn(f"{file}: left out {n_others} runs made by other code.", stacklevel=4)
-    return newest
+    return kept
 
 
 # Writing a file
 
 
-def _to_line(values: Iterable[Any]) -> str:
-    line = io.StringIO()
-    csv.writer(line, lineterminator="\n").writerow(map(to_cell, values))
-    return line.getvalue()
+def _to_lines(rows: Iterable[Iterable[Any]]) -> bytes:
+    lines = io.StringIO()
+    csv.writer(lines, lineterminator="\n").writerows(map(to_cell, row) for row in rows)
+    return lines.getvalue().encode()
 
 
-def to_csv(name: str, runs: Sequence[Run]) -> str:
+def to_csv(runs: list[Run]) -> bytes:
     columns = _columns(runs)
-    return _to_line(columns) + "".join(_to_line(map(_row(name, run).get, columns)) for run in runs)
+    return _to_lines([columns, *(map(run.get, columns) for run in runs)])
 
 
 @contextmanager
@@ -364,16 +286,8 @@ def locked(path: Path) -> Iterator[None]:
         with FileLock(path.with_name(f".{path.name}.lock")):
             yield
     except OSError as error:
-        raise ExperimentError(
-            f"Cannot write {path}: {error.strerror or error}. The runs saved so far are intact."
-        ) from error
-
-
-def _append(path: Path, line: str) -> None:
-    with path.open("ab") as file:
-        file.write(line.encode())
-        file.flush()
-        os.fsync(file.fileno())
+        cause = error.strerror or error
+        raise ValueError(f"Cannot write {path}: {cause}. Saved runs are intact.") from error
 
 
 class ResultsFile:
@@ -383,22 +297,21 @@ class ResultsFile:
     back after a spreadsheet or a crash, and is read again only if someone else has changed it.
     """
 
-    def __init__(self, path: Path, name: str, grid: GridValues, origin: tuple[str, bool]) -> None:
-        self.path, self.name, self.grid, self.origin = path, name, grid, origin
+    def __init__(self, path: Path, grid: Grid, origin: Run) -> None:
+        self.path, self.grid, self.origin = path, grid, origin
         with locked(path):  # Fail now, not after a long run, if it is unusable.
             self._read()
 
-    def _stat(self) -> tuple[int, int] | None:
-        stat = self.path.stat() if self.path.exists() else None
-        return stat and (stat.st_size, stat.st_mtime_ns)
+    def _stat(self) -> Any:
+        return self.path.exists() and (self.path.stat().st_size, self.path.stat().st_mtime_ns)
 
     def _read(self) -> None:
         self.seen = self._stat()
-        self.runs = read(self.path, self.name, self.grid)
-        self.done = {run.identity: run for run in self.runs if run.origin == self.origin}
-        others = [run.record for run in self.runs if run.record["source"] != self.origin[0]]
-        self.order = 1 + max((record.get("source_order") or 0 for record in others), default=0)
-        is_usual = self.runs and self.path.read_bytes() == to_csv(self.name, self.runs).encode()
+        self.runs = read(self.path, self.origin["experiment"], self.grid)
+        self.done = {identity(run): run for run in definition.where(self.runs, self.origin)}
+        others = [run for run in self.runs if run["source"] != self.origin["source"]]
+        self.order = 1 + max((run.get("source_order", 0) for run in others), default=0)
+        is_usual = self.runs and self.path.read_bytes() == to_csv(self.runs)
         self.columns = _columns(self.runs) if is_usual else []
 
     def add(self, run: Run) -> None:
@@ -406,15 +319,17 @@ class ResultsFile:
         with locked(self.path):
             if self._stat() != self.seen:
                 self._read()
-            if run.identity in self.done:
+            if identity(run) in self.done:
                 return
-            bookkeeping = {"source_order": self.order, "row_checksum": checksum(run.cells)}
-            run = self.done[run.identity] = replace(run, record=run.record | bookkeeping)
+            run = run | {"source_order": self.order, "row_checksum": checksum(cells_of(run))}
+            self.done[identity(run)] = run
             self.runs.append(run)
-            row = _row(self.name, run)
-            if row.keys() <= set(self.columns):
-                _append(self.path, _to_line(map(row.get, self.columns)))
+            if run.keys() <= set(self.columns):
+                with self.path.open("ab") as file:
+                    file.write(_to_lines([map(run.get, self.columns)]))
+                    file.flush()
+                    os.fsync(file.fileno())
             else:
-                write_whole(self.path, to_csv(self.name, self.runs).encode())
+                write_whole(self.path, to_csv(self.runs))
                 self.columns = _columns(self.runs)
             self.seen = self._stat()

@@ -2,33 +2,30 @@
 
 import functools
 import math
-import numbers
 import os
 import platform
 import re
-import sys
 import threading
-import time
 import warnings
 from collections import Counter
 from collections.abc import Generator, Mapping
 from contextlib import closing
 from importlib import metadata
+from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import joblib
 import pandas as pd
-import sklearn  # noqa: F401  (loads BLAS and OpenMP: threads can be limited only once they are)
 from threadpoolctl import threadpool_limits
 
-from .. import __version__
-from ..base import ProgressBar
+from .. import __version__, base
 from . import definition, results, sources
-from .definition import Experiment, ExperimentError, Plan, Setting, describe, key, setting_names
-from .results import Location, Run
+from .definition import Experiment, Run, Setting, describe, describe_run, identity, where
+from .results import Location, from_frame, measurements_of
 from .sources import Study, book, find
 
+Runs: TypeAlias = pd.DataFrame | None  # Rows from `run` or `load`, or None for the stored runs.
 # CPU time and thread limits belong to the process, so a threaded Dask worker takes turns.
 _ONE_AT_A_TIME = threading.Lock()
 
@@ -83,144 +80,122 @@ def run(
     [0, 1]
     """
     experiment = find(name)
-    plan = definition.plan_runs(experiment, quick, seeds, settings)
+    plan = definition.plan_runs(experiment, quick, seeds, **settings)
     if book().owns(experiment):
         book().check_settings(experiment, plan)
-    title = experiment.name if verbose else None
-    runs, skipped = make_runs(experiment, plan, quick, out, jobs, scheduler, title)
-    for reason, count in skipped.items():
+    runner = Runner(out, jobs, scheduler, verbose)
+    source = sources.source_of(experiment)
+    origin = {"experiment": experiment.name, "quick": quick, "source": source}
+    try:
+        runs = runner.make(experiment.function, plan, origin, experiment.name)
+    finally:
+        sources.before_runs[sources.source(experiment.function)] = source
+    for reason, count in Counter(runner.skipped).items():
         warnings.warn(f"Skipped {count} runs: {reason}", stacklevel=2)
-    return runs
+    return results.to_frame(runs)
 
 
-def make_runs(
-    experiment: Experiment,
-    plan: Plan,
-    quick: bool,
-    out: Location | None,
-    jobs: int,
-    scheduler: str | None,
-    title: str | None,
-) -> tuple[pd.DataFrame, Counter[str]]:
-    """Give the runs, and count the reasons for those skipped. A title asks for a progress bar."""
-    if jobs == 0:
-        raise ExperimentError("jobs cannot be 0. Give a number of processes, or -1 for all cores.")
-    skipped: Counter[str] = Counter()
-    with sources.running(experiment) as own_hash:
-        file = None if out is None else _resume(experiment, out, (sources.source(own_hash), quick))
+class Runner:
+    """Makes runs and saves them. `skipped` gathers the reason for each that it could not make."""
+
+    def __init__(self, out: Location | None, jobs: int, scheduler: str | None, verbose: bool):
+        self.out, self.jobs, self.scheduler, self.verbose = out, jobs, scheduler, verbose
+        self.skipped: list[str] = []
+
+    def make(self, function: Any, plan: list[Run], origin: Run, title: str) -> list[Run]:
+        """Give the plan's runs. Those saved with the same `origin` are not made again.
+
+        An origin holds the columns ``experiment``, ``quick`` and ``source``.
+        """
+        file = None if self.out is None else _resume(Path(self.out), plan, origin)
         done = dict(file.done) if file else {}
-        todo = [(setting, seed) for setting, seed in plan if (key(setting), seed) not in done]
-        bar = ProgressBar(
-            desc=title,
-            total=len(plan),
-            initial=len(plan) - len(todo),
-            unit="run",
-            disable=not title,
-            # In a log the bar starts with the first result, so that a refusal stands alone.
-            delay=0 if title and sys.stderr.isatty() else 1e-4,
-            mininterval=0,
-        )
-        with bar, closing(_spread(experiment, todo, quick, own_hash, jobs, scheduler)) as made:
-            for result in made:
-                if isinstance(result, str):
-                    skipped[result] += 1
-                elif file and result.origin != file.origin:
-                    raise ExperimentError("A worker has other source code than this process.")
+        todo = [run for run in plan if identity(run) not in done]
+        # The bar starts with the first result, so that a refusal stands alone.
+        style = {"unit": "run", "delay": 1e-4, "mininterval": 0, "disable": not self.verbose}
+        bar = base.ProgressBar(desc=title, total=len(plan), initial=len(plan) - len(todo), **style)
+        with bar, closing(self._spread(function, todo, origin)) as made:
+            for run in made:
+                if isinstance(run, str):
+                    self.skipped.append(run)
+                elif file and run["source"] != sources.IMPORTED_HASH:
+                    raise ValueError("A worker has other source code than this process.")
                 else:
-                    done[result.identity] = result
+                    done[identity(run)] = run | origin
                     if file:
-                        file.add(result)
+                        file.add(run | origin)
                 bar.update()
-    identities = [(key(setting), seed) for setting, seed in plan]
-    runs = [done[each] for each in identities if each in done]
-    return results.to_frame(experiment.name, runs), skipped
+        return [done[identity(run)] for run in plan if identity(run) in done]
+
+    def _spread(self, function: Any, plan: list[Run], origin: Run) -> Generator[Run | str]:
+        """Each run as soon as it is finished. Closing the generator cancels the rest."""
+        make = functools.partial(execute, origin["experiment"], function)
+        if self.scheduler is None:
+            # joblib keeps its workers while these arguments stay the same. After an edit they must
+            # start again, or they would go on with the modules that they have imported.
+            fresh = {"initializer": str, "initargs": (origin["source"],), "batch_size": 1}
+            pool = joblib.Parallel(self.jobs, return_as="generator_unordered", **fresh)
+            yield from pool(map(joblib.delayed(make), plan))
+            return
+        # joblib's Dask backend would make the runs in this process if the cluster has one thread.
+        try:
+            from distributed import Client, as_completed
+        except ImportError as error:
+            raise ValueError("A scheduler needs Dask: pip install 'dfresearch[dask]'.") from error
+        with Client(self.scheduler, set_as_default=False) as client:
+            futures = [client.submit(make, r, pure=False, priority=-n) for n, r in enumerate(plan)]
+            yield from (future.result() for future in as_completed(futures, loop=client.loop))
 
 
-def _resume(experiment: Experiment, out: Location, origin: tuple[str, bool]) -> results.ResultsFile:
+def _resume(out: Path, plan: list[Run], origin: Run) -> results.ResultsFile:
     if sources.source_hash() != sources.IMPORTED_HASH:
-        raise ExperimentError("The package was edited after it was imported: restart Python.")
-    path = Path(out) / f"{experiment.name}.csv"
-    file = results.ResultsFile(path, experiment.name, definition.setting_values(experiment), origin)
-    if results.version(file.runs) or Path(out).resolve() == book().results_folder().resolve():
-        raise ExperimentError(f"{out} holds the book's stored results: use another folder.")
-    results.warn_of_changes(path, list(file.done.values()))
+        raise ValueError("The package was edited after it was imported: restart Python.")
+    grid = {name: list({run[name] for run in plan}) for name in definition.setting_of(plan[0])}
+    file = results.ResultsFile(out / f"{origin['experiment']}.csv", grid, origin)
+    if results.version(file.runs) or out.resolve() == (sources.PACKAGES[1] / "results").resolve():
+        raise ValueError(f"{out} holds the book's stored results: use another folder.")
+    results.warn_of_changes(file.path, file.done.values())
     return file
 
 
-def _spread(
-    experiment: Experiment, plan: Plan, quick: bool, own_hash: str, jobs: int, scheduler: str | None
-) -> Generator[Run | str, None, None]:
-    """Each run as soon as it is finished. Closing the generator cancels the rest."""
-    make = functools.partial(execute, experiment, quick=quick, own_hash=own_hash)
-    if scheduler is None:
-        # joblib keeps its workers while these arguments stay the same. After an edit they must
-        # start again, or they would go on with the modules that they have imported.
-        fresh = {"initializer": str, "initargs": (own_hash,)}
-        parallel = joblib.Parallel(jobs, return_as="generator_unordered", batch_size=1, **fresh)
-        yield from parallel(joblib.delayed(make)(*task) for task in plan)
-        return
-    # joblib's Dask backend would make the runs in this process if the cluster has one thread.
-    try:
-        from distributed import Client, as_completed
-
-        client = Client(scheduler, set_as_default=False)
-    except ImportError as error:
-        raise ExperimentError("A scheduler needs Dask: pip install 'dfresearch[dask]'.") from error
-    except (OSError, ValueError) as error:
-        raise ExperimentError(f"Cannot reach a Dask scheduler at {scheduler}: {error}") from error
-    with client:
-        futures = [client.submit(make, *t, pure=False, priority=-n) for n, t in enumerate(plan)]
-        for future in as_completed(futures, loop=client.loop):
-            yield future.result()
-
-
-def execute(
-    experiment: Experiment, setting: Setting, seed: int, quick: bool = False, own_hash: str = ""
-) -> Run | str:
-    """One run, or the reason why it cannot be made here."""
+def execute(name: str, function: Any, run: Run) -> Run | str:
+    """Make a run with this one's setting and seed, or give the reason why it cannot be made."""
+    setting, seed = definition.setting_of(run), run["seed"]
     with _ONE_AT_A_TIME, threadpool_limits(1):
-        start = _cpu_seconds()
+        start = sum(os.times()[:4])  # With child processes, in which peers may run.
         try:
-            values = experiment.function(dict.fromkeys(setting_names(experiment)) | setting, seed)
+            values = function(dict(setting), seed)
         except definition.Unavailable as reason:
             return str(reason)
         except Exception as error:
-            error.add_note(f"In {experiment.name}: {describe(setting)} seed={seed}")
+            error.add_note(f"In {name}: {describe_run(run)}")
             raise
-        record: dict[str, Any] = {"cpu_seconds": round(_cpu_seconds() - start, 3), "quick": quick}
-    record |= {"source": sources.source(own_hash), **_machine()}
-    return Run(setting, seed, _measurements(experiment, values), record)
+        cost = {"cpu_seconds": round(sum(os.times()[:4]) - start, 2)}
+    return setting | {"seed": seed} | _measurements(name, setting, values) | cost | _record()
 
 
-def _cpu_seconds() -> float:
-    times = os.times()  # Peers may run in child processes.
-    return time.process_time() + times.children_user + times.children_system
-
-
-def _measurements(experiment: Experiment, values: Mapping[str, Any]) -> dict[str, Any]:
+def _measurements(name: str, setting: Setting, values: Any) -> dict[str, Any]:
     if not isinstance(values, Mapping) or not values:
-        raise ExperimentError(
-            f"{experiment.name} must return a dict of measurements, "
-            f"such as {{'accuracy': 0.9}}; got {values!r:.80}."
-        )
-    for name, value in values.items():
-        if not isinstance(name, str) or name in {*definition.RESERVED, *setting_names(experiment)}:
-            raise ExperimentError(f"{experiment.name}: a measurement cannot be called {name!r}.")
-        if not isinstance(value, numbers.Real) or not math.isfinite(value):
-            raise ExperimentError(f"{experiment.name}: {name} is {value!r}, not a finite number.")
-    return {name: definition.as_list(value)[0] for name, value in values.items()}
+        raise ValueError(f"{name} must return a dict such as {{'error': 0.1}}; got {values!r:.80}.")
+    for measured, value in values.items():
+        if not isinstance(measured, str) or measured in {*definition.RESERVED, *setting}:
+            raise ValueError(f"{name}: a measurement cannot be called {measured!r}.")
+        if not isinstance(value, Real) or not math.isfinite(value):
+            raise ValueError(f"{name}: {measured} is {value!r}, not a finite number.")
+    return {measured: definition.as_list(value)[0] for measured, value in values.items()}
 
 
 @functools.cache
-def _machine() -> dict[str, str]:
+def _record() -> dict[str, Any]:
+    """What all the runs of this process record."""
     libraries = ("numpy", "scipy", "scikit-learn", "numba", "pandas")
     versions = {"python": platform.python_version(), "dfresearch": __version__}
-    versions |= {n: metadata.version(n) for n in libraries}
+    versions |= {name: metadata.version(name) for name in libraries}
     info = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
     processor = model[1] if model else platform.processor() or platform.machine()
     hardware = f"{processor}; {joblib.cpu_count()} cores; {platform.system()}"
-    return {"versions": describe(versions), "hardware": hardware}
+    code = {"format": results.FORMAT, "source": sources.IMPORTED_HASH}
+    return code | {"versions": describe(versions), "hardware": hardware}
 
 
 # Loading runs
@@ -251,59 +226,48 @@ def load(name: Study, path: Location | None = None) -> pd.DataFrame:
     True
     """
     if path is None:
-        experiment = find(name)
-        return results.to_frame(experiment.name, book().stored_runs(experiment))
-    if sources.is_name(name) and name not in book().names():  # A file needs no definition.
-        runs = results.read_newest(path, name, None, sources.source(""), mixed=True)
+        runs = book().stored_runs(find(name))
+    elif sources.is_name(name) and name not in book().names():  # A file needs no definition.
+        runs = results.newest(path, str(name), None, sources.IMPORTED_HASH, mixed=True)
         results.warn_of_changes(path, runs)
-        return results.to_frame(name, runs)
-    experiment = find(name)
-    return results.to_frame(experiment.name, saved(experiment, path, mixed=True))
+    else:
+        runs = saved(find(name), path, mixed=True)
+    return results.to_frame(runs)
 
 
 def saved(experiment: Experiment, path: Location, mixed: bool = False) -> list[Run]:
     """Read a reader's results. Those of today's code go before any newer."""
-    name, source = experiment.name, sources.source(sources.study_hash(experiment))
-    runs = results.read_newest(path, name, definition.setting_values(experiment), source, mixed)
-    if results.version(runs):
+    name, source = experiment.name, sources.source_of(experiment)
+    runs = results.newest(path, name, definition.setting_values(experiment), source, mixed)
+    if book().owns(experiment):
         runs = book().with_checksums(name, runs)
-    if not book().owns(experiment) and runs[0].record["source"] != source:
+    elif runs[0]["source"] != source:
         warnings.warn(f"These runs of {name} are stale: the code has changed since.", stacklevel=3)
     results.warn_of_changes(path, runs)
     return runs
 
 
-def choose(
-    experiment: Experiment, frame: pd.DataFrame | None, settings: Mapping[str, Any]
-) -> list[Run]:
-    """Pick runs from a frame or the stored ones. Each bears the results version of the whole."""
-    name = experiment.name
+def choose(experiment: Experiment, frame: Runs, settings: Setting) -> list[Run]:
+    """Pick runs from a frame or the stored ones. Quick runs count only if there are no others."""
     definition.check_names(experiment, settings)
-    if frame is None:
-        runs = book().stored_runs(experiment)
-    else:
-        runs = results.from_frame(frame, name, definition.setting_values(experiment))
-        runs = [run for run in runs if not run.record["quick"]] or runs
-        for run, count in Counter(map(str, runs)).items():
-            if count > 1:
-                raise ExperimentError(f"Some runs appear twice, and would count twice: {run}.")
-    runs = book().with_version(experiment, runs, is_stored=frame is None)
-    wanted = {setting: definition.as_list(values) for setting, values in settings.items()}
-    for setting, values in wanted.items():
-        for value in values:
-            if not any(run.setting.get(setting) == value for run in runs):
-                raise ExperimentError(f"No run of {name} has {setting}={value!r}.")
-    if not (runs := [run for run in runs if definition.matches(run.setting, wanted)]):
-        raise ExperimentError(f"There are no runs of {name} to use. {describe(settings)}")
+    runs = book().stored_runs(experiment) if frame is None else from_frame(frame, experiment)
+    runs = book().renamed(experiment, where(runs, {"quick": False}) or runs)
+    for called, count in Counter(map(describe_run, runs)).items():
+        if count > 1:
+            raise ValueError(f"Some runs appear twice, and would count twice: {called}.")
+    for setting, values in settings.items():
+        for value in definition.as_list(values):
+            if not where(runs, {setting: value}):
+                raise ValueError(f"No run of {experiment.name} has {setting}={value!r}.")
+    if not (runs := where(runs, settings)):
+        raise ValueError(f"There are no runs of {experiment.name} to use. {describe(settings)}")
     return runs
 
 
 # Checking runs
 
 
-def recompute(
-    name: Study, *, seed: int = 0, runs: pd.DataFrame | None = None, **settings: Any
-) -> pd.DataFrame:
+def recompute(name: Study, *, seed: int = 0, runs: Runs = None, **settings: Any) -> pd.DataFrame:
     """Make one stored run again, and raise AssertionError unless the two agree.
 
     Parameters
@@ -330,37 +294,31 @@ def recompute(
     True
     """
     experiment = find(name)
-    found = [run for run in choose(experiment, runs, settings) if run.seed == seed]
-    if len(found) != 1:
-        choices = "".join(f"\n  {run}" for run in found[:10])
-        raise ExperimentError(f"{len(found)} stored runs match, and one must.{choices}")
-    stored, name = found[0], experiment.name
+    if len(found := where(choose(experiment, runs, settings), {"seed": seed})) != 1:
+        choices = "".join(f"\n  {describe_run(run)}" for run in found[:10])
+        raise ValueError(f"{len(found)} stored runs match, and one must.{choices}")
+    stored, called = found[0], f"{experiment.name} {describe_run(found[0])}"
     if not (checked := verifiable(experiment, stored)):
-        raise ExperimentError(f"{name} {stored} has only timings, which cannot be checked.")
-    live = execute(experiment, stored.setting, seed)
-    if isinstance(live, str):
-        raise ExperimentError(f"{name} {stored} cannot be run here: {live}")
+        raise ValueError(f"{called} has only timings, which cannot be checked.")
+    if isinstance(live := execute(experiment.name, experiment.function, stored), str):
+        raise ValueError(f"{called} cannot be run here: {live}")
     if problems := mismatches(experiment, stored, live):
-        raise AssertionError(f"{name} {stored}: {'; '.join(problems)}")
-    return pd.DataFrame({"stored": stored.measurements, "live": live.measurements}).loc[checked]
+        raise AssertionError(f"{called}: {problems}")
+    return pd.DataFrame({"stored": checked, "live": {each: live[each] for each in checked}})
 
 
-def verifiable(experiment: Experiment, run: Run) -> list[str]:
-    return [name for name in run.measurements if name not in experiment.timings]
+def verifiable(experiment: Experiment, run: Run) -> dict[str, Any]:
+    return {name: v for name, v in measurements_of(run).items() if name not in experiment.timings}
 
 
-def mismatches(experiment: Experiment, stored: Run, live: Run) -> list[str]:
-    found = []
-    for name in verifiable(experiment, stored):
-        tolerance = experiment.tolerance
+def mismatches(experiment: Experiment, stored: Run, live: Run) -> str:
+    found, tolerance = [], experiment.tolerance
+    for name, old in verifiable(experiment, stored).items():
         allowed = tolerance.get(name, 0.0) if isinstance(tolerance, Mapping) else tolerance
-        old, new = stored.measurements[name], live.measurements.get(name, math.nan)
+        new = live.get(name, math.nan)
         # Even with no tolerance, a sum's last bits depend on the processor.
-        if math.isclose(old, new, rel_tol=1e-9, abs_tol=allowed + 1e-12):
-            continue
+        is_close = math.isclose(old, new, rel_tol=1e-9, abs_tol=allowed + 1e-12)
         # A spreadsheet keeps six digits or more, unless the cell's format shows fewer.
-        digits = max((n for n in range(1, 16) if float(f"{new:.{n}g}") == old), default=0)
-        if digits < 6:
-            cause = "rounded by a spreadsheet?" if digits else f"tolerance {allowed}"
-            found.append(f"{name} is stored as {old} but came out as {new} ({cause})")
-    return found
+        if not is_close and all(float(f"{new:.{digits}g}") != old for digits in range(6, 16)):
+            found.append(f"{name} is stored as {old} but came out as {new} (tolerance {allowed})")
+    return "; ".join(found)

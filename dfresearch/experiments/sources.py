@@ -12,25 +12,24 @@ import inspect
 import os
 import sys
 import sysconfig
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from types import CellType, CodeType, ModuleType
-from typing import Any, TypeGuard
+from typing import Any
 
-import joblib
 from joblib.hashing import NumpyHasher
 
-from .definition import Experiment, ExperimentError, Setting
+from .definition import Experiment, Setting
 
 Study = str | os.PathLike[str] | Experiment
 
 BOOK = "dfresearch_studies"
 _spec: Any = importlib.util.find_spec(BOOK)  # Importing it here would be circular.
 PACKAGES = (Path(__file__).parents[1], Path(_spec.origin).parent)
-# From a function's hash after its runs to that before them.
-_before_runs: dict[str, str] = {}
+# What runs change, such as the seed of a model that the function refers to, is no edit.
+# So this leads from a function's source after its runs to that before them.
+before_runs: dict[str, str] = {}
 
 
 def book() -> Any:
@@ -38,58 +37,53 @@ def book() -> Any:
     return importlib.import_module(BOOK)
 
 
-def is_name(study: Any) -> TypeGuard[str]:
+def is_name(study: Any) -> bool:
     return isinstance(study, str) and not study.endswith(".py")
 
 
 def find(study: Study) -> Experiment:
     if isinstance(study, Experiment):
         return study
-    if not str(study).endswith(".py") and not isinstance(study, os.PathLike):
+    if is_name(study):
         return book().find(study)
-    path = Path(study).resolve()
-    if not path.is_file():
-        raise ExperimentError(f"There is no file {study}.")
-    file = StudyFile(os.fspath(study), str(path), path.read_bytes(), _file_hash(path))
-    return replace(_execute(file.path, file.code, file.digest), function=file)
+    if not (path := Path(study).resolve()).is_file():
+        raise ValueError(f"There is no file {study}.")
+    file = StudyFile(str(path), path.read_bytes(), _hash_files(_with_neighbours(path)))
+    return replace(_execute(file), function=file)
 
 
 @dataclass(frozen=True)
 class StudyFile:
     """The study's function, in a form that another process can load for itself."""
 
-    given: str  # The path as the reader typed it.
     path: str
     code: bytes
     digest: str
 
     def __call__(self, setting: Setting, seed: int) -> Any:
-        return _execute(self.path, self.code, self.digest).function(setting, seed)
+        return _execute(self).function(setting, seed)
 
 
 @functools.cache
-def _execute(path: str, code: bytes, digest: str) -> Experiment:
+def _execute(study: StudyFile) -> Experiment:
     """Run the file as Python would, but not as ``__main__``."""
-    file = Path(path)
-    if file.is_file():  # A Dask worker may have only the code.
+    if (file := Path(study.path)).is_file():  # A Dask worker may have only the code.
         sys.path.insert(0, str(file.parent))
         _forget_neighbours(file)
-    module = sys.modules[f"study_{digest}"] = ModuleType(f"study_{digest}")
-    module.__file__ = path
-    exec(compile(code, path, "exec"), vars(module))
-    experiment = getattr(module, "EXPERIMENT", None)
-    if not isinstance(experiment, Experiment):
-        raise ExperimentError(f"{file.name} must define EXPERIMENT = Experiment(...).")
-    return experiment
+    module = sys.modules[f"study_{study.digest}"] = ModuleType(f"study_{study.digest}")
+    module.__file__ = study.path
+    exec(compile(study.code, file, "exec"), vars(module))
+    if not isinstance(getattr(module, "EXPERIMENT", None), Experiment):
+        raise ValueError(f"{file.name} must define EXPERIMENT = Experiment(...).")
+    return module.EXPERIMENT
 
 
 def _forget_neighbours(file: Path) -> None:
     """Have them imported anew. Those in memory may be older, or another study's namesakes."""
     paths = [each.relative_to(file.parent) for each in _with_neighbours(file)[1:]]
     names = {path.parts[0].removesuffix(".py") for path in paths}
-    for name in [name for name in sys.modules if name.partition(".")[0] in names]:
-        origin = getattr(sys.modules[name], "__file__", None)
-        if origin and not _is_installed(origin):
+    for name, module in list(sys.modules.items()):
+        if name.partition(".")[0] in names and not _is_library(module):
             del sys.modules[name]
 
 
@@ -99,43 +93,40 @@ def _with_neighbours(file: Path) -> list[Path]:
     for importer in found:
         for node in ast.walk(ast.parse(importer.read_bytes())):
             if isinstance(node, ast.Import | ast.ImportFrom):
-                parent = getattr(node, "module", None)
-                for name in [parent] if parent else [alias.name for alias in node.names]:
-                    top = file.parent / name.partition(".")[0]
+                for alias in node.names:
+                    top = file.parent / (getattr(node, "module", "") or alias.name).split(".")[0]
                     if not _is_installed(top):
                         own = [top.with_suffix(".py"), *sorted(top.rglob("*.py"))]
                         found += [each for each in own if each.is_file() and each not in found]
     return found
 
 
-def _is_installed(path: str | Path) -> bool:
+def _is_installed(file: Path) -> bool:
     """Tell whether code is Python's, a library's or ours, and so is known by a version."""
-    file = Path(path)
-    in_library = bool({"site-packages", "dist-packages"} & set(file.parts))
-    roots = [Path(sysconfig.get_path("stdlib")), *PACKAGES]
-    return in_library or any(file.is_relative_to(root) for root in roots)
+    roots = {Path(sysconfig.get_path("stdlib")), *PACKAGES} & {file, *file.parents}
+    return bool(roots or {"site-packages", "dist-packages"} & set(file.parts))
 
 
-def _file_hash(file: Path) -> str:
-    return joblib.hash([each.read_bytes().splitlines() for each in _with_neighbours(file)])
+def _is_library(module: ModuleType) -> bool:
+    files = [getattr(module, "__file__", None), *getattr(module, "__path__", [])]
+    return module.__name__ != "__main__" and all(_is_installed(Path(f)) for f in files if f)
+
+
+def _hash_files(files: Iterable[Path]) -> str:
+    contents = [file.read_bytes().replace(b"\r\n", b"\n") for file in files]
+    return hashlib.sha256(b"\0".join(contents)).hexdigest()[:16]
 
 
 def source_hash() -> str:
     """A hash of the Python files of the library and the book's studies, as they are on disk."""
-    digest = hashlib.sha256()
-    for root in PACKAGES:
-        for name in sorted(path.relative_to(root).as_posix() for path in root.rglob("*.py")):
-            code = (root / name).read_bytes().replace(b"\r\n", b"\n")
-            digest.update(name.encode() + b"\0" + code)
-    return f"sha256:{digest.hexdigest()[:16]}"
+    return "sha256:" + _hash_files(file for root in PACKAGES for file in sorted(root.rglob("*.py")))
 
 
 # The code that this process runs is the code that it imported, whatever is edited later.
 IMPORTED_HASH = source_hash()
-
-
-class Unhashed(dict):
-    """Data that a study's settings identify, so that adding to it makes no saved run stale."""
+# The attributes that decide how each of these behaves. Where its file lies is not among them.
+ESSENTIAL: dict[type, list[str]] = {CodeType: ["co_code", "co_names", "co_consts"]}
+ESSENTIAL |= {CellType: ["cell_contents"], property: ["fget"], StudyFile: ["digest"]}
 
 
 class _CodeHasher(NumpyHasher):
@@ -147,10 +138,11 @@ class _CodeHasher(NumpyHasher):
 
     def __init__(self) -> None:
         super().__init__()
-        self.file_hash = functools.cache(_file_hash)  # A module may have hundreds of functions.
+        # A module may have hundreds of functions.
+        self.file_hash = functools.cache(lambda file: _hash_files(_with_neighbours(file)))
 
     def reducer_override(self, value: Any) -> Any:
-        parts = _parts_of_code(value, self.file_hash)
+        parts = self.parts(value)
         return NotImplemented if parts is None else (tuple, (), parts)
 
     def save(self, value: Any) -> None:
@@ -161,39 +153,26 @@ class _CodeHasher(NumpyHasher):
         except Exception:  # An open file or a lock: whatever cannot be pickled says nothing.
             super().save(type(value).__name__)
 
-
-def _parts_of_code(value: Any, file_hash: Callable[[Path], str]) -> Any:
-    """Give what decides how a piece of code behaves, or None if pickle's own way will do."""
-    if isinstance(value, Unhashed):
-        return []
-    if inspect.isfunction(value):
-        code, names = value.__code__, value.__globals__
-        bound = [names.get("__name__"), code.co_qualname, value.__closure__]
-        bound += [value.__defaults__, value.__kwdefaults__]
-        if _is_installed(file := names.get("__file__", "")):
-            return bound
-        on_disk = file_hash(Path(file)) if os.path.isfile(file) and file.endswith(".py") else ""
-        return [bound, code, {name: names.get(name) for name in _names_in(code)}, on_disk]
-    if inspect.isclass(value) or inspect.ismodule(value):
-        module = inspect.getmodule(value)
-        if module and module.__name__ != "__main__" and _is_library(module):
-            return [module.__name__] if value is module else None
-        own = {n: v for n, v in vars(value).items() if n[:2] != "__" or inspect.isfunction(v)}
-        return [value.__name__, getattr(value, "__bases__", ()), own]
-    if isinstance(value, CodeType):
-        return [value.co_code, value.co_names, value.co_consts]
-    if isinstance(value, CellType):
-        return [value.cell_contents]
-    if isinstance(value, frozenset):  # joblib sorts only a set.
-        return [set(value)]
-    if isinstance(value, property):
-        return [value.fget]
-    return [value.__wrapped__] if hasattr(value, "__wrapped__") else None
-
-
-def _is_library(module: ModuleType) -> bool:
-    files = [getattr(module, "__file__", None), *getattr(module, "__path__", [])]
-    return all(_is_installed(file) for file in files if file)
+    def parts(self, value: Any) -> Any:
+        """Give what decides how a piece of code behaves, or None if pickle's own way will do."""
+        if inspect.isfunction(value):
+            code, names = value.__code__, value.__globals__
+            bound = [names.get("__name__"), code.co_qualname, value.__closure__]
+            bound += [value.__defaults__, value.__kwdefaults__]
+            if _is_installed(file := Path(names.get("__file__", ""))):
+                return bound
+            on_disk = self.file_hash(file) if file.is_file() and file.suffix == ".py" else ""
+            return [bound, code, {name: names.get(name) for name in _names_in(code)}, on_disk]
+        if inspect.isclass(value) or inspect.ismodule(value):
+            if (module := inspect.getmodule(value)) and _is_library(module):
+                return [module.__name__] if value is module else None
+            own = {n: v for n, v in vars(value).items() if n[:2] != "__" or inspect.isfunction(v)}
+            return [value.__name__, getattr(value, "__bases__", ()), own]
+        if isinstance(value, frozenset):  # joblib sorts only a set.
+            return [set(value)]
+        if type(value) in ESSENTIAL:
+            return [getattr(value, name) for name in ESSENTIAL[type(value)]]
+        return [value.__wrapped__] if hasattr(value, "__wrapped__") else None
 
 
 def _names_in(code: CodeType) -> list[str]:
@@ -201,28 +180,12 @@ def _names_in(code: CodeType) -> list[str]:
     return [*code.co_names, *inner]
 
 
-def study_hash(experiment: Experiment) -> str:
-    """A hash of a reader's function and all that it refers to. The book's studies need none."""
-    if book().owns(experiment):
-        return ""
-    function = experiment.function
-    if isinstance(function, StudyFile):  # The same wherever the file lies.
-        return joblib.hash(function.digest)[:16]
-    digest = _CodeHasher().hash(function)[:16]
-    return _before_runs.get(digest, digest)
+def source(value: Any) -> str:
+    """Name the code of a run: the packages' in this process, and all that `value` refers to."""
+    return f"{IMPORTED_HASH}+{_CodeHasher().hash(value)[:16]}"
 
 
-@contextmanager
-def running(experiment: Experiment) -> Iterator[str]:
-    """Give the study's hash. What the runs then change, such as a model's seed, is no edit."""
-    before = study_hash(experiment)
-    try:
-        yield before
-    finally:
-        if before and not isinstance(experiment.function, StudyFile):
-            _before_runs[_CodeHasher().hash(experiment.function)[:16]] = before
-
-
-def source(own_hash: str) -> str:
-    """Name the code of a run: the packages' in this process, and that of a reader's own study."""
-    return f"{IMPORTED_HASH}+{own_hash}" if own_hash else IMPORTED_HASH
+def source_of(experiment: Experiment) -> str:
+    """Name the code of an experiment's runs. That of the book's is all in the packages."""
+    name = IMPORTED_HASH if book().owns(experiment) else source(experiment.function)
+    return before_runs.get(name, name)

@@ -5,29 +5,33 @@ import math
 import re
 import textwrap
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
 from urllib.parse import quote
 
+import numpy as np
 import pandas as pd
 
+from ..base import Array
 from .results import to_cell
 
-Rows = list[list[str]]  # The first is the header.
-# How many characters a line of the article class holds at each size of type.
-NORMAL_LINE, SCRIPT_LINE, TINY_LINE = 70, 90, 100
-# Small type is legible only if the columns' longest words leave some of its line spare.
-SCRIPT_WORDS = 75
 CAPTION = ("Cells", "Rule", "Results")  # The other notes fold away if a page has them.
+PART_COLUMNS, PART_LINES = 5, 41  # The columns of means and the lines in a part of a LaTeX table.
+CELL_WIDTH = 16  # The characters in one line of its cells.
 _MATHS = {"±": "pm", "×": "times", "→": "to", "√": "surd", "≤": "le", "≥": "ge", "≈": "approx"}
+for letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ":  # LaTeX sets them only in maths.
+    spelt = unicodedata.name(letter).split()[-1].replace("LAMDA", "LAMBDA")
+    _MATHS[letter] = spelt.lower() if letter.islower() else spelt.title()
 _WORDS = {"\\": "backslash", "~": "asciitilde", "^": "asciicircum", "`": "asciigrave"}
-_LATEX = {sign: "\\" + sign for sign in "&%$#_{}"}
-_LATEX |= {sign: f"${sign}$" for sign in "<>|"}
+_LATEX = {sign: "\\" + sign for sign in "&%$#_{}"} | {sign: f"${sign}$" for sign in "<>|"}
 _LATEX |= {sign: rf"$\{name}$" for sign, name in _MATHS.items()}
 _LATEX |= {sign: rf"\text{name}{{}}" for sign, name in _WORDS.items()}
 _LATEX |= {'"': r"\texttt{\char34}", "°": r"$^\circ$", "á": r"\'a", "−": "$-$"}
-_LATEX["ε"] = r"$\varepsilon$"
+_LATEX |= {"ε": r"$\varepsilon$", "ς": r"$\varsigma$", "ο": "o", "“": "``", "”": "''"}
 
 
+@dataclass(repr=False, eq=False)
 class Table:
     """A citable table, as :func:`table` and :func:`verdicts` return it.
 
@@ -47,94 +51,74 @@ class Table:
     True
     """
 
-    # A table that an earlier version pickled lacks these.
-    _repeated: Sequence[str] = ()
-    _labelled: pd.DataFrame | None = None
-    _link = ""
+    anchor: str
+    title: str
+    cells: pd.DataFrame  # The text that is shown.
+    data: pd.DataFrame
+    notes: dict[str, str]
+    repeated: Sequence[str] = ()  # The columns that each part of a split table needs.
+    labelled: pd.DataFrame | None = None  # The data in words, for a reader to download.
+    link: str = ""  # Where the book describes the experiment.
 
-    def __init__(
-        self,
-        *,
-        anchor: str,
-        title: str,
-        cells: pd.DataFrame,
-        data: pd.DataFrame,
-        notes: dict[str, str],
-        repeated: Sequence[str] = (),
-        labelled: pd.DataFrame | None = None,
-        link: str = "",
-    ) -> None:
-        self.anchor = re.sub(r"[^a-z0-9]+", "-", anchor.lower()).strip("-")
-        self.data = data
-        self._title = title
-        self._labelled = labelled  # The data in words, for a reader to download.
-        self._link = link  # Where the book describes the experiment.
-        self._repeated = repeated  # The columns that each part of a split table needs.
-        self._rows = [[str(c) for c in row] for row in [cells.columns, *cells.to_numpy()]]
-        self._notes = {label: " ".join(note.split()) for label, note in notes.items() if note}
+    def __post_init__(self) -> None:
+        self.anchor = re.sub(r"[^a-z0-9]+", "-", self.anchor.lower()).strip("-")
+        self.notes = {label: " ".join(note.split()) for label, note in self.notes.items() if note}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Before 0.4, most fields were private, and the cells were lists of text."""
+        vars(self).update({name.lstrip("_"): value for name, value in state.items()})
+        if rows := state.get("_rows"):
+            self.cells = pd.DataFrame(rows[1:], columns=rows[0])
+
+    def _text(self) -> Array:
+        return np.vstack([self.cells.columns, self.cells]).astype(str)
 
     def to_csv(self) -> str:
         """Return ``data`` as CSV text, under the names that code uses."""
         return _csv(self.data)
 
     def to_latex(self) -> str:
-        """Return the table as LaTeX that needs the packages booktabs and longtable.
+        """Return the table as LaTeX that needs the packages booktabs, graphicx and longtable.
 
-        A table of means that is too wide for the page is set in several parts.
+        A table that is too wide or too long for a page is set in several parts.
         """
-        first, *others = _parts(self._rows, self._repeated)
-        caption = rf"\caption{{\normalsize {escape(self._title)}}}\label{{{self.anchor}}}"
-        lines = _longtable(first, caption)
-        for part in others:
-            lines.append(r"\addtocounter{table}{-1}")  # Each longtable would take a new number.
-            lines += _longtable(part, r"\caption[]{\normalsize Continued}")
-        for name, note in self._notes.items():
-            words = f"{escape(name)}: {escape(note)}"
-            lines.append(rf"{{\footnotesize\raggedright\noindent {words}\par}}")
+        lines = [r"\begin{longtable}{@{}l@{}}"]
+        lines.append(rf"\caption{{{escape(self.title)}}}\label{{{self.anchor}}} \\*")
+        for part in _parts(self._text(), self.repeated):
+            lines.append(tabular([[*map(_latex_cell, row)] for row in part]) + r" \\ \addlinespace")
+        lines.append(r"\end{longtable}")
+        for name, note in self.notes.items():
+            lines.append(rf"{{\footnotesize\raggedright\noindent {escape(f'{name}: {note}')}\par}}")
         return "\n".join(lines) + "\n"
 
     def __repr__(self) -> str:
-        widths = [max(map(len, column)) for column in zip(*self._rows, strict=True)]
-        rows = [self._rows[0], ["-" * width for width in widths], *self._rows[1:]]
+        head, *body = self._text()
+        widths = [max(map(len, column)) for column in self._text().T]
+        rows = [head, ["-" * width for width in widths], *body]
         lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-        notes = [
-            textwrap.fill(f"{label}: {note}", 100, subsequent_indent="  ", break_on_hyphens=False)
-            for label, note in self._notes.items()
-        ]
-        return "\n".join([self._title, "", *lines, "", *notes])
+        wrapper = textwrap.TextWrapper(100, subsequent_indent="  ", break_on_hyphens=False)
+        notes = [wrapper.fill(f"{label}: {note}") for label, note in self.notes.items()]
+        return "\n".join([self.title, "", *lines, "", *notes])
 
     def _repr_html_(self) -> str:
-        def row(cells: list[str], tag: str) -> str:
-            return "".join(f"<{tag} {_style(cell)}>{_html(cell)}</{tag}>" for cell in cells)
-
-        def download(label: str, suffix: str, kind: str, content: str) -> str:
-            address = f"data:{kind};charset=utf-8,{quote(content)}"
-            return f'<a download="{self.anchor}.{suffix}" href="{address}">{label}</a>'
-
-        def note(label: str) -> str:
-            words = html.escape(self._notes[label])
-            words = f"<code>{words}</code>" if label == "Remake" else words
-            return f"<b>{html.escape(label)}:</b> {words}"
-
-        body = "\n".join(f"<tr>{row(cells, 'td')}</tr>" for cells in self._rows[1:])
-        folded = [label for label in self._notes if self._link and label not in CAPTION]
-        caption = [note(label) for label in self._notes if label not in folded]
-        csv = _csv(self.data if self._labelled is None else self._labelled)
-        links = [
-            *[f'<a href="{self._link}">About this experiment</a>'] * bool(self._link),
-            download("CSV", "csv", "text/csv", csv),
-            download("LaTeX", "tex", "application/x-tex", self.to_latex()),
-            f'<a href="#{self.anchor}">Link to this table</a>',
-        ]
-        fold = f"<details><summary>Notes</summary>{'<br>'.join(map(note, folded))}</details>"
+        head, *body = self._text()
+        rows = "\n".join(_html_row(row, "td") for row in body)
+        notes = {label: _html_note(label, note) for label, note in self.notes.items()}
+        folded = [notes.pop(label) for label in self.notes if self.link and label not in CAPTION]
+        fold = f"<details><summary>Notes</summary>{'<br>'.join(folded)}</details>" if folded else ""
+        csv = _csv(self.data if self.labelled is None else self.labelled)
+        links = [f'<a href="{self.link}">About this experiment</a>'] if self.link else []
+        links.append(_download("CSV", f"{self.anchor}.csv", "text/csv", csv))
+        links.append(_download("LaTeX", f"{self.anchor}.tex", "application/x-tex", self.to_latex()))
+        links.append(f'<a href="#{self.anchor}">Link to this table</a>')
         return (
             f'<div id="{self.anchor}" class="dfresearch-table">\n'
-            f"<p><b>{html.escape(self._title)}</b></p>\n"
+            f"<p><b>{html.escape(self.title)}</b></p>\n"
             '<div style="overflow-x:auto"><table class="dataframe">\n'
-            f"<thead><tr>{row(self._rows[0], 'th')}</tr></thead>\n<tbody>\n{body}\n</tbody>\n"
+            f"<thead>{_html_row(head, 'th')}</thead>\n<tbody>\n{rows}\n</tbody>\n"
             '</table></div>\n<div style="font-size:0.85em;margin:0.5em 0 1em">\n'
-            f"{(' ' if self._link else '<br>').join(caption)}<br>\n"
-            f"{' · '.join(links)}\n{fold if folded else ''}</div>\n</div>"
+            f"{(' ' if self.link else '<br>').join(notes.values())}<br>\n"
+            f"{' · '.join(links)}\n{fold}</div>\n</div>"
         )
 
 
@@ -147,89 +131,64 @@ def number(value: float, digits: int) -> str:
     return "" if math.isnan(value) else f"{value:z.{digits}f}"
 
 
-def _style(cell: str) -> str:
-    """Keep a sentence from being squeezed to a word a line."""
-    return f'style="text-align:left{";min-width:9em" * (len(cell) >= 25)}"'
+def interval(row: dict[str, float], digits: int) -> str:
+    """Write a row's mean, and half its interval if it has one."""
+    half = number(row["high"] - row["mean"], digits)
+    return number(row["mean"], digits) + (f" ± {half}" if half else "")
 
 
-def _html(cell: str) -> str:
-    """In a narrow column, an interval goes below its mean in one piece."""
-    return html.escape(cell).replace(" ± ", " ±&nbsp;")
+# HTML
+
+
+def _html_row(cells: list[str], tag: str) -> str:
+    row = ""
+    for cell in cells:
+        width = ";min-width:9em" * (len(cell) >= 25)  # Or a sentence may get a word a line.
+        words = html.escape(cell).replace(" ± ", " ±&nbsp;")  # An interval wraps in one piece.
+        row += f'<{tag} style="text-align:left{width}">{words}</{tag}>'
+    return f"<tr>{row}</tr>"
+
+
+def _html_note(label: str, note: str) -> str:
+    words = f"<code>{html.escape(note)}</code>" if label == "Remake" else html.escape(note)
+    return f"<b>{html.escape(label)}:</b> {words}"
+
+
+def _download(label: str, file: str, kind: str, content: str) -> str:
+    return f'<a download="{file}" href="data:{kind};charset=utf-8,{quote(content)}">{label}</a>'
 
 
 # LaTeX
 
 
-def _greek(character: str) -> str:
-    """Spell a Greek letter, which LaTeX sets only in maths. Any other character stays."""
-    if not ("α" <= character <= "ω" or character in "ΓΔΘΛΞΠΣΦΨΩ"):
-        return character
-    name = unicodedata.name(character).split()[-1].replace("LAMDA", "LAMBDA")
-    name = name.lower() if character.islower() else name.title()
-    return "o" if name == "omicron" else rf"$\{name}$"
-
-
 def escape(text: str) -> str:
     text = " ".join(text.split())  # A blank line would end the cell's paragraph.
-    text = "".join(_LATEX.get(character) or _greek(character) for character in text)
+    text = "".join(_LATEX.get(character, character) for character in text)
     text = re.sub(r"([-',])(?=\1)", r"\1{}", text)  # LaTeX would join them into one sign.
     if text.startswith(("[", "*")):  # The end of the row before would take it as its argument.
         text = "{}" + text
     return re.sub(r"(?<!\w)-(?=\d)", "$-$", text)  # A line may break after a hyphen.
 
 
-def _whole_widths(rows: Rows) -> list[int]:
-    return [max(map(len, column)) + 2 for column in zip(*rows, strict=True)]
+def _latex_cell(cell: str) -> str:
+    box = r"\parbox[t]{{7.5em}}{{\raggedright {}\strut}}" if len(cell) > CELL_WIDTH else "{}"
+    return box.format(escape(cell))
 
 
-def _word_widths(rows: Rows) -> list[int]:
-    texts = (" ".join(column) for column in zip(*rows, strict=True))
-    return [max(map(len, re.split(r" |(?<=\w)-", text))) + 2 for text in texts]
+def tabular(rows: Sequence[Sequence[str]]) -> str:
+    """Set a header and rows whose cells are LaTeX. It is scaled down if it is wider than a line."""
+    head, *body = (" & ".join(row) + r" \\" for row in rows)
+    width = r"\ifdim\width>\linewidth\linewidth\else\width\fi"
+    lines = [rf"\resizebox{{{width}}}{{!}}{{\setlength\tabcolsep{{5pt}}%"]
+    lines += [rf"\begin{{tabular}}{{{'l' * len(rows[0])}}}", r"\toprule", head, r"\midrule"]
+    return "\n".join([*lines, *body, r"\bottomrule", r"\end{tabular}}"])
 
 
-def _fit_to_page(rows: Rows) -> tuple[str, str]:
-    """Give LaTeX's commands for the type size, if any are needed, and for the columns."""
-    whole, words = _whole_widths(rows), _word_widths(rows)
-    if sum(whole) <= NORMAL_LINE:
-        return "", "l" * len(whole)
-    # Each column gets its longest word, and a share of what is left of the line.
-    size, line = ("scriptsize", SCRIPT_LINE) if sum(words) <= SCRIPT_WORDS else ("tiny", TINY_LINE)
-    # In whole numbers, since a sum of floats rounds differently from Python 3.12 on.
-    wanted = max(1, sum(whole) - sum(words))
-    spare = min(wanted, max(0, line - sum(words)))
-    shares = [word * wanted + spare * (n - word) for word, n in zip(words, whole, strict=True)]
-    widths = (rf"p{{\dimexpr{1000 * s // sum(shares) / 1000}\linewidth-4pt}}" for s in shares)
-    return rf"\{size}\setlength\tabcolsep{{2pt}}", "".join(widths)
-
-
-def _parts(rows: Rows, repeated: Sequence[str]) -> list[Rows]:
-    """Deal a wide table's columns out to narrower tables, which all have the repeated ones."""
-    whole, words = _whole_widths(rows), _word_widths(rows)
+def _parts(rows: Array, repeated: Sequence[str]) -> Iterator[list[Array]]:
+    """Cut a table into parts that fit a page. Each has the header and the repeated columns."""
     shared = [j for j, name in enumerate(rows[0]) if name in repeated]
-    if not shared or sum(words) <= SCRIPT_WORDS:
-        return [rows]
-    room = SCRIPT_LINE - sum(words[j] for j in shared)
-    groups: list[list[int]] = [[]]
-    for column in (j for j in range(len(whole)) if j not in shared):
-        if groups[-1] and sum(whole[j] for j in [*groups[-1], column]) > room:
-            groups.append([])
-        groups[-1].append(column)
-    parts = []
-    for group in groups:
-        filled = [row for row in rows if any(row[j] for j in group)]
-        parts.append([[row[j] for j in sorted(shared + group)] for row in filled])
-    return parts
-
-
-def _longtable(rows: Rows, caption: str) -> list[str]:
-    size, columns = _fit_to_page(rows)
-    # Without the package array, a paragraph column can be made ragged only cell by cell.
-    ragged, end = (r"\raggedright ", r" \tabularnewline") if size else ("", r" \\")
-    header, *body = (
-        " & ".join(ragged * (" " in cell) + escape(cell) for cell in row) + end for row in rows
-    )
-    return [
-        rf"{{{size}\begin{{longtable}}{{{columns}}}",
-        rf"{caption} \\",
-        *(r"\toprule", header, r"\midrule", *body, r"\bottomrule", r"\end{longtable}}"),
-    ]
+    others = np.delete(np.arange(rows.shape[1]), shared)
+    for own in np.array_split(others, math.ceil(len(others) / PART_COLUMNS) if shared else 1):
+        part = rows[(rows[:, own] != "").any(axis=1)][:, sorted([*shared, *own])]
+        pages = np.cumsum([1 + max(map(len, row)) // CELL_WIDTH for row in part[1:]]) // PART_LINES
+        yield from ([part[0], *part[1:][pages == page]] for page in np.unique(pages))

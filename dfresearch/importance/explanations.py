@@ -13,10 +13,9 @@ import pandas as pd
 from scipy.sparse import coo_array, csr_array
 from scipy.sparse.linalg import lsqr
 from scipy.special import roots_sh_legendre, softmax
-from sklearn.utils.validation import check_is_fitted
 
 from .. import checks
-from ..base import overridden
+from ..base import Array, overridden
 from ..blend.estimators import BlendedForest
 from ..blend.members import Blend, View
 from ..forest import TreeModel, fitted, is_refined
@@ -32,7 +31,7 @@ N_POINTS = 64  # For an integral over a blend's logits. It is then exact to abou
 RAISES, LOWERS = "#D55E00", "#0072B2"  # From the book's colour-blind-safe palette.
 
 # The (outputs,) baseline and (rows, features, outputs) values.
-Parts = tuple[np.ndarray, np.ndarray]
+Parts = tuple[Array, Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,9 +62,9 @@ class Contributions:
     """
 
     baseline: Any
-    values: np.ndarray
+    values: Array
     names: list[Any]
-    classes: np.ndarray | None
+    classes: Array | None
     method: str
     rows: pd.DataFrame = field(repr=False)
 
@@ -164,6 +163,7 @@ def contributions(forest: Any, X: Any, *, method: str = "auto") -> Contributions
     """
     checks.choice("method", method, ["auto", "shapley", "path"])
     _check_explainable(forest)
+    encoded = forest._encode(X)
     is_blend = isinstance(forest, BlendedForest)
     has_sums = is_blend or (forest._trees.nodes["feature"] == SUM).any()
     if method == "shapley" and has_sums:
@@ -173,7 +173,6 @@ def contributions(forest: Any, X: Any, *, method: str = "auto") -> Contributions
         )
     if method == "auto":
         method = "path" if has_sums else "shapley"
-    encoded = forest._schema.encode(X)
     if is_blend:
         baseline, values = _of_a_blend(forest._blend, encoded, forest.n_jobs)
     else:
@@ -198,17 +197,16 @@ def _check_explainable(model: Any) -> None:
         )
     if methods := overridden(model, "predict", "predict_proba"):
         raise TypeError(f"{name} has its own {methods[0]}, which its trees do not explain.")
-    check_is_fitted(model)
 
 
-def _decode(schema: Schema, encoded: np.ndarray, index: Any) -> pd.DataFrame:
+def _decode(schema: Schema, encoded: Array, index: Any) -> pd.DataFrame:
     rows = pd.DataFrame(encoded, index, schema.names, copy=True)
     for j in [*schema.categories, *schema.times]:
         rows.isetitem(j, schema.decode(j, encoded[:, j]))
     return rows
 
 
-def _of_trees(trees: Trees, X: np.ndarray, method: str, n_jobs: int | None) -> Parts:
+def _of_trees(trees: Trees, X: Array, method: str, n_jobs: int | None) -> Parts:
     if trees.leaf_weights is None:
         raise ValueError(
             "This model was saved by a release that did not keep the sizes of its leaves, which "
@@ -228,15 +226,15 @@ def _of_trees(trees: Trees, X: np.ndarray, method: str, n_jobs: int | None) -> P
 class NodeMeans(NamedTuple):
     """What a tree predicts if a row stops at a *place*: a node or, numbered after those, a leaf."""
 
-    roots: np.ndarray  # (trees,) places
-    children: np.ndarray  # (nodes, 2) places, the left one first
-    parent: np.ndarray  # (places,) a node, or -1 at a root
-    weight: np.ndarray  # (places,) the share of its tree's training weight
-    value: np.ndarray  # (places, outputs) the mean of the leaves below
+    roots: Array  # (trees,) places
+    children: Array  # (nodes, 2) places, the left one first
+    parent: Array  # (places,) a node, or -1 at a root
+    weight: Array  # (places,) the share of its tree's training weight
+    value: Array  # (places, outputs) the mean of the leaves below
     depth: int  # The most questions on one path.
 
 
-def node_means(trees: Trees, leaf_weights: np.ndarray) -> NodeMeans:
+def node_means(trees: Trees, leaf_weights: Array) -> NodeMeans:
     n_nodes = len(trees.nodes)
     n_places = n_nodes + trees.n_leaves
     roots, children = (
@@ -245,16 +243,12 @@ def node_means(trees: Trees, leaf_weights: np.ndarray) -> NodeMeans:
     )
     parent = np.full(n_places, -1)
     parent[children] = np.arange(n_nodes)[:, None]
-    levels, level = [], roots
-    while len(level := level[level < n_nodes]):
-        levels.append(level)
-        level = children[level].ravel()
+    levels = list(trees.layers())
 
     weight = np.empty(n_places)
     weight[n_nodes:] = np.maximum(leaf_weights, 1e-30)  # Single precision may round to zero.
     value = np.empty((n_places, trees.n_outputs))
-    start, output, share = trees.values
-    value[n_nodes:] = csr_array((share, output, start), value[n_nodes:].shape).toarray()
+    value[n_nodes:] = trees.leaf_values()
     for level in reversed(levels):
         below = children[level]
         weight[level] = weight[below].sum(axis=1)
@@ -262,19 +256,9 @@ def node_means(trees: Trees, leaf_weights: np.ndarray) -> NodeMeans:
     return NodeMeans(roots, children, parent, weight, value, len(levels))
 
 
-def _columns_asked(trees: Trees) -> np.ndarray:
-    """Give the column that each node reads, or the first of a sum's; shape (nodes,)."""
-    column = trees.nodes["feature"].astype(int)
-    with_terms = np.flatnonzero(column < 0)
-    column[with_terms] = trees.terms.index[trees.terms.start[with_terms]]
-    return column
-
-
-def _shapley_values(
-    trees: Trees, means: NodeMeans, X: np.ndarray, n_jobs: int | None
-) -> np.ndarray:
+def _shapley_values(trees: Trees, means: NodeMeans, X: Array, n_jobs: int | None) -> Array:
     """Integrate each leaf's part by Gauss-Legendre quadrature, as `add_shapley_values` explains."""
-    column = _columns_asked(trees)
+    column = trees.columns_asked()
     steps = np.empty(len(means.parent), STEP)
     steps["parent"] = means.parent
     steps["column"][means.children] = column[:, None]
@@ -284,7 +268,7 @@ def _shapley_values(
     for n_points in range(1, len(rules)):
         rules[n_points, :n_points] = np.column_stack(roots_sh_legendre(n_points))
 
-    def explain(block: slice) -> np.ndarray:
+    def explain(block: slice) -> Array:
         rows = X[block].astype(np.float64)
         takes = np.empty((len(steps), len(rows)), bool)
         mark_steps(trees.nodes, trees.terms, means.children, rows.ravel(), takes)
@@ -297,13 +281,13 @@ def _shapley_values(
     return map_rows(explain, len(X), n_jobs, SHAPLEY_ROWS)
 
 
-def _along_paths(trees: Trees, means: NodeMeans, X: np.ndarray, n_jobs: int | None) -> np.ndarray:
+def _along_paths(trees: Trees, means: NodeMeans, X: Array, n_jobs: int | None) -> Array:
     """Give each step's change of the mean to the columns that its node asked about."""
-    column = _columns_asked(trees)
+    column = trees.columns_asked()
     is_sum = trees.nodes["feature"] == SUM
     centre = _centre_of_the_cuts(trees)
 
-    def explain(block: slice) -> np.ndarray:
+    def explain(block: slice) -> Array:
         rows = X[block]
         values = np.zeros((rows.size, trees.n_outputs))
         place = len(trees.nodes) + collect_votes(trees, rows).leaves.ravel().astype(int)
@@ -333,14 +317,14 @@ def _along_paths(trees: Trees, means: NodeMeans, X: np.ndarray, n_jobs: int | No
     return map_rows(explain, len(X), n_jobs, max(1, TERMS_AT_ONCE // (widest * len(trees.roots))))
 
 
-def _shares(pushes: Terms) -> np.ndarray:
+def _shares(pushes: Terms) -> Array:
     """Share each step among its terms, by the squares of their pushes to the side that it took.
 
     Gaps take all, since they alone chose the side. If no term pushed, all get the same.
     """
     first, sizes = pushes.start[:-1], np.diff(pushes.start)
 
-    def over_step(operation: np.ufunc, values: np.ndarray) -> np.ndarray:
+    def over_step(operation: np.ufunc, values: Array) -> Array:
         return np.repeat(operation.reduceat(values, first), sizes)
 
     gap = np.isnan(pushes.value)
@@ -350,7 +334,7 @@ def _shares(pushes: Terms) -> np.ndarray:
     return squares / over_step(np.add, squares)
 
 
-def _centre_of_the_cuts(trees: Trees) -> np.ndarray:
+def _centre_of_the_cuts(trees: Trees) -> Array:
     """Find a point that nearly lies on every cut through a sum; shape (features,).
 
     It stands in for the mean training row, which a forest does not keep: all cuts pass through
@@ -378,7 +362,7 @@ def _centre_of_the_cuts(trees: Trees) -> np.ndarray:
     return point * unit / length
 
 
-def _of_a_blend(blend: Blend, X: np.ndarray, n_jobs: int | None) -> Parts:
+def _of_a_blend(blend: Blend, X: Array, n_jobs: int | None) -> Parts:
     total_baseline = np.zeros(len(blend.is_learned))
     total = np.zeros((*X.shape, len(total_baseline)))
     for member in blend.members:
@@ -393,7 +377,7 @@ def _of_a_blend(blend: Blend, X: np.ndarray, n_jobs: int | None) -> Parts:
     return total_baseline, total
 
 
-def _pass_back(view: View, X: np.ndarray, values: np.ndarray) -> np.ndarray:
+def _pass_back(view: View, X: Array, values: Array) -> Array:
     """Share each learned sum's part among its terms, by the squares of their sizes in that row."""
     sizes = view.standard.read(X) ** 2 + 1e-12  # In a row at the mean, the coefficients decide.
     squares = view.coefficients**2 + 1e-100
@@ -405,7 +389,7 @@ def _pass_back(view: View, X: np.ndarray, values: np.ndarray) -> np.ndarray:
     return by_column
 
 
-def _through_softmax(baseline: np.ndarray, parts: np.ndarray) -> np.ndarray:
+def _through_softmax(baseline: Array, parts: Array) -> Array:
     """Turn parts of logits into parts of probabilities: integrate as all of them rise from zero."""
     total = parts.sum(axis=1)
     values = np.zeros_like(parts)
@@ -416,7 +400,7 @@ def _through_softmax(baseline: np.ndarray, parts: np.ndarray) -> np.ndarray:
     return values
 
 
-def _waterfall(baseline: float, values: np.ndarray, row: pd.Series, n_columns: int, ax: Any) -> Any:
+def _waterfall(baseline: float, values: Array, row: pd.Series, n_columns: int, ax: Any) -> Any:
     """Draw the (features,) ``values``, the largest first, beside what ``row`` holds."""
     import matplotlib.pyplot as plt  # An extra, which computing contributions does not need.
 

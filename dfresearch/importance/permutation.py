@@ -16,8 +16,8 @@ from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted
 
 from .. import checks
-from ..base import make_rng, score_answers, score_outputs
-from ..forest import TreeModel, end_leaves, fitted, predicts_its_own_way
+from ..base import Array, make_rng, score_answers, score_outputs
+from ..forest import TreeModel, fitted, predicts_its_own_way
 from ..splits import Graph, Patch
 from ..table import as_pandas
 from ..threads import run_in_threads
@@ -108,10 +108,8 @@ def permutation_importance(
         if not plain:
             raise ValueError("With oob=True, scoring must be a name or come from make_scorer.")
         if not is_forest:
-            name = type(model).__name__
-            raise ValueError(
-                f"oob=True needs a forest, not packed or refined. Give {name} held-out rows."
-            )
+            advice = f"Give {type(model).__name__} held-out rows."
+            raise ValueError(f"oob=True needs a forest, not packed or refined. {advice}")
         forest = fitted(model)
         unseen = forest.out_of_bag(forest.count_draws(forest.reach(X)), "use held-out rows")
         if sample_weight is None and forest.row_weight is not None:
@@ -149,7 +147,7 @@ def importance_map(
     size: int | Sequence[int] = 1,
     symmetric: bool | None = None,
     **options: Any,
-) -> np.ndarray:
+) -> Array:
     """Lay importances out as the image, time series or adjacency matrix that a row came from.
 
     Parameters
@@ -227,7 +225,7 @@ def _own_shape(model: Any) -> Any:
     raise ValueError("Give the shape of a row: neither this model nor its splits know one.")
 
 
-def _as_table(model: Any, X: Any) -> pd.DataFrame | np.ndarray:
+def _as_table(model: Any, X: Any) -> pd.DataFrame | Array:
     """Give ``X`` as (rows, features). Images and series are flattened, if the model knows them."""
     X = as_pandas(X)
     if not issparse(X) and np.ndim(X) > 2 and np.shape(X)[1:] == getattr(model, "shape_", None):
@@ -244,7 +242,7 @@ def _column_names(model: Any, X: Any) -> list[Any]:
     return fitted if len(fitted) == X.shape[1] else list(range(X.shape[1]))
 
 
-def _column_sets(groups: Any, names: list[Any]) -> tuple[list[Any], list[np.ndarray]]:
+def _column_sets(groups: Any, names: list[Any]) -> tuple[list[Any], list[Array]]:
     """Give the groups' names and their columns' positions."""
     if groups is None:
         return names, list(np.arange(len(names))[:, None])
@@ -266,12 +264,12 @@ def _column_sets(groups: Any, names: list[Any]) -> tuple[list[Any], list[np.ndar
 class Rescorer:
     """Scores any model after each shuffle of some columns, by predicting every row again."""
 
-    def __init__(self, model: Any, X: Any, y: np.ndarray, weight: np.ndarray, scoring: Any) -> None:
+    def __init__(self, model: Any, X: Any, y: Array, weight: Array, scoring: Any) -> None:
         self.model, self.X, self.y, self.scorer = model, X, y, check_scoring(model, scoring)
         self.options = {} if (weight == 1).all() else {"sample_weight": weight}
         self.baseline = self.scorer(model, X, y, **self.options)
 
-    def scores(self, columns: np.ndarray, orders: list[np.ndarray]) -> Iterator[float]:
+    def scores(self, columns: Array, orders: list[Array]) -> Iterator[float]:
         X = self.X.copy() if isinstance(self.X, pd.DataFrame | np.ndarray) else None
         for order in orders:
             if isinstance(X, pd.DataFrame):
@@ -289,10 +287,9 @@ class ForestRescorer:
     """The same for a forest, which repeats a descent only if it may end in another leaf."""
 
     def __init__(
-        self, forest: Any, X: Any, y: np.ndarray, weight: np.ndarray, scoring: Any, abstain: Any
+        self, forest: Any, X: Any, y: Array, weight: Array, scoring: Any, abstain: Any
     ) -> None:
-        inside = fitted(forest)
-        self.trees, self.X = inside.trees, inside.schema.encode(X)
+        self.trees, self.X = fitted(forest).trees, forest._encode(X)
         classes = getattr(forest, "classes_", None)
         if classes is None:
             targets = checks.quantities(y, len(y))
@@ -307,7 +304,7 @@ class ForestRescorer:
         self.outputs, self.leaves = votes.mean(), votes.leaves.T.copy()
         self.baseline = self.score(self.outputs)
         self.readers = _nodes_by_feature(self.trees)
-        self.first, self.last = end_leaves(self.trees, 0), end_leaves(self.trees, 1)
+        self.first, self.last = self.trees.end_leaves(0), self.trees.end_leaves(1)
         # Trees that move k of a row's n votes narrow its lead by at most 2k/n. If they cannot
         # close it, the row's class stands, and accuracy needs nothing else.
         self.enough = np.ones(len(X))
@@ -316,7 +313,7 @@ class ForestRescorer:
             n_votes = (self.leaves >= 0).sum(axis=1)
             self.enough = np.maximum((top - second) * n_votes / 2 - 1e-6, 1)
 
-    def _bounds(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _bounds(self, columns: Array) -> tuple[Array, Array]:
         """Give each leaf the range (low, high] of new values that is sure to keep a row in it.
 
         It is everything if the path reads none of the columns, and empty if it reads several,
@@ -337,7 +334,7 @@ class ForestRescorer:
             np.maximum.at(low, *_runs(middle, self.last[at] + 1, cut))
         return low, high
 
-    def scores(self, columns: np.ndarray, orders: list[np.ndarray]) -> Iterator[float]:
+    def scores(self, columns: Array, orders: list[Array]) -> Iterator[float]:
         (low, high), values = self._bounds(columns), self.X[:, columns]
         meets = (~((low == -np.inf) & (high == np.inf))).take(self.leaves)
         at_risk = np.flatnonzero(meets.sum(axis=1, dtype=np.int32) >= self.enough)
@@ -360,7 +357,7 @@ class ForestRescorer:
             yield self.score(outputs)
 
 
-def _runs(start: np.ndarray, stop: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _runs(start: Array, stop: Array, values: Array) -> tuple[Array, Array]:
     """Give the numbers of each range from start to stop, and beside each its range's value."""
     sizes = stop - start
     numbers = np.repeat(start + sizes - sizes.cumsum(), sizes) + np.arange(sizes.sum())

@@ -15,10 +15,8 @@ from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from fractions import Fraction
 from functools import singledispatch
-from importlib import import_module
 from inspect import isfunction, isroutine
 from io import BytesIO
-from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple
 from uuid import UUID, uuid4
@@ -30,14 +28,14 @@ from scipy import sparse
 from sklearn import metrics, model_selection
 from sklearn.base import BaseEstimator
 
-from .. import __version__
-from ..base import contents, is_code
+from .. import __version__, checks
+from ..base import Array, contents, is_code
 from ..forest import TreeModel
 from ..migrations import MODEL_CLASSES
 from ..proximity import ProximityImputer
 from ..trees.bagging import Bags
 from ..trees.masks import WORD
-from ..trees.storage import SUBSET, Terms, Trees, node_dtype
+from ..trees.storage import SHARED_SUBSET, Terms, Trees, node_dtype
 
 # The format of models in contributing.md. It rises whenever what a fitted model holds changes.
 FORMAT = 4
@@ -71,7 +69,7 @@ def save(model: Any, path: str | os.PathLike, *, trusted: Iterable[Any] = ()) ->
     ...     load(f"{folder}/forest.skops").predict([[0.9]]).tolist()
     ['yes']
     """
-    skops = import_extra("skops.io", "save")
+    skops = checks.import_extra("skops.io", "dfresearch[save]")
     if not isinstance(model, BaseEstimator):
         raise TypeError(f"save takes a model and then a path; got {type(model)} as the model.")
     path = Path(path)
@@ -118,7 +116,7 @@ def load(path: str | os.PathLike, *, trusted: Iterable[Any] = ()) -> Any:
     ...     load(f"{folder}/tree.skops")
     TreeClassifier(max_depth=2)
     """
-    skops = import_extra("skops.io", "save")
+    skops = checks.import_extra("skops.io", "dfresearch[save]")
     names = trusted_names(trusted)
     data = Path(path).read_bytes()
     _check_header(data, path)
@@ -235,18 +233,6 @@ def write_whole(path: Path, data: bytes) -> None:
         raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
         draft.unlink(missing_ok=True)
-
-
-# The libraries that only this folder needs.
-
-
-def import_extra(module: str, extra: str) -> Any:
-    """Import a library, or else say how to install it."""
-    try:
-        return import_module(module)
-    except ImportError as error:
-        library = module.partition(".")[0]
-        raise ImportError(f'This needs {library}: pip install "dfresearch[{extra}]"') from error
 
 
 # The code that a file may name, beyond what skops trusts by itself.
@@ -376,11 +362,7 @@ def _needs_spelling(value: Any) -> bool:
 
 # Checks of a loaded model. The kernels check no bounds, so every index must be right already.
 
-NODE_DTYPES = [
-    node_dtype(threshold, feature)
-    for threshold in (np.float32, np.float64)
-    for feature in (np.int16, np.int32)
-]
+NODE_DTYPES = [node_dtype(t, f) for t in (np.float32, np.float64) for f in (np.int16, np.int32)]
 MOST = 2**31 - 1  # The kernels count in int32.
 
 
@@ -410,9 +392,9 @@ def _check_part(part: Any) -> None:
 
 @_check_part.register
 def _check_trees(trees: Trees) -> None:
-    _check_integer("the number of features", trees.n_features, 1, MOST)
-    _check_integer("the number of outputs", trees.n_outputs, 1, MOST)
-    _check_integer("the number of lanes", trees.lanes, 1, WORD)
+    checks.count("the number of features", trees.n_features, 1, MOST)
+    checks.count("the number of outputs", trees.n_outputs, 1, MOST)
+    checks.count("the number of lanes", trees.lanes, 1, WORD)
     _check_array("the roots", trees.roots, np.int32)
     _check_array("the nodes", trees.nodes, *NODE_DTYPES)
     _check_rows("the leaves' values", trees.values, trees.n_outputs)
@@ -440,35 +422,34 @@ def _check_rows(name: str, rows: Any, n_columns: int) -> None:
 def _check_branches(trees: Trees) -> None:
     """Make sure that every descent ends at a leaf."""
     n_nodes = len(trees.nodes)
-    children = trees.nodes["child"]
     _require(len(trees.roots), "a forest has no trees")
-    targets = np.concatenate([trees.roots, children.ravel()])
+    targets = np.concatenate([trees.roots, trees.nodes["child"].ravel()])
     _check_range("a root or a child", targets, -trees.n_leaves, n_nodes)
     n_parents = np.bincount(targets[targets >= 0], minlength=n_nodes)
     _require((n_parents == 1).all(), "the nodes do not form trees: one has no parent, or two")
-    # With one parent each, a cycle cannot be entered from a root, so this loop ends.
-    layer = trees.roots
-    n_reached = 0
-    while len(layer := layer[layer >= 0]):
-        n_reached += len(layer)
-        layer = children[layer].ravel()
+    # With one parent each, a cycle cannot be entered from a root, so the layers end.
+    n_reached = sum(map(len, trees.layers()))
     _require(n_reached == n_nodes, "the nodes do not form trees: some form a cycle")
 
 
 def _check_questions(trees: Trees) -> None:
     features = trees.nodes["feature"]
-    _check_range("a node's feature", features, SUBSET, trees.n_features)
+    _check_range("a node's feature", features, SHARED_SUBSET, trees.n_features)
     _require(not np.isnan(trees.nodes["threshold"]).any(), "a threshold is NaN")
-    if len(trees.terms.index) or (features < 0).any():
-        sizes = np.diff(trees.terms.start)
+    sizes, rows = np.diff(trees.terms.start), np.flatnonzero(features < 0)
+    if SHARED_SUBSET in features:
+        _require((features[rows] == SHARED_SUBSET).all(), "only some nodes share their terms")
+        rows = trees.nodes["threshold"][rows]
+        _require(((rows >= 0) & (rows < len(sizes))).all(), "a node's set is out of range")
+    elif len(trees.terms.index) or len(rows):
         _require(len(sizes) == len(features), "the nodes' terms are miscounted")
-        _require(sizes[features < 0].all(), "a node lacks its terms")
+    _require(sizes[rows.astype(int)].all(), "a node lacks its terms")
 
 
 @_check_part.register
 def _check_bags(bags: Bags) -> None:
-    _check_integer("the number of training rows", bags.n_rows, 1, MOST)
-    _check_integer("the number of draws", bags.n_draws, 0, MOST)
+    checks.count("the number of training rows", bags.n_rows, 1, MOST)
+    checks.count("the number of draws", bags.n_draws, 0, MOST)
     _check_array("the samples' seeds", bags.seeds, np.uint64)
     _check_array("the samples' rows", bags.eligible, np.int32, np.int64)
     _require(len(bags.eligible), "the samples have no rows")
@@ -509,17 +490,12 @@ def _check_sparse(matrix: Any) -> None:
         matrix.check_format(full_check=True)
 
 
-def _check_integer(name: str, value: Any, least: int, most: int) -> None:
-    is_right = isinstance(value, Integral) and least <= int(value) <= most
-    _require(is_right, f"{name} is {value!r}, but must be from {least} to {most}")
-
-
 def _check_array(name: str, array: Any, *dtypes: Any) -> None:
     is_right = type(array) is np.ndarray and array.ndim == 1 and array.dtype in dtypes
     _require(is_right, f"{name} have the wrong type or shape")
 
 
-def _check_range(name: str, values: np.ndarray, start: int, stop: int) -> None:
+def _check_range(name: str, values: Array, start: int, stop: int) -> None:
     is_right = len(values) == 0 or start <= int(values.min()) <= int(values.max()) < stop
     _require(is_right, f"{name} is out of range")
 

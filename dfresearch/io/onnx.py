@@ -9,18 +9,17 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .. import __version__
-from ..base import overridden
+from .. import __version__, checks
+from ..base import Array, overridden
 from ..forest import TreeModel, is_refined
 from ..table import Schema
-from ..trees.predict import Votes
-from ..trees.storage import LEFT, MISSING_GOES_RIGHT, RIGHT, SUBSET, SUM, Terms, Trees, lay_out
-from .files import import_extra
+from ..trees.storage import LEFT, MISSING_GOES_RIGHT, RIGHT, SUBSET, SUM, Trees, lay_out
 
 ML = "ai.onnx.ml"
 # The first versions with a TreeEnsemble, which has category sets and works in float64 throughout.
 OPSETS = {"": 21, ML: 5}
 IR_VERSION = 10
+ACROSS = np.array([1], np.int64)  # The axis of the columns, as operators take it.
 MOST_BYTES = 2**31  # An ONNX model is one protobuf message, which can be no larger.
 
 
@@ -61,18 +60,20 @@ def to_onnx(forest: Any) -> Any:
     >>> label.tolist(), probabilities.tolist()
     (['yes'], [[0.0, 1.0]])
     """
-    graph = OnnxGraph(import_extra("onnx", "onnx"))
+    graph = OnnxGraph(checks.import_extra("onnx", "dfresearch[onnx]"))
     schema, trees = _axis_trees(forest)
     codes = _read_columns(graph, schema)
     mean = _mean_vote(graph, codes, trees)
     if hasattr(forest, "classes_"):
-        labels = _labels(forest.classes_)
+        labels = forest.classes_
+        if labels.dtype.kind not in "biuf":
+            labels = np.array([str(label) for label in labels], object)
         best = graph.add("ArgMax", mean, axis=1, keepdims=0)
         graph.output("label", graph.add("Gather", labels, best), labels.dtype)
         shares = _project(graph, mean, trees.n_outputs) if is_refined(forest) else mean
         graph.output("probabilities", shares, np.float64, trees.n_outputs)
     else:
-        graph.output("prediction", graph.add("Squeeze", mean, _axis(1)), np.float64)
+        graph.output("prediction", graph.add("Squeeze", mean, ACROSS), np.float64)
     return graph.to_model(type(forest).__name__)
 
 
@@ -95,7 +96,7 @@ class OnnxGraph:
         self.outputs.append(self._describe(name, dtype, row_shape))
         self.nodes.append(self.onnx.helper.make_node("Identity", [value], [self.outputs[-1].name]))
 
-    def add(self, operator: str, *inputs: str | np.ndarray, **attributes: Any) -> str:
+    def add(self, operator: str, *inputs: str | Array, **attributes: Any) -> str:
         """Apply an operator to named values and to constants, and name its result."""
         names = [each if isinstance(each, str) else self._constant(each) for each in inputs]
         for key, value in attributes.items():
@@ -115,7 +116,7 @@ class OnnxGraph:
             producer_version=__version__,
         )
 
-    def _constant(self, array: np.ndarray) -> str:
+    def _constant(self, array: Array) -> str:
         name = self._new_name(f"constant{len(self.constants)}")
         self.constants.append(self.onnx.numpy_helper.from_array(array, name))
         return name
@@ -148,7 +149,7 @@ def _axis_trees(forest: Any) -> tuple[Schema, Trees]:
             "ONNX's trees ask about one column at a time, but this model splits on weighted sums "
             "of columns. Fit it with Axis or CompletelyRandom splits, or use save."
         )
-    return forest._schema, lay_out(forest._trees)
+    return forest._schema, lay_out(forest._trees, "shared-leaves")
 
 
 def _read_columns(graph: OnnxGraph, schema: Schema) -> str:
@@ -175,17 +176,17 @@ def _read_columns(graph: OnnxGraph, schema: Schema) -> str:
                 values_tensor=np.arange(len(keys[j]), dtype=np.float64),
                 default_tensor=np.array([np.nan]),
             )
-        columns.append(graph.add("Unsqueeze", column, _axis(1)))
+        columns.append(graph.add("Unsqueeze", column, ACROSS))
     return graph.add("Concat", *columns, axis=1)
 
 
-def _match_in_float32(keys: np.ndarray) -> bool:
+def _match_in_float32(keys: Array) -> bool:
     """Tell whether categories such as 0.1 can be rounded, so that either precision finds them."""
     has_fractions = keys.dtype.kind == "f" and (keys % 1).any()
     return bool(has_fractions) and len(np.unique(keys.astype(np.float32))) == len(keys)
 
 
-def _keys(column: Any, categories: np.ndarray) -> np.ndarray:
+def _keys(column: Any, categories: Array) -> Array:
     """Give a column's categories as float64 if that is exact, and otherwise as text."""
     if len(categories) == 0:
         return np.array([""], object)  # The operator wants a key. No tree asks about this column.
@@ -205,13 +206,11 @@ def _mean_vote(graph: OnnxGraph, codes: str, trees: Trees) -> str:
             f"{trees.n_leaves} different leaves with {trees.n_outputs} classes are more than the "
             "2 GiB that an ONNX model can hold. Grow fewer or smaller trees, or use save."
         )
-    each_leaf = np.arange(trees.n_leaves, dtype=np.int32)[None]
-    table = Votes(each_leaf, trees.values, trees.n_outputs).mean()
     attributes, our_numbers = describe_ensemble(trees)
     reached = graph.add("TreeEnsemble", codes, domain=ML, **attributes)
     reached = graph.add("Cast", reached, to=graph.onnx.TensorProto.INT64)
     leaves = graph.add("Gather", our_numbers, reached)
-    votes = graph.add("Gather", table, leaves)
+    votes = graph.add("Gather", trees.leaf_values(), leaves)
     # A running sum adds the trees in our order. ReduceSum may not, and would break ties otherwise.
     running = graph.add("CumSum", votes, np.array(1, np.int64))
     total = graph.add("Gather", running, np.array(-1, np.int64), axis=1)
@@ -223,20 +222,9 @@ def _project(graph: OnnxGraph, scores: str, n_classes: int) -> str:
     falling = graph.add("TopK", scores, np.array([n_classes], np.int64), axis=1)
     graph.nodes[-1].output.append(graph._new_name("order"))  # The operator gives that too.
     excess = graph.add("Sub", graph.add("CumSum", falling, np.array(1, np.int64)), np.ones(1))
-    shift = graph.add(
-        "ReduceMax", graph.add("Div", excess, np.arange(1.0, n_classes + 1)), _axis(1)
-    )
+    shifts = graph.add("Div", excess, np.arange(1.0, n_classes + 1))
+    shift = graph.add("ReduceMax", shifts, ACROSS)
     return graph.add("Max", graph.add("Sub", scores, shift), np.zeros(1))
-
-
-def _labels(classes: np.ndarray) -> np.ndarray:
-    if classes.dtype.kind in "biuf":
-        return classes
-    return np.array([str(label) for label in classes], object)
-
-
-def _axis(axis: int) -> np.ndarray:
-    return np.array([axis], np.int64)
 
 
 # Trees as the attributes of ONNX's TreeEnsemble operator.
@@ -249,17 +237,15 @@ def _axis(axis: int) -> np.ndarray:
 AT_MOST, MEMBER = 0, 6  # The operator's BRANCH_LEQ and BRANCH_MEMBER.
 
 
-def describe_ensemble(trees: Trees) -> tuple[dict[str, Any], np.ndarray]:
+def describe_ensemble(trees: Trees) -> tuple[dict[str, Any], Array]:
     """Describe an operator from (rows, features) codes to the (rows, trees) leaves reached.
 
     Give its attributes, and our number for each of its leaves.
     """
     nodes = trees.nodes
     n_trees = len(trees.roots)
-    is_subset = nodes["feature"] == SUBSET
-    subsets = trees.terms.take(np.flatnonzero(is_subset))
-    features = nodes["feature"].astype(np.int64)
-    features[is_subset] = subsets.index[subsets.start[:-1]]
+    is_subset = nodes["feature"] <= SUBSET
+    subsets = trees.terms_of(np.flatnonzero(is_subset))
     # "At most the threshold" is true on our left, and "in the set" on our right.
     true_side = np.where(is_subset, RIGHT, LEFT)
     children = np.take_along_axis(nodes["child"], np.column_stack([true_side, 1 - true_side]), 1)
@@ -267,7 +253,10 @@ def describe_ensemble(trees: Trees) -> tuple[dict[str, Any], np.ndarray]:
     # Above each root goes a stem, a question whose answer is always true. The operator cannot
     # start at a leaf, and some runtimes misread a root that has one leaf and one node below it.
     children = np.vstack([np.column_stack([trees.roots, np.full(n_trees, ~0)]), children])
-    tree_of_node = np.concatenate([np.arange(n_trees), _tree_of_each_node(trees)])
+    # The nodes lie tree by tree, and each tree's begin with its root.
+    with_nodes = np.flatnonzero(trees.roots >= 0)
+    sizes = np.diff(trees.roots[with_nodes], append=len(nodes))
+    tree_of_node = np.concatenate([np.arange(n_trees), np.repeat(with_nodes, sizes)])
     is_leaf = children < 0
     # The stems' false leaves come first, so their numbers are below those of all real nodes.
     side, parent = np.nonzero(is_leaf.T[::-1])
@@ -275,14 +264,14 @@ def describe_ensemble(trees: Trees) -> tuple[dict[str, Any], np.ndarray]:
     targets = children.astype(np.int64) + n_trees
     targets[parent, side] = np.arange(len(parent))
 
-    def after_stems(stem: Any, values: np.ndarray) -> np.ndarray:
+    def after_stems(stem: Any, values: Array) -> Array:
         return np.concatenate([np.full(n_trees, stem), values])
 
     missing_is_true = (nodes["sides"] & MISSING_GOES_RIGHT) == true_side
     attributes = {
         "n_targets": n_trees,
         "tree_roots": list(range(n_trees)),
-        "nodes_featureids": after_stems(0, features).tolist(),
+        "nodes_featureids": after_stems(0, trees.columns_asked()).tolist(),
         "nodes_modes": after_stems(AT_MOST, np.where(is_subset, MEMBER, AT_MOST)).astype(np.uint8),
         "nodes_splits": after_stems(np.inf, nodes["threshold"]),
         "nodes_missing_value_tracks_true": after_stems(1, missing_is_true).tolist(),
@@ -294,21 +283,6 @@ def describe_ensemble(trees: Trees) -> tuple[dict[str, Any], np.ndarray]:
         "leaf_weights": np.arange(len(parent), dtype=np.float64),
     }
     if is_subset.any():
-        attributes["membership_values"] = _members(subsets)
+        ends = subsets.start[1:].astype(np.int64)  # A NaN follows each set's codes.
+        attributes["membership_values"] = np.insert(subsets.value, ends, np.nan)
     return attributes, (~children[parent, side]).astype(np.int32)
-
-
-def _tree_of_each_node(trees: Trees) -> np.ndarray:
-    found = np.empty(len(trees.nodes), np.int64)
-    layer = trees.roots
-    tree = np.arange(len(layer))
-    while (is_node := layer >= 0).any():
-        found[layer[is_node]] = tree[is_node]
-        tree = np.repeat(tree[is_node], 2)
-        layer = trees.nodes["child"][layer[is_node]].ravel()
-    return found
-
-
-def _members(subsets: Terms) -> np.ndarray:
-    """List the sets' codes, with a NaN after each set."""
-    return np.insert(subsets.value, subsets.start[1:].astype(np.int64), np.nan)

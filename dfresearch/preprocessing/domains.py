@@ -18,25 +18,11 @@ from scipy.spatial.distance import cdist
 from scipy.stats import chi2, rankdata
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.neighbors import NearestNeighbors
-from sklearn.utils.validation import check_is_fitted
 
-from .. import checks
-from ..base import Estimator, start_fit
+from ..base import Array, Estimator, Rng
 from ..table import Schema, as_pandas
-from .images import (
-    EdgeHistograms,
-    Paper,
-    Shape,
-    extent,
-    is_image,
-    known_shape,
-    largest_value,
-    series_channels,
-    to_images,
-    to_rows,
-    warn_of_flat_images,
-    with_shape,
-)
+from . import images
+from .images import Shape
 
 
 @dataclass(repr=False, eq=False)
@@ -116,14 +102,14 @@ class DomainAligner(OneToOneFeatureMixin, TransformerMixin, Estimator):
         -------
         ndarray or DataFrame of shape (source rows, features)
         """
-        start_fit(self)
+        self._start_fit()
         if X_target is None:
             warnings.warn("Without X_target, there is nothing to align with.", stacklevel=3)
         X = as_pandas(X)
         schema, source = Schema.learn(self, X)
         target = read_target(schema, source, X_target)
-        shape, image_shape = read_shape(self.shape, schema, source, target)
-        self._schema = with_shape(schema, shape)
+        shape, image_shape = images.read_shape(self.shape, schema, source, target)
+        self._schema = schema.with_shape(shape)
         numeric = np.flatnonzero(schema.n_categories() == 0)
         aligned = align_rows(source, target, numeric, image_shape)
         self.shape_ = shape
@@ -136,9 +122,8 @@ class DomainAligner(OneToOneFeatureMixin, TransformerMixin, Estimator):
 
     def transform(self, X: Any) -> Any:
         """Check (rows, features) of the *target* domain, and give a copy of them."""
-        check_is_fitted(self)
         X = as_pandas(X)
-        encoded = self._schema.encode(X)
+        encoded = self._encode(X)
         if isinstance(X, pd.DataFrame):
             return X.copy()
         if self._schema.categories:
@@ -146,7 +131,7 @@ class DomainAligner(OneToOneFeatureMixin, TransformerMixin, Estimator):
         return encoded.reshape(np.asarray(X).shape).copy()
 
 
-def read_target(schema: Schema, source: np.ndarray, X_target: Any) -> np.ndarray:
+def read_target(schema: Schema, source: Array, X_target: Any) -> Array:
     """Encode the target's rows as the source's were. None stands for no rows."""
     try:
         return source[:0] if X_target is None else schema.encode(X_target)
@@ -154,33 +139,7 @@ def read_target(schema: Schema, source: np.ndarray, X_target: Any) -> np.ndarray
         raise ValueError(f"X_target cannot be read like X: {error}") from error
 
 
-def read_shape(
-    shape: Any, schema: Schema, source: np.ndarray, target: np.ndarray
-) -> tuple[Shape | None, Shape | None]:
-    """Give the rows' shape, and the same again if they are images. "auto" takes X's own."""
-    complete = not (schema.categories or np.isnan(source).any() or np.isnan(target).any())
-    if shape is None or isinstance(shape, str):
-        checks.choice("shape, unless a tuple,", shape, ["auto", None])
-        if not (shape and complete):
-            return None, None
-        if series_channels(schema.row_shape) is not None:
-            return schema.row_shape, None
-        sides = schema.row_shape
-        if sides is None:
-            warn_of_flat_images(schema, "a table's", None)
-    else:
-        sides = known_shape(shape, schema)
-    if not complete:
-        raise ValueError(
-            "Rows with a shape cannot have categories or NaN. Use shape=None, or fill the "
-            "gaps with dfresearch.proximity.ProximityImputer or another imputer."
-        )
-    return sides, sides if is_image(sides) else None
-
-
-def align_rows(
-    source: np.ndarray, target: np.ndarray, numeric: np.ndarray, image_shape: Shape | None
-) -> np.ndarray:
+def align_rows(source: Array, target: Array, numeric: Array, image_shape: Shape | None) -> Array:
     """Give a copy of the source in which the columns numbered in ``numeric`` are aligned."""
     aligned = source.astype(np.result_type(source, target, np.float32))
     if image_shape and len(target):
@@ -191,7 +150,7 @@ def align_rows(
     return aligned
 
 
-def match_values(source: np.ndarray, target: np.ndarray) -> np.ndarray:
+def match_values(source: Array, target: Array) -> Array:
     """Give each source value the target value of the same rank. NaN stays NaN."""
     known = ~np.isnan(source)
     target = np.sort(target[~np.isnan(target)]).astype(np.float64)
@@ -208,22 +167,22 @@ def match_values(source: np.ndarray, target: np.ndarray) -> np.ndarray:
     return matched
 
 
-def match_images(source: np.ndarray, target: np.ndarray, shape: Shape) -> np.ndarray:
+def match_images(source: Array, target: Array, shape: Shape) -> Array:
     """Shift and stretch all source images alike to fit the target's ink; then match the tones."""
-    images = Paper.learn(source, shape).ink(source)
-    centre, spread = extent(images)
-    goal, goal_spread = extent(Paper.learn(target, shape).ink(target))
+    ink = images.Paper.learn(source, shape).ink(source)
+    centre, spread = images.extent(ink)
+    goal, goal_spread = images.extent(images.Paper.learn(target, shape).ink(target))
     stretch = spread / goal_spread
     for axis in (0, 1):
-        pixels = np.arange(images.shape[axis + 1])
+        pixels = np.arange(ink.shape[axis + 1])
         origins = centre[axis] + stretch[axis] * (pixels - goal[axis])
         blend = np.maximum(1 - np.abs(origins[:, None] - pixels), 0)
-        images = np.moveaxis(np.tensordot(blend, images, (1, axis + 1)), 0, axis + 1)
-    tones = to_images(target, shape).reshape(-1, images.shape[3])
+        ink = np.moveaxis(np.tensordot(blend, ink, (1, axis + 1)), 0, axis + 1)
+    tones = images.to_images(target, shape).reshape(-1, ink.shape[3])
     # Rounding keeps equal tones tied, whatever the order of the sums above.
-    channels = images.reshape(-1, images.shape[3]).astype(np.float32).T
+    channels = ink.reshape(-1, ink.shape[3]).astype(np.float32).T
     matched = [match_values(channel, tones[:, k]) for k, channel in enumerate(channels)]
-    return to_rows(np.stack(matched, axis=1).reshape(images.shape), shape)
+    return images.to_rows(np.stack(matched, axis=1).reshape(ink.shape), shape)
 
 
 # Telling a drift from a selection. The limits were fitted to simulations and to other tables than
@@ -243,7 +202,7 @@ LEAST_REMAINDER = 0.1  # Of the variance. Sampling leaves less between aligned d
 
 
 def find_drift(
-    source: np.ndarray, y: np.ndarray, aligned: np.ndarray, target: np.ndarray, images: bool
+    source: Array, y: Array, aligned: Array, target: Array, are_images: bool
 ) -> tuple[bool, bool]:
     """Tell whether the measurements have drifted, and whether self-training has work left to do.
 
@@ -258,7 +217,9 @@ def find_drift(
     source, aligned, target = comparable(source, y, aligned, target)
     variance = np.sum(source.var(axis=0) + target.var(axis=0)) / 2
     against = share_against(target, source, aligned, variance)
-    if images:  # One stretch and one change of tones are too few to make a selection look alike.
+    if (
+        are_images
+    ):  # One stretch and one change of tones are too few to make a selection look alike.
         return against < 2 * MOST_AGAINST, True
 
     move = np.sum((aligned - source) ** 2) / len(source)
@@ -271,20 +232,18 @@ def find_drift(
     return True, bool(remainder.mean() > LEAST_REMAINDER * variance)
 
 
-def share_against(rows: np.ndarray, old: np.ndarray, new: np.ndarray, variance: float) -> float:
+def share_against(rows: Array, old: Array, new: Array, variance: float) -> float:
     """Give the share of ``rows`` to which another domain comes no nearer by moving."""
     return float(np.mean(distance(rows, old) - distance(rows, new) <= LEAST_GAIN * variance))
 
 
-def distance(rows: np.ndarray, others: np.ndarray, skip: int = 0) -> np.ndarray:
+def distance(rows: Array, others: Array, skip: int = 0) -> Array:
     """Give each row's mean squared distance to its nearest ``others``, but the first ``skip``."""
     squares = np.sort(cdist(rows, others, "sqeuclidean"))
     return squares[:, skip : skip + N_NEAREST].sum(axis=1) / N_NEAREST
 
 
-def comparable(
-    source: np.ndarray, y: np.ndarray, aligned: np.ndarray, target: np.ndarray
-) -> list[np.ndarray]:
+def comparable(source: Array, y: Array, aligned: Array, target: Array) -> list[Array]:
     """Give some rows of the three tables, with the columns scaled by how much they should count.
 
     Half of the weight goes by relevance to the source's labels, and half equally. A column that
@@ -303,7 +262,7 @@ def comparable(
     return [X * counts * np.sqrt(1 + shares) for X in (source, aligned, target)]
 
 
-def relevance(X: np.ndarray, y: np.ndarray) -> np.ndarray:
+def relevance(X: Array, y: Array) -> Array:
     """Give the part of each column's Kruskal-Wallis statistic that is beyond chance, with mean one.
 
     If no column tells the classes apart by itself, all are equally relevant.
@@ -316,7 +275,7 @@ def relevance(X: np.ndarray, y: np.ndarray) -> np.ndarray:
     return excess / excess.mean() if excess.any() else np.ones(X.shape[1])
 
 
-def standardise(X: np.ndarray, reference: np.ndarray) -> np.ndarray:
+def standardise(X: Array, reference: Array) -> Array:
     """Give standard scores by the columns of ``reference``. Gaps and constants become zero."""
     values = np.ma.masked_invalid(reference.astype(np.float64))
     unit = np.abs(values).max(axis=0)  # So that no square overflows.
@@ -325,7 +284,7 @@ def standardise(X: np.ndarray, reference: np.ndarray) -> np.ndarray:
     return ((np.ma.masked_invalid(X) / unit - values.mean(axis=0)) / spread).filled(0)
 
 
-def to_ranks(X: np.ndarray) -> np.ndarray:
+def to_ranks(X: Array) -> Array:
     """Give each value's rank in its column, as a share. A gap gets one half."""
     return np.nan_to_num(rankdata(X, axis=0, nan_policy="omit") / len(X), nan=0.5)
 
@@ -346,18 +305,16 @@ class NeighbourView(NamedTuple):
     name: str
     shape: Shape | None = None  # For edges.
 
-    def __call__(self, X: np.ndarray) -> np.ndarray:
+    def __call__(self, X: Array) -> Array:
         if self.shape:
-            edges = EdgeHistograms(self.shape, upright=self.name == "upright edges")
+            edges = images.EdgeHistograms(self.shape, upright=self.name == "upright edges")
             return edges.set_output(transform="default").fit_transform(X)
         if self.name == "ranks":
             return to_ranks(X)
-        return np.nan_to_num(X.astype(np.float64) / largest_value(X))
+        return np.nan_to_num(X.astype(np.float64) / images.largest_value(X))
 
 
-def choose_view(
-    X: np.ndarray, y: np.ndarray, shape: Shape | None, rng: np.random.RandomState
-) -> tuple[NeighbourView, float]:
+def choose_view(X: Array, y: Array, shape: Shape | None, rng: Rng) -> tuple[NeighbourView, float]:
     """Give the view for labelled numeric rows, and how far its neighbours can be trusted."""
     if X.shape[1] == 0 or len(y) < 2:
         return NeighbourView("values"), 0.0
@@ -369,7 +326,7 @@ def choose_view(
     return chosen, trust[chosen]
 
 
-def link_neighbours(Z: np.ndarray) -> sparse.csr_array:
+def link_neighbours(Z: Array) -> sparse.csr_array:
     """Give (rows, rows) weights on each row's neighbours, which sum to one."""
     n = len(Z)
     k = min(N_NEIGHBOURS, n - 1)
@@ -382,7 +339,7 @@ def link_neighbours(Z: np.ndarray) -> sparse.csr_array:
     return sparse.csr_array(links / links.sum(axis=1)[:, None])
 
 
-def _agreement(links: sparse.csr_array, y: np.ndarray) -> float:
+def _agreement(links: sparse.csr_array, y: Array) -> float:
     """Tell how often neighbours share a label, from 0 (as by chance) to nearly 1."""
     pairs = links.tocoo()
     same = pairs.data @ (y[pairs.row] == y[pairs.col]) / len(y)

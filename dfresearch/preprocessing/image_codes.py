@@ -15,23 +15,12 @@ import numpy as np
 from scipy.linalg import eigh
 from scipy.sparse import coo_array
 from sklearn.base import BaseEstimator, clone
-from sklearn.utils.validation import check_is_fitted
 
 from .. import checks
-from ..base import make_rng, start_fit
+from ..base import Array, make_rng
 from ..table import Schema
 from ..threads import map_rows
-from .images import (
-    MOST_CHANNELS,
-    Describer,
-    Layout,
-    Shape,
-    check_pixels,
-    learn_pixels,
-    read_layout,
-    slide,
-    with_shape,
-)
+from .images import MOST_CHANNELS, Describer, Layout, Shape, learn_pixels, read_pixels, slide
 
 N_WINDOWS = 10_000  # What the sorter learns from: hundreds for each bin of a partition.
 OVERDRAW = 4  # They are picked by contrast from this many times as many, since most are blank.
@@ -52,13 +41,13 @@ class Windows:
     size: Shape
     stride: Shape
 
-    def view(self, images: np.ndarray) -> np.ndarray:
+    def view(self, images: Array) -> Array:
         """Give (rows, *positions, channels, *size). The border is repeated outwards."""
         margins = [(0, 0), *[((side - 1) // 2,) * 2 for side in self.size], (0, 0)]
         return slide(np.pad(images, margins, "edge"), self.size, self.stride)
 
 
-def leading_axes(square: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]:
+def leading_axes(square: Array, n: int) -> tuple[Array, Array]:
     """Give up to n leading eigenvalues that are clearly positive, and their vectors as columns."""
     values, vectors = eigh(square, subset_by_index=(max(0, len(square) - n), len(square) - 1))
     keep = np.flatnonzero(values > FAINTEST_AXIS * max(values[-1], 1e-3))[::-1]
@@ -67,7 +56,7 @@ def leading_axes(square: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]:
     return values[keep], vectors[:, keep] * signs
 
 
-def pooling_weights(positions: tuple[int, ...], cells: int, smoothing: float) -> np.ndarray:
+def pooling_weights(positions: tuple[int, ...], cells: int, smoothing: float) -> Array:
     """Give each position's weight in each cell; shape (positions, cells), columns summing to 1."""
     factors = []
     for n in positions:
@@ -87,12 +76,12 @@ class Hyperplanes(BaseEstimator):
     n_planes: int = 4
     random_state: Any = None
 
-    def fit(self, patterns: np.ndarray, shapes: np.ndarray) -> Self:
+    def fit(self, patterns: Array, shapes: Array) -> Self:
         size = patterns.shape[1], self.n_partitions * self.n_planes
         self.normals_ = self.random_state.normal(size=size)
         return self
 
-    def apply(self, patterns: np.ndarray) -> np.ndarray:
+    def apply(self, patterns: Array) -> Array:
         sides = (patterns @ self.normals_ > 0).reshape(-1, self.n_partitions, self.n_planes)
         return sides @ 2 ** np.arange(self.n_planes)
 
@@ -102,10 +91,10 @@ class WindowCoder:
     """From (rows, *sides, channels) images of unit variance to pooled counts of bins."""
 
     windows: Windows
-    basis: np.ndarray  # (window entries, patterns); blind to each channel's brightness
+    basis: Array  # (window entries, patterns); blind to each channel's brightness
     sorter: Any  # It reads a window's patterns, with its contrast divided out.
-    n_bins: np.ndarray  # (partitions,)
-    pooling: np.ndarray  # (positions, cells)
+    n_bins: Array  # (partitions,)
+    pooling: Array  # (positions, cells)
     power: float
 
     def batch_size(self) -> int:
@@ -113,7 +102,7 @@ class WindowCoder:
         numbers_an_image = len(self.pooling) * (len(self.basis) + len(self.n_bins))
         return min(256, max(1, 2**21 // numbers_an_image))
 
-    def __call__(self, images: np.ndarray) -> np.ndarray:
+    def __call__(self, images: Array) -> Array:
         """Give (rows, bins * cells + shading) codes in float32."""
         n_images, n_positions = len(images), len(self.pooling)
         view = self.windows.view(images)
@@ -127,7 +116,7 @@ class WindowCoder:
         shading = (self.pooling.T @ maps).reshape(n_images, -1)
         return np.hstack([codes, SHADING / np.sqrt(shading.shape[1]) * shading], dtype=np.float32)
 
-    def _count_visits(self, patterns: np.ndarray, contrast: np.ndarray) -> np.ndarray:
+    def _count_visits(self, patterns: Array, contrast: Array) -> Array:
         """Add up the windows' contrasts by image, bin and cell; shape (images, bins * cells)."""
         n_positions, n_cells = self.pooling.shape
         n_images, n_bins = len(patterns) // n_positions, int(self.n_bins.sum())
@@ -145,17 +134,15 @@ class WindowCoder:
         return (visits @ self.pooling.astype(np.float32)).reshape(n_images, -1)
 
 
-def _sort(sorter: Any, patterns: np.ndarray) -> np.ndarray:
+def _sort(sorter: Any, patterns: Array) -> Array:
     """Give the (partitions, windows) bins."""
     bins = np.asarray(sorter.apply(patterns))
     if bins.dtype.kind not in "iu" or bins.shape[:1] != (len(patterns),):
-        raise ValueError(
-            f"The sorter's apply must give whole numbers for each window: {bins!r:.80}"
-        )
+        raise ValueError(f"The sorter's apply must give integers for each window: {bins!r:.80}")
     return bins.reshape(len(patterns), -1).T.astype(np.int32, copy=False)
 
 
-def _normalise(patterns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _normalise(patterns: Array) -> tuple[Array, Array]:
     contrast = np.sqrt(np.einsum("ij,ij->i", patterns, patterns))
     return patterns / (contrast[:, None] + SOFTENING), contrast
 
@@ -258,12 +245,12 @@ class ImageCodes(CodeParameters, Describer):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the sorter and the components from images, flat or not. ``y`` is ignored."""
-        start_fit(self)
+        self._start_fit()
         self._check_parameters()
         schema, X = learn_pixels(self, X)
         self._layout = plan_layout(self.shape, self.channel_axis, schema)
         self.shape_ = self._layout.shape
-        self._schema = with_shape(schema, self.shape_)
+        self._schema = schema.with_shape(self.shape_)
         windows = plan_windows(self._layout, self.window)
         moves = plan_moves(self._layout, self.shift)
         self.n_copies_ = len(moves)
@@ -282,14 +269,13 @@ class ImageCodes(CodeParameters, Describer):
         self._learn_components(np.vstack(codes))
         return self
 
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: Any) -> Array:
         """Describe images, from (rows, features) to (rows, components) in float32."""
         return next(self.transform_copies(X))
 
-    def transform_copies(self, X: Any) -> Iterator[np.ndarray]:
+    def transform_copies(self, X: Any) -> Iterator[Array]:
         """Yield :meth:`transform` of the images and then of each shifted copy, to train on."""
-        check_is_fitted(self)
-        X = check_pixels(self._schema, self._schema.encode(X))
+        X = read_pixels(self, X)
         for move in plan_moves(self._layout, self.shift):
             yield self._stream(partial(self._components, move), X)
 
@@ -301,7 +287,7 @@ class ImageCodes(CodeParameters, Describer):
         if self.sorter is not None and not hasattr(self.sorter, "apply"):
             raise ValueError(f"sorter needs fit and apply, as a forest has; got {self.sorter!r}.")
 
-    def _learn_range(self, X: np.ndarray) -> None:
+    def _learn_range(self, X: Array) -> None:
         """Find each channel's least value and standard deviation."""
         images = self._layout.unflatten(X)
         axis = -1 if self._layout.unit_axis is None else 1 + self._layout.unit_axis
@@ -318,7 +304,7 @@ class ImageCodes(CodeParameters, Describer):
             self._offset = (least + width * shares.mean(axis=0)).reshape(along)
             self._unit = self._unit.reshape(along)
 
-    def _learn_coder(self, images: np.ndarray, windows: Windows, rng: Any) -> WindowCoder:
+    def _learn_coder(self, images: Array, windows: Windows, rng: Any) -> WindowCoder:
         """Fit a sorter on a sample of the windows."""
         view = windows.view(images)
         n_channels = images.shape[-1]
@@ -345,7 +331,7 @@ class ImageCodes(CodeParameters, Describer):
         pooling = pooling_weights(places[1:], self.cells, self.smoothing)
         return WindowCoder(windows, basis, sorter, n_bins, pooling, self.power)
 
-    def _learn_components(self, codes: np.ndarray) -> None:
+    def _learn_components(self, codes: Array) -> None:
         self._centre = codes.mean(axis=0, dtype=np.float64).astype(np.float32)
         codes -= self._centre
         values, vectors = leading_axes((codes @ codes.T).astype(np.float64), self.n_components)
@@ -354,22 +340,22 @@ class ImageCodes(CodeParameters, Describer):
         self._axes = codes.T @ (vectors / scale).astype(np.float32)
         self.n_features_out_ = len(values)
 
-    def _images(self, X: np.ndarray) -> np.ndarray:
+    def _images(self, X: Array) -> Array:
         with np.errstate(over="ignore"):
             images = (self._layout.unflatten(X) - self._offset) / self._unit
         return np.clip(images, -FARTHEST, FARTHEST)
 
-    def _code(self, move: Move, X: np.ndarray) -> np.ndarray:
+    def _code(self, move: Move, X: Array) -> Array:
         axis, pixels = move
         images = self._images(X)
         if pixels:
             images = images.take(np.arange(images.shape[axis]) + pixels, axis, mode="clip")
         return self._coder(images)
 
-    def _components(self, move: Move, X: np.ndarray) -> np.ndarray:
+    def _components(self, move: Move, X: Array) -> Array:
         return (self._code(move, X) - self._centre) @ self._axes
 
-    def _stream(self, function: Callable[[np.ndarray], np.ndarray], X: np.ndarray) -> np.ndarray:
+    def _stream(self, function: Callable[[Array], Array], X: Array) -> Array:
         step = self._coder.batch_size()
         return map_rows(lambda rows: function(X[rows]), len(X), self.n_jobs, step)
 
@@ -378,7 +364,7 @@ def plan_layout(shape: Any, channel_axis: Any, schema: Schema) -> Layout:
     """Read the rows' axes. A series of few channels is scanned like a narrow image."""
     side = isqrt(schema.n_features)
     flat = (side, side) if side**2 == schema.n_features else (schema.n_features,)
-    layout = read_layout(shape, channel_axis, schema, flat)
+    layout = Layout.read(shape, channel_axis, schema, flat)
     axis = layout.channel_axis
     is_series = channel_axis == "auto" and len(layout.shape) == 2
     if is_series and axis is not None and 1 < layout.shape[axis] <= MOST_CHANNELS:

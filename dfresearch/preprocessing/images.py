@@ -18,7 +18,7 @@ from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from .. import checks
-from ..base import Estimator, Names, start_fit
+from ..base import Array, Estimator, Names
 from ..table import Schema
 
 Shape = tuple[int, ...]
@@ -40,13 +40,6 @@ def known_shape(shape: Any, schema: Schema) -> Shape | None:
 
 def _squeezed(shape: Shape) -> Shape:
     return tuple(side for side in shape if side > 1)
-
-
-def with_shape(schema: Schema, shape: Shape | None) -> Schema:
-    """Let new rows come in a model's shape, even if its training rows came flat."""
-    if schema.row_shape or shape is None or len(shape) == 1:
-        return schema
-    return replace(schema, row_shape=shape)
 
 
 def series_channels(shape: Shape | None) -> int | None:
@@ -72,6 +65,30 @@ def warn_of_flat_images(schema: Schema, reading: str, confirmation: Shape | None
             )
 
 
+def read_shape(
+    shape: Any, schema: Schema, source: Array, target: Array
+) -> tuple[Shape | None, Shape | None]:
+    """Give the rows' shape, and the same again if they are images. "auto" takes X's own."""
+    complete = not (schema.categories or np.isnan(source).any() or np.isnan(target).any())
+    if shape is None or isinstance(shape, str):
+        checks.choice("shape, unless a tuple,", shape, ["auto", None])
+        if not (shape and complete):
+            return None, None
+        if series_channels(schema.row_shape) is not None:
+            return schema.row_shape, None
+        sides = schema.row_shape
+        if sides is None:
+            warn_of_flat_images(schema, "a table's", None)
+    else:
+        sides = known_shape(shape, schema)
+    if not complete:
+        raise ValueError(
+            "Rows with a shape cannot have categories or NaN. Use shape=None, or fill the "
+            "gaps with dfresearch.proximity.ProximityImputer or another imputer."
+        )
+    return sides, sides if is_image(sides) else None
+
+
 def is_image(shape: Shape | None) -> bool:
     if shape is None or len(shape) not in (2, 3):
         return False
@@ -82,18 +99,18 @@ def _has_channels_first(shape: Shape) -> bool:
     return len(shape) == 3 and shape[0] <= MOST_CHANNELS < shape[2]
 
 
-def to_images(X: np.ndarray, shape: Shape) -> np.ndarray:
+def to_rows(images: Array, shape: Shape) -> Array:
+    """Flatten (rows, height, width, channels), as `to_images` found them."""
+    if _has_channels_first(shape):
+        images = np.moveaxis(images, 3, 1)
+    return images.reshape(len(images), -1)
+
+
+def to_images(X: Array, shape: Shape) -> Array:
     """View flat rows as (rows, height, width, channels)."""
     if _has_channels_first(shape):
         return np.moveaxis(X.reshape(len(X), *shape), 1, 3)
     return X.reshape(len(X), *shape[:2], -1)
-
-
-def to_rows(images: np.ndarray, shape: Shape) -> np.ndarray:
-    """Undo `to_images`."""
-    if _has_channels_first(shape):
-        images = np.moveaxis(images, 3, 1)
-    return images.reshape(len(images), -1)
 
 
 # Sliding windows.
@@ -109,18 +126,24 @@ class Layout:
     unit_axis: int | None = None
 
     @classmethod
-    def read(cls, shape: Any, channel_axis: Any, n_features: int) -> "Layout":
-        """Check the user's ``shape`` and ``channel_axis`` against the columns."""
-        sides = checks.shape(shape, n_features)
+    def read(cls, shape: Any, channel_axis: Any, schema: Schema, flat: Shape) -> "Layout":
+        """Check the user's arguments. If neither ``shape`` nor X tells the axes, take ``flat``."""
+        sides = known_shape(shape, schema)
+        if sides is None and len(flat) == 1:
+            warn_of_flat_images(schema, "one series", flat)
+        elif sides and shape is None and channel_axis == "auto" and len(sides) == 2:
+            channel_axis = series_channels(sides)
+        sides = sides or flat
+
+        n = len(sides)
         if channel_axis == "auto":
-            short = [axis for axis in (2, 0) if len(sides) == 3 and sides[axis] <= MOST_CHANNELS]
+            short = [axis for axis in (2, 0) if n == 3 and sides[axis] <= MOST_CHANNELS]
             return cls(sides, short[0] if short else None)
         if channel_axis is None:
             return cls(sides, None)
-        n = len(sides)
         if not (isinstance(channel_axis, Integral) and n > 1 and -n <= int(channel_axis) < n):
             raise ValueError(
-                f'channel_axis must be "auto", None or one of several axes of shape={shape}; '
+                f'channel_axis must be "auto", None or one of several axes of shape={sides}; '
                 f"got {channel_axis!r}."
             )
         return cls(sides, int(channel_axis) % n)
@@ -132,9 +155,8 @@ class Layout:
 
     def counts(self, name: str, value: Any) -> tuple[int, ...]:
         """Read one count for all sliding axes, or one for each."""
-        return tuple(
-            checks.count(name, entry) for entry in checks.per_axis(name, value, self.sides)
-        )
+        entries = checks.per_axis(name, value, self.sides)
+        return tuple(checks.count(name, entry) for entry in entries)
 
     def window(self, value: Any) -> tuple[int, ...]:
         """Read a window's size along the sliding axes."""
@@ -143,7 +165,7 @@ class Layout:
             raise ValueError(f"A window of size {size} does not fit in shape {self.sides}.")
         return size
 
-    def unflatten(self, X: np.ndarray) -> np.ndarray:
+    def unflatten(self, X: Array) -> Array:
         """Give (rows, *sides, channels), with one channel if there is no such axis."""
         images = X.reshape(len(X), *self.shape)
         if self.channel_axis is None:
@@ -151,17 +173,7 @@ class Layout:
         return np.moveaxis(images, self.channel_axis + 1, -1)
 
 
-def read_layout(shape: Any, channel_axis: Any, schema: Schema, flat: Shape) -> Layout:
-    """Give the rows' layout. If neither ``shape`` nor X's axes tell it, assume ``flat``."""
-    sides = known_shape(shape, schema)
-    if sides is None and len(flat) == 1:
-        warn_of_flat_images(schema, "one series", flat)
-    elif sides and shape is None and channel_axis == "auto" and len(sides) == 2:
-        channel_axis = series_channels(sides)
-    return Layout.read(sides or flat, channel_axis, schema.n_features)
-
-
-def slide(images: np.ndarray, size: Shape, stride: Shape) -> np.ndarray:
+def slide(images: Array, size: Shape, stride: Shape) -> Array:
     """View (rows, *sides, channels) as (rows, *positions, channels, *size), without a copy."""
     # NumPy's annotations forget that axis may be a tuple.
     axes: Any = tuple(range(1, len(size) + 1))
@@ -175,7 +187,7 @@ TRACE = 1e-300  # Ink added everywhere, so that a blank image has a centre too.
 LEAST_SPREAD = 0.5  # In pixels. It keeps ratios finite when all the ink lies on one line.
 
 
-def largest_value(X: np.ndarray) -> float:
+def largest_value(X: Array) -> float:
     """Give what to divide by, so that squares neither overflow nor vanish."""
     return np.nanmax(np.abs(X, dtype=np.float64), initial=0) or np.float64(1)
 
@@ -186,10 +198,10 @@ class Paper:
 
     shape: Shape
     unit: float
-    tone: np.ndarray  # (channels,) the usual value on the border, in that unit
+    tone: Array  # (channels,) the usual value on the border, in that unit
 
     @classmethod
-    def learn(cls, X: np.ndarray, shape: Shape) -> "Paper":
+    def learn(cls, X: Array, shape: Shape) -> "Paper":
         unit = largest_value(X)
         images = to_images(X, shape)
         border = np.ones(images.shape[1:3], bool)
@@ -197,12 +209,12 @@ class Paper:
         pixels = images[:, border].astype(np.float64) / unit
         return cls(shape, unit, np.median(pixels, axis=(0, 1)))
 
-    def ink(self, X: np.ndarray) -> np.ndarray:
+    def ink(self, X: Array) -> Array:
         """Give (rows, height, width, channels) images less the paper's tone."""
         return to_images(X, self.shape).astype(np.float64) / self.unit - self.tone
 
 
-def extent(images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def extent(images: Array) -> tuple[Array, Array]:
     """Give the centre and the standard deviation of the mean ink, down and across."""
     ink = np.abs(images).mean(axis=(0, 3)) + TRACE
     places = np.indices(ink.shape).reshape(2, -1)
@@ -212,12 +224,12 @@ def extent(images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return centre, np.maximum(spread, LEAST_SPREAD)
 
 
-def set_upright(images: np.ndarray) -> np.ndarray:
+def set_upright(images: Array) -> Array:
     """Shear each (height, width) image until its ink does not lean."""
     which, down, across = np.meshgrid(*map(np.arange, images.shape), indexing="ij")
     ink = np.abs(images) + TRACE
 
-    def mean(values: np.ndarray) -> np.ndarray:
+    def mean(values: Array) -> Array:
         return np.average(values, (1, 2), ink, keepdims=True)
 
     height = down - mean(down)
@@ -239,26 +251,31 @@ class Describer(TransformerMixin, Estimator):
     def _allows_nan(self) -> bool:
         return False
 
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Name the columns of :meth:`transform`; shape (new features,)."""
         check_is_fitted(self)
         prefix = type(self).__name__.lower()
         return np.array([f"{prefix}{j}" for j in range(self.n_features_out_)], object)
 
 
-def learn_pixels(model: Any, X: Any, sample_weight: Any = None) -> tuple[Schema, np.ndarray]:
+def learn_pixels(model: Any, X: Any, sample_weight: Any = None) -> tuple[Schema, Array]:
     """Do as `Schema.learn` does, for a model that takes neither categories nor gaps."""
     schema, X = Schema.learn(model, X, sample_weight)
     if schema.categories:
         raise ValueError(f"{schema.owner} reads numbers, but X has text or categorical columns.")
-    return replace(schema, with_gaps=None), check_pixels(schema, X)
+    return replace(schema, with_gaps=None), _check_pixels(model, X)
 
 
-def check_pixels(schema: Schema, X: np.ndarray) -> np.ndarray:
+def read_pixels(model: Any, X: Any) -> Array:
+    """Encode new rows for such a model."""
+    return _check_pixels(model, model._encode(X))
+
+
+def _check_pixels(model: Any, X: Array) -> Array:
     """Give an encoded matrix back, if it has no gaps."""
     if X.dtype.kind == "f" and np.isnan(X).any():
         raise ValueError(
-            f"{schema.owner} cannot take NaN. Fill the gaps with "
+            f"{type(model).__name__} cannot take NaN. Fill the gaps with "
             "dfresearch.proximity.ProximityImputer or another imputer."
         )
     return X
@@ -316,7 +333,7 @@ class EdgeHistograms(Describer):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the range and the background of (rows, features) images. ``y`` is ignored."""
-        start_fit(self)
+        self._start_fit()
         n_cells = checks.count("cells", self.cells, most=1000) ** 2
         checks.number("reach", self.reach, zero=False)
         checks.count("power", self.power, 3, 100)
@@ -324,23 +341,22 @@ class EdgeHistograms(Describer):
         schema, X = learn_pixels(self, X)
         square = (isqrt(X.shape[1]),) * 2
         self.shape_ = known_shape(self.shape, schema) or checks.shape(square, X.shape[1])
-        self._schema = with_shape(schema, self.shape_)
+        self._schema = schema.with_shape(self.shape_)
         if not is_image(self.shape_):
             raise ValueError(f"Edges need a height and a width of 2 or more; got {self.shape_}.")
         self._paper = Paper.learn(X, self.shape_)
         self.n_features_out_ = N_DIRECTIONS * n_cells
         return self
 
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: Any) -> Array:
         """Describe images, from (rows, features) to (rows, directions * cells * cells)."""
-        check_is_fitted(self)
-        X = check_pixels(self._schema, self._schema.encode(X))
+        X = read_pixels(self, X)
         what = f"The edges of {len(X):,} images in cells={self.cells} a side"
         checks.memory(16 * len(X) * self.n_features_out_, what, "Use fewer cells.")
         n_parts = min(len(X), 1 + X.size // CHUNK)
         return np.vstack([self._describe(part) for part in np.array_split(X, n_parts)])
 
-    def _describe(self, X: np.ndarray) -> np.ndarray:
+    def _describe(self, X: Array) -> Array:
         images = self._paper.ink(X).mean(axis=3)
         if self.upright:
             images = set_upright(images)
@@ -348,7 +364,7 @@ class EdgeHistograms(Describer):
         return np.sqrt(edges / (edges.sum(axis=1, keepdims=True) + TRACE))
 
 
-def edge_histograms(images: np.ndarray, cells: int, reach: float, power: int) -> np.ndarray:
+def edge_histograms(images: Array, cells: int, reach: float, power: int) -> Array:
     """Sum the gradients of (n, height, width) images by direction, around cells × cells points.
 
     The result has the images' type and the shape (n, directions * cells * cells).

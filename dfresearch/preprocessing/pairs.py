@@ -12,42 +12,22 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 from scipy import linalg
-from scipy.sparse import issparse
-from sklearn.utils import check_array
 from sklearn.utils.extmath import randomized_svd
 from sklearn.utils.validation import check_is_fitted
 
 from .. import checks
-from ..base import make_rng, start_fit
+from ..base import Array, Rng, make_rng
 from ..folds import assign_folds
-from ..table import (
-    NO_NAN,
-    Schema,
-    as_pandas,
-    check_unique,
-    holds_numbers,
-    plain_categorical,
-    quietly,
-)
-from .images import (
-    Describer,
-    Shape,
-    edge_histograms,
-    is_image,
-    known_shape,
-    series_channels,
-    to_images,
-    with_shape,
-)
+from ..table import NO_NAN, Schema, as_array, as_pandas, quietly
+from . import images
+from .images import Describer, Shape
 
 KINDS = ["learned", "order-free", "concatenated"]
 MOST_PAIRS = 10**8
 BYTES_TO_DRAW = 100  # For each pair, in arrays of positions.
 
 
-def draw_pairs(
-    X: Any, y: Any, n_pairs: int, *, random_state: Any = None
-) -> tuple[np.ndarray, np.ndarray]:
+def draw_pairs(X: Any, y: Any, n_pairs: int, *, random_state: Any = None) -> tuple[Array, Array]:
     """Draw pairs of rows, half of them from one class and half from two.
 
     No row is paired with itself, but a row may occur in several pairs. So split the rows
@@ -78,7 +58,7 @@ def draw_pairs(
     """
     n_pairs = checks.count("n_pairs", n_pairs, 1, MOST_PAIRS)
     checks.indexes(X, y=y)
-    X, rng = _to_array(as_pandas(X)), make_rng(random_state)
+    X, rng = as_array(X), make_rng(random_state)
     n_bytes = n_pairs * (2 * X[:1].nbytes + BYTES_TO_DRAW)
     checks.memory(n_bytes, f"n_pairs={n_pairs:,}", "Draw fewer pairs.")
     y = checks.labels(y, len(X))[1]
@@ -96,24 +76,12 @@ def draw_pairs(
     return X[order[np.column_stack([first, np.where(dissimilar, stranger, classmate)])]], dissimilar
 
 
-def _to_array(X: Any) -> np.ndarray:
-    """Give a mixed table as objects, whose dtype remembers the columns' names and types."""
-    if isinstance(X, pd.DataFrame) and not all(holds_numbers(column) for _, column in X.items()):
-        check_unique(X)
-        columns = {name: plain_categorical(column).dtype for name, column in X.items()}
-        # An array of pairs has three axes, so it cannot be a DataFrame. Indexing keeps its dtype.
-        return X.to_numpy(object).astype(np.dtype(object, metadata={"columns": columns}))
-    is_mixed = not (issparse(X) or isinstance(X, pd.DataFrame)) and np.asarray(X).dtype.kind in "OU"
-    dtype = object if is_mixed else "numeric"
-    return check_array(X, dtype=dtype, ensure_all_finite=False, allow_nd=True)
-
-
 def unpair(pairs: Any) -> Any:
     """Give the 2 * pairs objects in turn, as a DataFrame if they came from one with text."""
     array = np.asanyarray(pairs)
     if array.ndim < 3 or array.shape[1] != 2 or array.size == 0:
         raise ValueError(
-            f"pairs must be a dense array of shape (pairs, 2, features); got {np.shape(pairs)}."
+            f"pairs must be a dense (pairs, 2, features) array; got {np.shape(pairs)}."
         )
     if array.dtype.kind == "U":  # NumPy has turned the numbers beside the text into text too.
         array = np.asarray(pairs, dtype=object)
@@ -129,7 +97,7 @@ def unpair(pairs: Any) -> Any:
     return pd.DataFrame(objects, columns=list(columns)).infer_objects().astype(declared)
 
 
-def check_dissimilar(y: Any, n_pairs: int) -> np.ndarray:
+def check_dissimilar(y: Any, n_pairs: int) -> Array:
     labels, positions = checks.labels(y, n_pairs)
     if not set(labels.tolist()) <= {0, 1}:
         raise ValueError(
@@ -153,10 +121,10 @@ class ObjectReader:
     """
 
     schema: Schema
-    common: dict[int, np.ndarray] = field(default_factory=dict)  # text column -> codes
+    common: dict[int, Array] = field(default_factory=dict)  # text column -> codes
 
     @classmethod
-    def learn(cls, model: Any, objects: Any, weight: np.ndarray) -> "ObjectReader":
+    def learn(cls, model: Any, objects: Any, weight: Array) -> "ObjectReader":
         """Do as `Schema.learn` does, but let an array hold text too."""
         is_text = isinstance(objects, np.ndarray) and objects.dtype == object and objects.ndim == 2
         table = pd.DataFrame(objects).infer_objects() if is_text else objects
@@ -168,11 +136,11 @@ class ObjectReader:
             common[j] = codes[np.argsort(-counts, kind="stable")[:N_COMMON]]
             if len(codes) > N_COMMON:  # New objects may well bring new names.
                 shares[j] = 1.0
-        schema = with_shape(schema, known_shape(model.shape, schema))
+        schema = schema.with_shape(images.known_shape(model.shape, schema))
         names = None if is_text else schema.names
         return cls(replace(schema, names=names, unseen_shares=shares), common)
 
-    def __call__(self, X: Any) -> np.ndarray:
+    def __call__(self, X: Any) -> Array:
         X, schema = as_pandas(X), self.schema
         if schema.names is None or not isinstance(X, pd.DataFrame):
             # Most pairs cannot carry names, so to lack them is no reason for a warning.
@@ -185,13 +153,13 @@ class ObjectReader:
         identities = [_identities(numbers[:, j], cells[:, j]) for j in self.common]
         return np.column_stack([np.delete(numbers, list(self.common), axis=1), *flags, *identities])
 
-    def pairs(self, pairs: Any) -> np.ndarray:
+    def pairs(self, pairs: Any) -> Array:
         """Give (pairs, 2, numbers)."""
         rows = self(unpair(pairs))
         return rows.reshape(-1, 2, rows.shape[1])
 
 
-def _identities(codes: np.ndarray, cells: np.ndarray) -> np.ndarray:
+def _identities(codes: Array, cells: Array) -> Array:
     """Give unseen values numbers too, so that two people with one new surname still match."""
     unseen = np.isnan(codes) & ~pd.isna(cells)
     hashes = pd.util.hash_array(cells[unseen].astype(str).astype(object))
@@ -220,14 +188,14 @@ FARTHEST = 100  # In training ranges. A new value beyond is clipped, so that not
 WEAKEST_TIE = 50  # No tie is below exp(-50), so that every landmark keeps some weight.
 RIDGE = 1e-3  # Beside coordinates of variance near one, it only keeps a matrix invertible.
 # A cell is then 4 of MNIST's 28 pixels, about a stroke's width.
-EDGE_CELLS, EDGE_REACH, EDGE_POWER = 7, 0.5, 3
+EDGES: dict[str, Any] = {"cells": 7, "reach": 0.5, "power": 3}
 
 
-def unit(Z: np.ndarray) -> np.ndarray:
+def unit(Z: Array) -> Array:
     return Z / (np.linalg.norm(Z, axis=-1, keepdims=True) + 1e-9)
 
 
-def cosine_distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+def cosine_distances(a: Array, b: Array) -> Array:
     """Compare ever longer prefixes of two (pairs, coordinates) arrays; shape (pairs, prefixes)."""
     cosines = [(unit(a[:, :k]) * unit(b[:, :k])).sum(axis=1) for k in PREFIXES]
     return (1 - np.column_stack(cosines)).astype(np.float32)
@@ -238,13 +206,13 @@ class Compressor:
     """Puts objects on a common scale, in at most `N_COMPONENTS` columns."""
 
     shape: Shape | None
-    centre: np.ndarray  # (features,)
-    span: np.ndarray  # (features,)
-    mean: np.ndarray | float = 0.0
-    axes: np.ndarray | None = None  # (columns, components)
+    centre: Array  # (features,)
+    span: Array  # (features,)
+    mean: Array | float = 0.0
+    axes: Array | None = None  # (columns, components)
 
     @classmethod
-    def learn(cls, X: np.ndarray, shape: Shape | None, rng: np.random.RandomState) -> Self:
+    def learn(cls, X: Array, shape: Shape | None, rng: Rng) -> Self:
         X = X.astype(np.float64)
         axis = None if shape else 0  # The pixels of an image share one scale.
         span = np.fmax.reduce(X, axis) - np.fmin.reduce(X, axis)
@@ -257,27 +225,27 @@ class Compressor:
         axes = randomized_svd(Z - mean, min(N_COMPONENTS, len(Z)), n_iter=3, random_state=rng)[2]
         return cls(shape, centre, scaler.span, mean, axes.T)
 
-    def scale(self, X: np.ndarray) -> np.ndarray:
+    def scale(self, X: Array) -> Array:
         Z = np.clip(X - self.centre, -FARTHEST * self.span, FARTHEST * self.span) / self.span
         Z[np.isnan(Z)] = 0
         return Z
 
-    def __call__(self, X: np.ndarray) -> np.ndarray:
+    def __call__(self, X: Array) -> Array:
         Z = self.scale(X)
         if self.shape:
-            channels = np.moveaxis(to_images(Z, self.shape), 3, 0).astype(np.float32)
-            edges = [edge_histograms(each, EDGE_CELLS, EDGE_REACH, EDGE_POWER) for each in channels]
+            channels = np.moveaxis(images.to_images(Z, self.shape), 3, 0).astype(np.float32)
+            edges = [images.edge_histograms(each, **EDGES) for each in channels]
             Z = np.sqrt(np.hstack(edges), dtype=np.float64)
         return Z if self.axes is None else unit((Z - self.mean) @ self.axes)
 
 
-def excess(Z: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
+def excess(Z: Array, landmarks: Array) -> Array:
     """Give the squared distance to each landmark, less that to the nearest."""
     distances = (landmarks**2).sum(axis=1) - 2 * Z @ landmarks.T
     return distances - distances.min(axis=1, keepdims=True)
 
 
-def ties(Z: np.ndarray, landmarks: np.ndarray, width: float) -> np.ndarray:
+def ties(Z: Array, landmarks: Array, width: float) -> Array:
     strength = np.exp(-np.minimum(excess(Z, landmarks) / width, WEAKEST_TIE))
     return strength / strength.sum(axis=1, keepdims=True)
 
@@ -286,12 +254,12 @@ def ties(Z: np.ndarray, landmarks: np.ndarray, width: float) -> np.ndarray:
 class Chart:
     """Coordinates in which objects are close if a chain of near neighbours joins them."""
 
-    landmarks: np.ndarray  # (landmarks, columns)
+    landmarks: Array  # (landmarks, columns)
     width: float
-    coordinates: np.ndarray  # (landmarks, coordinates)
+    coordinates: Array  # (landmarks, coordinates)
 
     @classmethod
-    def learn(cls, Z: np.ndarray, size: int, reach: float, rng: np.random.RandomState) -> "Chart":
+    def learn(cls, Z: Array, size: int, reach: float, rng: Rng) -> "Chart":
         size = max(min(size, size * len(Z) // FULL_SAMPLE), min(LEAST_LANDMARKS, len(Z) // 2), 1)
         landmarks = Z[rng.choice(len(Z), size, replace=False)]
         # KMeans sums in an order that depends on its threads, so take Lloyd's steps here.
@@ -309,11 +277,11 @@ class Chart:
         vectors = np.linalg.eigh(B.T @ B)[1][:, ::-1][:, : min(N_COORDINATES, len(landmarks) - 1)]
         return cls(landmarks, width, scale[:, None] * vectors * np.sqrt(len(Z)))
 
-    def __call__(self, Z: np.ndarray) -> np.ndarray:
+    def __call__(self, Z: Array) -> Array:
         return ties(Z, self.landmarks, self.width) @ self.coordinates
 
 
-def agreement(a: np.ndarray, b: np.ndarray, weight: np.ndarray) -> np.ndarray:
+def agreement(a: Array, b: Array, weight: Array) -> Array:
     """Give directions, best first, scaled by the squared correlation of ``a`` and ``b`` on each."""
     if not (weight.any() and a.shape[1]):
         return np.zeros((a.shape[1], a.shape[1]))
@@ -323,7 +291,7 @@ def agreement(a: np.ndarray, b: np.ndarray, weight: np.ndarray) -> np.ndarray:
     return directions * np.maximum(1 - discord, 0) ** 2
 
 
-def relevance(gaps: np.ndarray, dissimilar: np.ndarray, weight: np.ndarray) -> np.ndarray:
+def relevance(gaps: Array, dissimilar: Array, weight: Array) -> Array:
     """Weigh features by how far their (pairs, features) gaps follow the labels beyond chance."""
     share = weight / (weight.sum() or 1.0)
     label = dissimilar - share @ dissimilar
@@ -341,7 +309,7 @@ BLOCK = 5000  # Objects in memory at once, and the most from which landmarks are
 N_FOLDS = 5  # A training pair's rules are then learned from four fifths of the labels.
 
 
-def identify(pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def identify(pairs: Array) -> tuple[Array, Array]:
     """Give where each distinct object first occurs, and (pairs,) groups of a pair's repeats."""
     objects = pairs.reshape(-1, pairs.shape[2])
     keys = objects.view(f"V{objects[0].nbytes}").ravel()
@@ -350,19 +318,19 @@ def identify(pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.sort(first), groups
 
 
-def parts(rows: np.ndarray) -> list[np.ndarray]:
+def parts(rows: Array) -> list[Array]:
     return np.array_split(rows, -(-len(rows) // BLOCK))
 
 
 class Described(NamedTuple):
     """What is known of some objects before they are paired. Each array has a row for each."""
 
-    values: np.ndarray  # Compressed, if they are many.
-    identities: np.ndarray  # Of the text cells.
-    relevant: np.ndarray  # The scaled features that follow the labels.
-    coordinates: list[np.ndarray]  # Compressed, in each chart, and in each turned chart.
+    values: Array  # Compressed, if they are many.
+    identities: Array  # Of the text cells.
+    relevant: Array  # The scaled features that follow the labels.
+    coordinates: list[Array]  # Compressed, in each chart, and in each turned chart.
 
-    def take(self, rows: np.ndarray) -> "Described":
+    def take(self, rows: Array) -> "Described":
         coordinates = [each[rows] for each in self.coordinates]
         return Described(self.values[rows], self.identities[rows], self.relevant[rows], coordinates)
 
@@ -375,8 +343,8 @@ class PairColumns:
     concatenate: bool
     compress: Compressor | None = None  # None, unless the features are "learned".
     charts: tuple[Chart, ...] = ()
-    turns: tuple[np.ndarray, ...] = ()  # For each chart, the result of `agreement`.
-    relevant: np.ndarray | None = None  # (features,) the result of `relevance`
+    turns: tuple[Array, ...] = ()  # For each chart, the result of `agreement`.
+    relevant: Array | None = None  # (features,) the result of `relevance`
     objects: ObjectReader | None = None  # Before format 3 there was none, and no text.
     takes_nan: bool = True
 
@@ -386,13 +354,8 @@ class PairColumns:
         vars(self).update(held | state)
 
     def learn(
-        self,
-        pairs: np.ndarray,
-        dissimilar: np.ndarray,
-        weight: np.ndarray,
-        shape: Shape | None,
-        rng: np.random.RandomState,
-    ) -> tuple["PairColumns", np.ndarray]:
+        self, pairs: Array, dissimilar: Array, weight: Array, shape: Shape | None, rng: Rng
+    ) -> tuple["PairColumns", Array]:
         """Give the learned columns, and the training pairs' rows."""
         distinct, groups = identify(pairs)
         values = self._split(pairs)[0]
@@ -426,7 +389,7 @@ class PairColumns:
     def reader(self) -> ObjectReader:
         return self.objects or ObjectReader(Schema("SiameseDeepForest", self.n_features, None, {}))
 
-    def describe(self, X: np.ndarray) -> Described:
+    def describe(self, X: Array) -> Described:
         """Do the work that depends on one object alone, given the rows that `reader` makes."""
         values, identities = self._split(X)
         relevant = values[:, :0]
@@ -440,7 +403,7 @@ class PairColumns:
         values = values if self.compress.axes is None else Z
         return Described(values, identities, relevant, [Z, *places])
 
-    def compare(self, a: Described, b: Described) -> np.ndarray:
+    def compare(self, a: Described, b: Described) -> Array:
         """Give one row for each pair of a described object in ``a`` and its fellow in ``b``."""
         if not self.takes_nan and (np.isnan(a.values).any() or np.isnan(b.values).any()):
             raise ValueError(NO_NAN)
@@ -459,17 +422,17 @@ class PairColumns:
             columns.append(manhattan.astype(np.float32))
         return np.ascontiguousarray(np.column_stack(columns))
 
-    def rows(self, pairs: np.ndarray) -> np.ndarray:
+    def rows(self, pairs: Array) -> Array:
         """Give one row for each of the pairs that `reader` has read."""
         # The sides go through the same calls apart, so that swapping them changes no rounding.
         sides = ((self.describe(part[:, 0]), self.describe(part[:, 1])) for part in parts(pairs))
         return np.vstack([self.compare(a, b) for a, b in sides])
 
-    def encode(self, pairs: Any) -> np.ndarray:
+    def encode(self, pairs: Any) -> Array:
         """Give one row for each of a user's pairs."""
         return self.rows(self.reader.pairs(pairs))
 
-    def _split(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _split(self, X: Array) -> tuple[Array, Array]:
         n_values = X.shape[-1] - len(self.reader.common)
         return X[..., :n_values], X[..., n_values:]
 
@@ -563,7 +526,7 @@ class PairFeatures(Describer):
         self.fit_transform(X, y, sample_weight)
         return self
 
-    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> np.ndarray:
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
         """Fit, and describe each training pair by rules that its own label did not choose.
 
         A ``Pipeline`` calls this. ``fit(X, y).transform(X)`` differs, and leaks the labels.
@@ -581,12 +544,12 @@ class PairFeatures(Describer):
         -------
         ndarray of shape (pairs, new features)
         """
-        start_fit(self)
+        self._start_fit()
         checks.choice("features", self.features, KINDS)
         objects = unpair(X)
         weight = checks.weights(sample_weight, len(objects) // 2)
         reader = ObjectReader.learn(self, objects, np.repeat(weight, 2))
-        self.shape_ = known_shape(self.shape, reader.schema)
+        self.shape_ = images.known_shape(self.shape, reader.schema)
         shape = self._image_shape(reader.schema)
         with quietly():
             pairs = reader.pairs(X)
@@ -602,7 +565,7 @@ class PairFeatures(Describer):
         self.n_features_out_ = rows.shape[1]
         return rows
 
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: Any) -> Array:
         """Describe new pairs, from (pairs, 2, features) to (pairs, new features)."""
         check_is_fitted(self)
         return self._columns.encode(X)
@@ -610,9 +573,9 @@ class PairFeatures(Describer):
     def _image_shape(self, schema: Schema) -> Shape | None:
         """Give ``shape_`` if the objects are to be compared by their edges."""
         if self.shape is None:
-            has_edges = is_image(self.shape_) and series_channels(self.shape_) is None
+            has_edges = images.is_image(self.shape_) and images.series_channels(self.shape_) is None
             return self.shape_ if has_edges else None
-        if not is_image(self.shape_):
+        if not images.is_image(self.shape_):
             raise ValueError(
                 "shape must be (height, width), each 2 or more, with or without channels; "
                 f"got {self.shape!r}."

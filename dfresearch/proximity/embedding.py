@@ -7,10 +7,11 @@ from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, aslinearoperator, eigsh
 
 from .. import checks
+from ..base import Array
 from .matrix import Product
 
 
-def embed(forest: Any, X: Any, n_components: int = 2, *, kind: str = "gap") -> np.ndarray:
+def embed(forest: Any, X: Any, n_components: int = 2, *, kind: str = "gap") -> Array:
     """Place the training rows so that squared distances approximate one minus proximity.
 
     This is classical scaling. Except for ``"oob"`` the proximities are never formed, so memory
@@ -45,9 +46,8 @@ def embed(forest: Any, X: Any, n_components: int = 2, *, kind: str = "gap") -> n
     n = product.shape[0]
     if k >= n:
         raise ValueError(f"n_components must be less than the {n} rows; got {k}.")
-    checks.memory(
-        40 * n * min(n, 4 * k), f"n_components={k} coordinates of {n} rows", "Ask for fewer."
-    )
+    what = f"n_components={k} coordinates of {n} rows"
+    checks.memory(40 * n * min(n, 4 * k), what, "Ask for fewer.")
     if kind == "oob":
         matrix = product.matrix()
         near = aslinearoperator(matrix + sparse.diags_array(1 - matrix.diagonal()))
@@ -57,7 +57,7 @@ def embed(forest: Any, X: Any, n_components: int = 2, *, kind: str = "gap") -> n
         if kind == "gap":
             near = 0.5 * (near + near.T) + aslinearoperator(sparse.eye_array(n))
 
-    def gram_plus_identity(v: np.ndarray) -> np.ndarray:
+    def gram_plus_identity(v: Array) -> Array:
         # The identity moves no eigenvector, and the solver fails on a matrix of zeros.
         image = near @ (v - v.mean(axis=0))
         return (image - image.mean(axis=0)) / 2 + v

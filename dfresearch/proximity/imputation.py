@@ -9,10 +9,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin, clone
-from sklearn.utils.validation import check_is_fitted
 
 from .. import checks
-from ..base import Estimator, make_rng, start_fit
+from ..base import Array, Estimator, make_rng
 from ..forest import ForestClassifier, ForestRegressor, fitted
 from ..table import Schema, as_pandas, plain_categorical
 from .matrix import by_leaf, leaf_members
@@ -111,7 +110,7 @@ class ProximityImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         ndarray or DataFrame of shape (rows, features)
             As in :meth:`transform`.
         """
-        start_fit(self, X, y=y)
+        self._start_fit(X, y=y)
         checks.choice("kind", self.kind, ["gap", "classic"])
         n_iter = checks.count("n_iter", self.n_iter, 1, MOST_ROUNDS)
         rng = make_rng(self.random_state)
@@ -157,8 +156,7 @@ class ProximityImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
             table stays one of the same library, and its integer columns with gaps become floats.
             Dates and durations with gaps become typed ones, if they were text or Python objects.
         """
-        check_is_fitted(self)
-        codes = self._schema.encode(X)
+        codes = self._encode(X)
         gaps, totals = np.isnan(codes), sparse.csr_array(self._totals, self._totals_shape)
         filled = np.where(gaps, self._start, codes)
         grown = fitted(self.forest_)
@@ -177,7 +175,7 @@ class ProximityImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
             raise ValueError('kind="gap" needs a forest with bootstrap=True; or use "classic".')
         return clone(self.forest).set_params(n_jobs=self.n_jobs or self.forest.n_jobs)
 
-    def _first_guess(self, codes: np.ndarray, gaps: np.ndarray) -> np.ndarray:
+    def _first_guess(self, codes: Array, gaps: Array) -> Array:
         if len(empty := np.flatnonzero(gaps.all(axis=0))):
             names = empty if self._schema.names is None else self._schema.names[empty]
             raise ValueError(f"Columns {names.tolist()} have no observed value. Drop them.")
@@ -186,7 +184,7 @@ class ProximityImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
             start[j] = np.bincount(codes[~gaps[:, j], j].astype(int)).argmax()
         return start
 
-    def _tabulate(self, codes: np.ndarray, gaps: np.ndarray) -> sparse.csr_array:
+    def _tabulate(self, codes: Array, gaps: Array) -> sparse.csr_array:
         """Give what leaves add up: ones, the gaps, the centred numbers, and one-hot categories."""
         numbers = np.where(gaps | (self._schema.n_categories() > 0), 0, codes - self._start)
         parts = [sparse.csr_array(np.hstack([np.ones((len(codes), 1)), gaps, numbers]))]
@@ -196,9 +194,7 @@ class ProximityImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
             parts.append(sparse.csr_array(entries, (len(codes), len(values))))
         return sparse.hstack(parts, format="csr")
 
-    def _refill(
-        self, filled: np.ndarray, gaps: np.ndarray, asking: sparse.csr_array, totals: Any
-    ) -> np.ndarray:
+    def _refill(self, filled: Array, gaps: Array, asking: sparse.csr_array, totals: Any) -> Array:
         """Refill each gap that has an observed neighbour, from the totals of its row's leaves."""
         filled, p, todo = filled.copy(), filled.shape[1], np.flatnonzero(gaps.any(axis=1))
         sizes = [1, p, p, *map(len, self._schema.categories.values())]
@@ -213,7 +209,7 @@ class ProximityImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
             filled[rows] = np.where(gaps[rows] & known, guess, filled[rows])
         return filled
 
-    def _for_forest(self, filled: np.ndarray) -> Any:
+    def _for_forest(self, filled: Array) -> Any:
         """Mark the columns of codes as categorical, but leave ranks as numbers."""
         unordered = [j for j in self._schema.categories if j not in self._schema.ordered]
         categorical = dict.fromkeys(unordered, "category")
@@ -237,7 +233,7 @@ def _flags_as_categories(X: Any) -> Any:
     return X.astype(dict.fromkeys(flags, "category"))
 
 
-def _write_back(X: Any, filled: np.ndarray, schema: Schema) -> Any:
+def _write_back(X: Any, filled: Array, schema: Schema) -> Any:
     """Copy ``X``, taking what it lacks from the encoded (rows, features) ``filled``."""
     frame = as_pandas(X)
     is_table = isinstance(frame, pd.DataFrame)
@@ -260,7 +256,7 @@ def _write_back(X: Any, filled: np.ndarray, schema: Schema) -> Any:
     return table.with_columns(*columns).to_native()
 
 
-def _fill(column: pd.Series, filled: np.ndarray, categories: np.ndarray | None) -> Any:
+def _fill(column: pd.Series, filled: Array, categories: Array | None) -> Any:
     if categories is None:
         return pd.array(filled, column.dtype if column.dtype.kind == "f" else np.float64)
     values, gaps = column.to_numpy(object, copy=True), column.isna().to_numpy()
@@ -273,7 +269,7 @@ def _fill(column: pd.Series, filled: np.ndarray, categories: np.ndarray | None) 
     return pd.Series(values, column.index, dtype)
 
 
-def _fill_times(column: pd.Series, filled: np.ndarray) -> pd.Series:
+def _fill_times(column: pd.Series, filled: Array) -> pd.Series:
     times = pd.Series(filled, column.index)
     if column.dtype.kind not in "mM" or isinstance(column.dtype, pd.ArrowDtype):
         return times
@@ -294,7 +290,6 @@ def _like(original: nw.Series, column: pd.Series) -> nw.Series:
         return nw.new_series(name, values, backend=library)
     if library.is_pyarrow():  # narwhals cannot make its ordered dictionaries.
         return nw.from_native(library.to_native_namespace().table({name: column}))[name]
-    dtype = (
-        nw.Enum(column.cat.categories.tolist()) if original.dtype == nw.Enum else nw.Categorical()
-    )
+    levels = column.cat.categories.tolist()
+    dtype = nw.Enum(levels) if original.dtype == nw.Enum else nw.Categorical()
     return nw.new_series(name, column.tolist(), dtype, backend=library)

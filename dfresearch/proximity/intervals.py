@@ -12,13 +12,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array
 from sklearn.base import clone, is_regressor
-from sklearn.utils.validation import check_is_fitted
 
 from .. import checks
+from ..base import Array
 from ..blend.estimators import BlendedForest
-from ..folds import digest_rows, if_given, read_groups
+from ..folds import digest_rows, read_groups
 from ..forest import Recipe, Rows, TreeModel, fitted, is_refined, predicts_its_own_way, read_rows
 from ..splits import Axis
 from ..table import quietly
@@ -44,7 +43,7 @@ def quantiles(
     levels: Any = (0.05, 0.5, 0.95),
     *,
     groups: Any = None,
-) -> np.ndarray:
+) -> Array:
     """Estimate quantiles of the target for each new row, such as the ends of a 90% interval.
 
     They are calibrated on the model's errors on rows that it did not see. A forest's come from out
@@ -93,7 +92,7 @@ def quantiles(
     levels = _check_levels(levels)
     checks.indexes(X, y=y, groups=groups)
     rows = _read_training_rows(regressor, X, y)
-    new = rows.X if X_new is None else regressor._schema.encode(X_new)
+    new = rows.X if X_new is None else regressor._encode(X_new)
     n_bytes = 40 * len(new) * levels.size + 10 * N_NEIGHBOURS * (len(rows.y) + len(new))
     checks.memory(n_bytes, f"{levels.size} levels for {len(new)} rows", "Ask for fewer at a time.")
 
@@ -120,7 +119,7 @@ def quantiles(
     return result if levels.ndim else result[:, 0]
 
 
-def _check_levels(levels: Any) -> np.ndarray:
+def _check_levels(levels: Any) -> Array:
     array = np.asarray(levels)
     is_numbers = array.dtype.kind in "iuf" and array.ndim <= 1 and array.size > 0
     if not (is_numbers and ((array >= 0) & (array <= 1)).all()):
@@ -132,15 +131,13 @@ def _read_training_rows(model: Any, X: Any, y: Any) -> Rows:
     if not (isinstance(model, TreeModel | BlendedForest) and is_regressor(model)):
         name = type(model).__name__
         raise TypeError(f"quantiles needs a ForestRegressor or BlendedForestRegressor; got {name}.")
-    check_is_fitted(model)
-    schema, weight = model._schema, getattr(model, "_row_weight", None)  # An old blend has none.
-    rows = read_rows(model, schema.encode(X), y, None, schema.n_categories())
+    rows = read_rows(model, model._encode(X), y, None, model._schema.n_categories())
+    weight = getattr(model, "_row_weight", None)  # An old blend has none.
     if isinstance(model, TreeModel) and not is_refined(model):
         forest = fitted(model)
         leaves = forest.reach(X)
         members = leaf_members(forest, leaves, forest.count_draws(leaves), "gap")
-        start, output, value = forest.trees.values
-        means = csr_array((value, output, start), (len(start) - 1, 1)).toarray()[:, 0]
+        means = forest.trees.leaf_values()[:, 0]
         # Loose enough for targets that have since been stored in single precision.
         if abs(members @ rows.y - means).max() > 1e-6 * (members @ abs(rows.y)).max():
             raise ValueError(
@@ -152,14 +149,14 @@ def _read_training_rows(model: Any, X: Any, y: Any) -> Rows:
     return rows if weight is None else replace(rows, weight=weight)
 
 
-def _onto_targets(values: np.ndarray, targets: np.ndarray) -> np.ndarray:
+def _onto_targets(values: Array, targets: Array) -> Array:
     """Keep values within the sorted targets. One that misses a target by rounding becomes it."""
     values = np.clip(values, targets[0], targets[-1])
     nearest = targets[np.searchsorted((targets[:-1] + targets[1:]) / 2, values)]
     return np.where(abs(values - nearest) <= 1e-12 * abs(targets).max(), nearest, values)
 
 
-def _match_rows(rows: Rows, new: np.ndarray, is_training: bool, groups: Any) -> list[tuple]:
+def _match_rows(rows: Rows, new: Array, is_training: bool, groups: Any) -> list[tuple]:
     """Pair masks of the new rows with the groups of the training rows that are like them.
 
     A model errs less on a row that it has seen. So a new row that equals a training row is like
@@ -182,7 +179,7 @@ def _match_rows(rows: Rows, new: np.ndarray, is_training: bool, groups: Any) -> 
     return [(asked, _renumber(*kind)) for asked, *kind in kinds if asked.any()]
 
 
-def _observations(pattern: np.ndarray, y: np.ndarray) -> np.ndarray:
+def _observations(pattern: Array, y: Array) -> Array:
     """Number the rows, giving one number to those that seem to be copies of one observation.
 
     They share their pattern and a target that chance would not repeat there, and other rows of
@@ -195,7 +192,7 @@ def _observations(pattern: np.ndarray, y: np.ndarray) -> np.ndarray:
     return np.where(is_copy, frame.groupby(["pattern", "y"]).ngroup(), len(y) + np.arange(len(y)))
 
 
-def _renumber(group: np.ndarray, used: np.ndarray) -> np.ndarray:
+def _renumber(group: Array, used: Array) -> Array:
     """Number the ``used`` rows' groups from 0 in a random order, and give the other rows -1."""
     order = np.random.RandomState(0).permutation(pd.unique(group[used]))
     if len(order) < 2:
@@ -203,7 +200,7 @@ def _renumber(group: np.ndarray, used: np.ndarray) -> np.ndarray:
     return np.where(used, pd.Index(order).get_indexer(group), -1)
 
 
-def _predict_out_of_bag(model: Any, rows: Rows, group: np.ndarray) -> np.ndarray | None:
+def _predict_out_of_bag(model: Any, rows: Rows, group: Array) -> Array | None:
     """Predict each row by the trees that drew none of its group, if there are enough."""
     if not isinstance(model, TreeModel) or predicts_its_own_way(model):
         return None
@@ -217,12 +214,12 @@ def _predict_out_of_bag(model: Any, rows: Rows, group: np.ndarray) -> np.ndarray
 
 @quietly()
 def _predict_in_folds(
-    model: Any, X: Any, rows: Rows, group: np.ndarray, most: int, groups: Any
-) -> np.ndarray:
+    model: Any, X: Any, rows: Rows, group: Array, most: int, groups: Any
+) -> Array:
     """Predict rows by refitting without their fold. Folds past ``most`` groups are left NaN."""
     fold = N_FOLDS * group // (group.max() + 1)
     predictions = np.where(group < 0, model.predict(X), np.nan)
-    options = if_given(groups if isinstance(model, BlendedForest) else None)
+    options = {"groups": groups} if groups is not None and isinstance(model, BlendedForest) else {}
     for k in np.unique(fold[(group >= 0) & (group < most)]).tolist():
         refit = clone(model).set_params(random_state=k)
         refit.fit(X, rows.y, rows.weight * (fold != k), **options)
@@ -230,9 +227,7 @@ def _predict_in_folds(
     return predictions
 
 
-def _errors_nearby(
-    table: np.ndarray, n_categories: np.ndarray, errors: np.ndarray, group: np.ndarray
-) -> np.ndarray:
+def _errors_nearby(table: Array, n_categories: Array, errors: Array, group: Array) -> Array:
     """Give each row its neighbours' sorted errors, from trees grown without its group.
 
     The first rows of ``table`` are those whose ``errors`` are known, and only they are neighbours.
@@ -256,9 +251,7 @@ def _errors_nearby(
     return near
 
 
-def _calibrate(
-    near: np.ndarray, errors: np.ndarray, weight: np.ndarray, levels: np.ndarray
-) -> np.ndarray:
+def _calibrate(near: Array, errors: Array, weight: Array, levels: Array) -> Array:
     """Give the places among a row's neighbours below which these shares of the errors lie."""
     ties = np.random.RandomState(0).random(len(errors)) * (near == errors[:, None]).sum(axis=1)
     ranks = (near < errors[:, None]).sum(axis=1) + ties

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from .. import checks
+from ..base import Array
 from ..forest import fitted
 from ..threads import map_rows
 from .matrix import Product
@@ -13,7 +14,7 @@ from .matrix import Product
 MOST_LEAVES = 4096  # The square of these takes 128 MiB.
 
 
-def outlier_scores(forest: Any, X: Any, y: Any = None, *, kind: str = "classic") -> np.ndarray:
+def outlier_scores(forest: Any, X: Any, y: Any = None, *, kind: str = "classic") -> Array:
     """Score how far each training row is from the other rows of its class.
 
     The raw score is one over the sum of squared proximities to those rows. Within each class
@@ -65,11 +66,11 @@ def outlier_scores(forest: Any, X: Any, y: Any = None, *, kind: str = "classic")
     return scores
 
 
-def _closeness(product: Product, y: np.ndarray, counted: np.ndarray) -> np.ndarray:
+def _closeness(product: Product, y: Array, counted: Array) -> Array:
     """Add up each row's squared proximities to the other ``counted`` rows of its class."""
     closeness = np.full(len(y), np.nan)
     # Overlaps cost the square of the trees for each row, and the plain product its meetings.
-    mean_meetings = np.bincount(y, product.meetings()) / np.bincount(y)
+    mean_meetings = np.bincount(y, product.meetings) / np.bincount(y)
     crowded = np.flatnonzero(mean_meetings > product.asked.shape[1] ** 2)
     if len(crowded) and product.kind != "oob":
         parts = product.members.T.tocsr()
@@ -87,7 +88,7 @@ def _closeness(product: Product, y: np.ndarray, counted: np.ndarray) -> np.ndarr
     return closeness
 
 
-def _from_overlaps(asking: csr_array, parts: csr_array) -> np.ndarray:
+def _from_overlaps(asking: csr_array, parts: csr_array) -> Array:
     """Do the same for one class without visiting pairs of rows; both arguments are (rows, leaves).
 
     A row's proximities are ``parts @ a`` for its row ``a`` of ``asking``, up to a factor. So their
@@ -95,7 +96,7 @@ def _from_overlaps(asking: csr_array, parts: csr_array) -> np.ndarray:
     """
     overlaps = (parts.T @ parts).toarray()
 
-    def squares(rows: slice) -> np.ndarray:
+    def squares(rows: slice) -> Array:
         return (asking[rows] * (asking[rows] @ overlaps)).sum(axis=1)
 
     to_itself = (asking * parts).sum(axis=1)

@@ -1,48 +1,48 @@
 """Bagging: which rows each tree sees, and growing many trees in threads."""
 
-from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
+from threading import get_ident
 
 import numpy as np
 
 from ..threads import run_in_threads, stop_if_cancelled
 from .columns import Columns
-from .compile import kernel
-from .grow import Workspace, enlarge, finish_trees, grow_tree, has_room, make_growing_tree
-from .impurity import Task, make_node_buffers
-from .projections import Sampler, below, make_pool, uniform
-from .sort import make_sorter
-from .splitting import make_candidates
+from .compile import Array, kernel, unsigned
+from .grow import GrowingTree, enlarge, finish_trees, grow_tree, has_room
+from .impurity import Task
+from .projections import Pool, Sampler, below, uniform
+from .sort import bisect
+from .splitting import Workspace
 from .storage import Trees, join
-from .thresholds import SearchBuffers, make_histogram
+
+EQUAL_CHANCES = np.empty(0)
 
 
 @dataclass(frozen=True, eq=False)
 class Bags:
     """The trees' samples, kept as seeds instead of a (trees, rows) table."""
 
-    seeds: np.ndarray  # (trees,) uint64
-    eligible: np.ndarray  # the rows of positive weight
+    seeds: Array  # (trees,) uint64
+    eligible: Array  # the rows of positive weight
     n_rows: int
     n_draws: int  # 0 takes each eligible row once
     # (eligible,) the running sum of their chances, or None if those are equal. It rises by one over
     # each stratum, and the strata take turns: [.5, 1, 1.2, 2] draws as often from the last two
     # rows as from the first two.
-    chances: np.ndarray | None = None
+    chances: Array | None = None
 
-    def draw(self, tree: int, counts: np.ndarray) -> np.ndarray:
+    def draw(self, tree: int, counts: Array) -> Array:
         """Fill ``counts`` (rows,) and give the random state with which the tree goes on."""
         random = self.seeds[tree : tree + 1].copy()
-        if self.chances is None:
-            _count_draws(random, self.eligible, self.n_draws, counts)
-        else:
-            _count_weighted_draws(random, self.eligible, self.chances, self.n_draws, counts)
+        chances = EQUAL_CHANCES if self.chances is None else self.chances
+        _count_draws(random, self.eligible, chances, self.n_draws, counts)
         return random
 
-    def counts(self) -> np.ndarray:
+    def counts(self, dtype: type = np.int32) -> Array:
         """Give how often each tree drew each row; shape (trees, rows)."""
-        counts = np.empty((len(self.seeds), self.n_rows), np.int32)
+        counts: Array = np.empty((len(self.seeds), self.n_rows), dtype)
         for tree, own in enumerate(counts):
             self.draw(tree, own)
         return counts
@@ -60,46 +60,26 @@ class Bags:
                 'count most. Use held-out rows, or bootstrap="balanced" in place of the weights.'
             )
 
-    def seen(self) -> np.ndarray:
+    def seen(self) -> Array:
         """Give ``counts() > 0`` in a quarter of the memory, for out-of-bag votes."""
         self.check_out_of_bag()
-        seen = np.empty((len(self.seeds), self.n_rows), bool)
-        counts = np.empty(self.n_rows, np.int32)
-        for tree, own in enumerate(seen):
-            self.draw(tree, counts)
-            np.greater(counts, 0, out=own)
-        return seen
+        return self.counts(bool)
 
 
 @kernel
-def _count_draws(random: np.ndarray, eligible: np.ndarray, n_draws: int, out: np.ndarray) -> None:
-    for row in range(len(out)):
-        out[row] = 0
-    for _ in range(n_draws):
-        out[eligible[below(random, len(eligible))]] += 1
-    if n_draws == 0:
-        for i in range(len(eligible)):
-            out[eligible[i]] = 1
-
-
-@kernel
-def _count_weighted_draws(
-    random: np.ndarray, eligible: np.ndarray, chances: np.ndarray, n_draws: int, out: np.ndarray
-) -> None:
-    for row in range(len(out)):
-        out[row] = 0
-    n_strata = max(1, int(chances[-1]))
-    for draw in range(n_draws):
-        point = draw % n_strata + uniform(random)
-        low = 0
-        high = len(eligible) - 1
-        while low < high:  # Find the first row whose running sum is beyond the point.
-            middle = (low + high) // 2
-            if chances[middle] > point:
-                high = middle
-            else:
-                low = middle + 1
-        out[eligible[low]] += 1
+def _count_draws(random: Array, eligible: Array, chances: Array, n_draws: int, out: Array) -> None:
+    out[:] = 0
+    if len(chances):
+        n_strata = max(1, int(chances[-1]))
+        for draw in range(n_draws):  # Take the first row whose running sum is beyond a point.
+            beyond = np.nextafter(draw % n_strata + uniform(random), np.inf)
+            out[eligible[bisect(chances, unsigned(0), unsigned(len(chances)), beyond)]] += 1
+    elif n_draws:
+        for _ in range(n_draws):
+            out[eligible[below(random, len(eligible))]] += 1
+    else:
+        for row in eligible:
+            out[row] = 1
 
 
 # Growing many trees: the Python side, which owns the buffers and the threads.
@@ -114,7 +94,7 @@ class Samplers:
 
     common: Sampler
     # From a tree's (rows,) counts and its seed to a sampler of its own, with no more `max_terms`.
-    for_tree: Callable[[np.ndarray, int], Sampler] | None = None
+    for_tree: Callable[[Array, int], Sampler] | None = None
 
 
 def grow_trees(
@@ -124,23 +104,30 @@ def grow_trees(
     bags: Bags,
     n_jobs: int | None,
     progress: Callable[[int], object],
-) -> tuple[Trees, np.ndarray]:
+) -> tuple[Trees, Array]:
     """Grow a tree per seed; give them and the sum of their normalised (features,) gains."""
     n_trees = len(bags.seeds)
     # Batches spread the cost of a call from Python. Their size ignores n_jobs, so that the gains
     # are always added in the same order.
     step = min(16, max(1, 2**17 // (len(bags.eligible) * samplers.common.n_candidates)))
     batches = [range(i, min(i + step, n_trees)) for i in range(0, n_trees, step)]
-    idle: deque[TreeGrower] = deque()  # Fresh buffers are slow, since the system must clear them.
+    n_outputs = max(task.n_classes, 1)
 
-    def grow_batch(batch: range) -> tuple[Trees, np.ndarray]:
-        try:
-            grower = idle.pop()
-        except IndexError:
-            grower = TreeGrower(columns, samplers, task, bags, len(batches[0]))
-        grown = grower.grow(batch)
-        idle.append(grower)
-        return grown
+    @cache  # Fresh buffers are slow, since the system must clear them.
+    def buffers_of(thread: int) -> tuple[Workspace, GrowingTree]:
+        work = Workspace(columns, samplers.common, len(bags.eligible), n_outputs)
+        return work, GrowingTree(columns, samplers.common, len(batches[0]), len(bags.eligible))
+
+    def grow_batch(batch: range) -> tuple[Trees, Array]:
+        work, tree = buffers_of(get_ident())
+        for t, number in enumerate(batch):
+            tree.seeds[t] = bags.draw(number, tree.counts[t])[0]
+            if samplers.for_tree:
+                sampler = samplers.for_tree(tree.counts[t], int(bags.seeds[number]))
+                _grow_up_to(t + 1, task, sampler, work, tree)
+        if not samplers.for_tree:
+            _grow_up_to(len(batch), task, samplers.common, work, tree)
+        return finish_trees(tree, n_outputs)
 
     parts = []
     gains = np.zeros(columns.n_features)
@@ -148,50 +135,17 @@ def grow_trees(
         parts.append(trees)
         gains += batch_gains
         progress(len(trees.roots))
-    idle.clear()
+    buffers_of.cache_clear()
     return join(parts), gains
 
 
-class TreeGrower:
-    """One thread's buffers, with room for a batch of trees."""
-
-    def __init__(
-        self, columns: Columns, samplers: Samplers, task: Task, bags: Bags, batch_size: int
-    ) -> None:
-        self.columns = columns
-        self.samplers = samplers
-        self.task = task
-        self.bags = bags
-        n_rows = len(bags.eligible)
-        self.n_outputs = max(task.n_classes, 1)
-        self.work = Workspace(
-            make_node_buffers(n_rows, self.n_outputs),
-            make_candidates(n_rows, columns, samplers.common.max_terms, self.n_outputs),
-            SearchBuffers(make_sorter(n_rows), make_histogram(n_rows, self.n_outputs)),
-        )
-        most_terms = max(samplers.common.max_terms, int(columns.n_categories.max()))
-        self.tree = make_growing_tree(batch_size, n_rows, columns.n_features, most_terms)
-        self.counts = np.empty((batch_size, bags.n_rows), np.int32)
-        self.seeds = np.empty((batch_size, 1), np.uint64)
-
-    def grow(self, batch: range) -> tuple[Trees, np.ndarray]:
-        """Grow the trees with these numbers; give them and their summed gains."""
-        for t, number in enumerate(batch):
-            self.seeds[t] = self.bags.draw(number, self.counts[t])
-            if self.samplers.for_tree:
-                own = self.samplers.for_tree(self.counts[t], int(self.bags.seeds[number]))
-                self._grow_up_to(t + 1, own)
-        if not self.samplers.for_tree:
-            self._grow_up_to(len(batch), self.samplers.common)
-        return finish_trees(self.tree, self.n_outputs)
-
-    def _grow_up_to(self, n_trees: int, sampler: Sampler) -> None:
-        pool = make_pool(sampler, self.columns.n_features)
-        budget = 1 + READS_PER_CALL // (sampler.n_candidates * sampler.max_terms)
-        what = (self.columns, self.task, self.counts[:n_trees], sampler, pool, self.seeds)
-        finished = False
-        while not finished:
-            stop_if_cancelled()
-            if not has_room(self.tree):
-                self.tree = enlarge(self.tree)
-            finished = grow_tree(*what, self.work, self.tree, budget)
+def _grow_up_to(n: int, task: Task, sampler: Sampler, work: Workspace, tree: GrowingTree) -> None:
+    """Call `grow_tree` until the batch has ``n`` trees."""
+    work.pool = Pool(sampler, work.columns.n_features)
+    budget = 1 + READS_PER_CALL // (sampler.n_candidates * sampler.max_terms)
+    finished = False
+    while not finished:
+        stop_if_cancelled()
+        if not has_room(tree):
+            enlarge(tree)
+        finished = grow_tree(n, task, sampler, work, tree, budget)

@@ -29,7 +29,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .columns import Span
-from .compile import helper, record, signed, unsigned
+from .compile import Array, Buffers, helper, put, record, signed, unsigned
 from .impurity import TARGET, Node
 from .projections import below, uniform
 from .thresholds import NO_GAPS, Cut
@@ -44,27 +44,18 @@ CELL = record(code=np.int64, squares=np.float64, fourths=np.float64)
 CATEGORY = record(weight=np.float64, amount=np.float64, squares=np.float64, fourths=np.float64)
 
 
-class CellBuffers(NamedTuple):
+class Cells(Buffers):
     """One thread's buffers for categorical columns."""
 
-    targets: np.ndarray  # (cells,) TARGET
-    cells: np.ndarray  # (cells,) CELL
-    cell_of: np.ndarray  # (categories + 1, classes) with gaps first; -1 between candidates
-    categories: np.ndarray  # (categories,) CATEGORY; of weight zero between trials
-    present: np.ndarray  # (categories,) the codes that the node has
-    goes_right: np.ndarray  # (categories,) for the best categorical candidate so far
-
-
-def make_cell_buffers(n_rows: int, n_categories: int, n_outputs: int) -> CellBuffers:
-    n_cells = n_rows if n_categories else 0
-    return CellBuffers(
-        targets=np.empty(n_cells, TARGET),
-        cells=np.empty(n_cells, CELL),
-        cell_of=np.full((n_categories + 1, n_outputs), -1, np.int32),
-        categories=np.zeros(n_categories, CATEGORY),
-        present=np.empty(n_categories, np.int64),
-        goes_right=np.empty(n_categories, np.bool_),
-    )
+    def __init__(self, n_rows: int, n_categories: int, n_outputs: int) -> None:
+        n_cells = n_rows if n_categories else 0
+        self.targets = np.empty(n_cells, TARGET)
+        self.cells = np.empty(n_cells, CELL)
+        # By category, with gaps first, and class. It is -1 between candidates.
+        self.cell_of = np.full((n_categories + 1, n_outputs), -1, np.int32)
+        self.categories = np.zeros(n_categories, CATEGORY)  # Of weight zero between trials.
+        self.present = np.empty(n_categories, np.int64)  # The codes that the node has.
+        self.goes_right = np.empty(n_categories, bool)  # For the best categorical candidate so far.
 
 
 class Evidence(NamedTuple):
@@ -73,7 +64,7 @@ class Evidence(NamedTuple):
 
 
 @helper
-def merge_rows(tables: CellBuffers, node: Node, codes: np.ndarray) -> Node:
+def merge_rows(tables: Cells, node: Node, codes: Array) -> Node:
     """Give the same node with cells in place of its rows."""
     unit = 1 / node.radius
     n_cells = 0
@@ -85,7 +76,8 @@ def merge_rows(tables: CellBuffers, node: Node, codes: np.ndarray) -> Node:
             at = n_cells
             n_cells += 1
             tables.cell_of[unsigned(code + 1), target.label] = at
-            _start_cell(tables, at, code, target.label)
+            put(tables.targets, at, (0.0, 0.0, target.label))
+            put(tables.cells, at, (code, 0.0, 0.0))
         merged = tables.targets[unsigned(at)]
         merged.weight += target.weight
         merged.amount += target.amount
@@ -101,23 +93,8 @@ def merge_rows(tables: CellBuffers, node: Node, codes: np.ndarray) -> Node:
 
 
 @helper
-def _start_cell(tables: CellBuffers, at: int, code: int, label: int) -> None:
-    tables.targets[at].label = label
-    tables.targets[at].weight = 0.0
-    tables.targets[at].amount = 0.0
-    tables.cells[at].code = code
-    tables.cells[at].squares = 0.0
-    tables.cells[at].fourths = 0.0
-
-
-@helper
 def number_cells(
-    tables: CellBuffers,
-    node: Node,
-    n_rows: int,
-    at_random: bool,
-    random: np.ndarray,
-    out: np.ndarray,
+    tables: Cells, node: Node, n_rows: int, at_random: bool, random: Array, out: Array
 ) -> tuple[Span, float]:
     """Write each cell's number to ``out``; give their span, and the gain's earned share."""
     n_classes = len(node.classes)
@@ -144,7 +121,7 @@ def number_cells(
 
 
 @helper
-def _add_up(tables: CellBuffers, node: Node, label: int, random: np.ndarray) -> int:
+def _add_up(tables: Cells, node: Node, label: int, random: Array) -> int:
     """Total each category's cells for one class. List the categories present, and count them."""
     n_present = 0
     for at in range(len(node.targets)):
@@ -155,9 +132,7 @@ def _add_up(tables: CellBuffers, node: Node, label: int, random: np.ndarray) -> 
         if category.weight == 0:
             tables.present[n_present] = cell.code
             n_present += 1
-            category.amount = 0.0
-            category.squares = 0.0
-            category.fourths = 0.0
+            put(tables.categories, cell.code, (0.0, 0.0, 0.0, 0.0))
         target = node.targets[at]
         category.weight += target.weight
         if label == AT_RANDOM:
@@ -173,7 +148,7 @@ def _add_up(tables: CellBuffers, node: Node, label: int, random: np.ndarray) -> 
 
 @helper
 def _weigh_evidence(
-    tables: CellBuffers, node: Node, present: np.ndarray, label: int, is_exempt: bool
+    tables: Cells, node: Node, present: Array, label: int, is_exempt: bool
 ) -> Evidence:
     low = np.inf
     high = -np.inf
@@ -196,7 +171,7 @@ def _weigh_evidence(
 
 
 @helper
-def _write_numbers(tables: CellBuffers, n_cells: int, out: np.ndarray) -> Span:
+def _write_numbers(tables: Cells, n_cells: int, out: Array) -> Span:
     low = np.inf
     high = -np.inf
     for at in range(n_cells):
@@ -210,9 +185,7 @@ def _write_numbers(tables: CellBuffers, n_cells: int, out: np.ndarray) -> Span:
 
 
 @helper
-def mark_subset(
-    tables: CellBuffers, node: Node, numbers: np.ndarray, cut: Cut, n_codes: int
-) -> Cut:
+def mark_subset(tables: Cells, node: Node, numbers: Array, cut: Cut, n_codes: int) -> Cut:
     """Turn a cut on the cells' numbers into a set of categories, marked in ``goes_right``.
 
     The cut returned is on values that are 1 inside the set and 0 outside. The set is the lighter
@@ -223,8 +196,7 @@ def mark_subset(
         weight_above += node.targets[at].weight * (numbers[at] > cut.threshold)
         weight_below += node.targets[at].weight * (numbers[at] <= cut.threshold)
     swap = weight_above > weight_below > 0 or weight_above == 0
-    for code in range(n_codes):
-        tables.goes_right[code] = False
+    tables.goes_right[:n_codes] = False
     for at in range(len(node.targets)):
         if tables.cells[at].code != GAP:
             tables.goes_right[tables.cells[at].code] = (numbers[at] > cut.threshold) != swap
@@ -235,7 +207,7 @@ def mark_subset(
 
 
 @helper
-def codes_to_sides(goes_right: np.ndarray, codes: np.ndarray, n_rows: int) -> None:
+def codes_to_sides(goes_right: Array, codes: Array, n_rows: int) -> None:
     """Replace the codes in the set by 1 and the others by 0. Gaps stay."""
     for i in range(n_rows):
         if not np.isnan(codes[i]):

@@ -7,12 +7,13 @@ Deep nodes read scattered rows, so the size of a column in the cache sets their 
          45   0.7     5            bytes [[31, 45], [2, 5]]      doubles [[0.1, 0.7]]
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from .compile import helper, kernel, signed, unsigned
+from .. import threads
+from .compile import Array, Buffers, helper, kernel, signed, subroutine, unsigned
+from .sort import bisect
 
 # The values that the kernels can take.
 
@@ -20,7 +21,7 @@ LARGEST = 1e300  # Sums and differences of such values still fit in float64.
 
 
 @kernel
-def count_unusual(values: np.ndarray) -> int:
+def count_unusual(values: Array) -> int:
     """Count the entries that are NaN or beyond LARGEST, at a tenth of NumPy's cost for one row."""
     count = 0
     for i in range(len(values)):
@@ -46,54 +47,44 @@ MOST_BYTE_COLUMNS = 256  # With more, small nodes are better served by `bytes_by
 LONG = 2**14  # Rows from which ranking is worth its time and memory.
 
 
-class Codes(NamedTuple):
-    table: np.ndarray  # (coded columns, rows) uint8
-    slot: np.ndarray  # (features,) a row of `table`, or NO_CODES
-    ceilings: np.ndarray  # (ranked columns, 255) each code's greatest value. These come first.
+class Codes(Buffers):
+    """The codes of the columns that gain from them, among the plain ones: numbers without gaps."""
 
+    def __init__(self, columns: "Columns") -> None:
+        n_rows = columns.bytes.shape[1]
+        is_byte = columns.kind == BYTE
+        is_plain = ~columns.has_missing & (columns.n_categories == 0)
+        ceilings = {}
+        for feature in np.flatnonzero(is_plain & ~is_byte).tolist() if n_rows >= LONG else []:
+            sample = columns.column(feature)[np.linspace(0, n_rows - 1, 8 * 256, dtype=int)]
+            greatest = np.sort(sample)[8::8].astype(np.float64)
+            # Many equal values would fill one bucket, which could seldom be ruled out.
+            if np.mean(np.diff(greatest) > 0) > 0.75:
+                ceilings[feature] = greatest
+        is_small = np.zeros(len(columns.bytes), bool)
+        if len(columns.bytes) <= MOST_BYTE_COLUMNS:
+            is_small = is_plain[is_byte] & (columns.bytes.max(axis=1) < SMALL)
+        coded = [*ceilings, *np.flatnonzero(is_byte)[is_small]]
 
-def make_codes(
-    byte_columns: np.ndarray,
-    is_byte: np.ndarray,
-    is_plain: np.ndarray,
-    column: Callable[[int], np.ndarray],
-) -> Codes:
-    """Code the columns that gain from it, of the plain ones: numbers without gaps."""
-    n_rows = byte_columns.shape[1]
-    ceilings = {}
-    for feature in np.flatnonzero(is_plain & ~is_byte).tolist() if n_rows >= LONG else []:
-        sample = np.sort(column(feature)[np.linspace(0, n_rows - 1, 8 * 256, dtype=int)])
-        own = sample[8::8].astype(np.float64)
-        # Many equal values would fill one bucket, which could seldom be ruled out.
-        if np.mean(np.diff(own) > 0) > 0.75:
-            ceilings[feature] = own
-    is_small = np.zeros(len(byte_columns), bool)
-    if len(byte_columns) <= MOST_BYTE_COLUMNS:
-        is_small = is_plain[is_byte] & (byte_columns.max(axis=1) < SMALL)
-    coded = [*ceilings, *np.flatnonzero(is_byte)[is_small]]
-
-    slot = np.full(len(is_byte), NO_CODES)
-    slot[coded] = np.arange(len(coded))
-    table = np.empty((len(coded), n_rows), np.uint8)
-    for feature, own in ceilings.items():
-        _rank(column(feature), own, table[slot[feature]])
-    table[len(ceilings) :] = byte_columns[is_small]
-    return Codes(table, slot, np.array([*ceilings.values()], np.float64).reshape(-1, 255))
+        self.table = np.empty((len(coded), n_rows), np.uint8)
+        self.slot = np.full(columns.n_features, NO_CODES)  # Each column's row of the table.
+        self.slot[coded] = np.arange(len(coded))
+        # Each code's greatest value, for the ranked columns, which come first.
+        self.ceilings = np.array([*ceilings.values()], np.float64).reshape(-1, 255)
+        for slot, feature in enumerate(ceilings):
+            _rank(columns.column(feature), self.ceilings[slot], self.table[slot])
+        self.table[len(ceilings) :] = columns.bytes[is_small]
 
 
 @kernel
-def _rank(values: np.ndarray, ceilings: np.ndarray, codes: np.ndarray) -> None:
+def _rank(values: Array, ceilings: Array, codes: Array) -> None:
     """Count the ceilings below each value. ``searchsorted`` branches, and so is far slower."""
     for i in range(len(values)):
-        code = unsigned(0)
-        for halving in range(8):
-            step = unsigned(128 >> halving)
-            code += step * unsigned(values[i] > ceilings[code + step - unsigned(1)])
-        codes[i] = code
+        codes[i] = bisect(ceilings, unsigned(0), unsigned(256), values[i])
 
 
-@helper
-def read_codes(column: np.ndarray, rows: np.ndarray, out: np.ndarray) -> tuple[int, int]:
+@subroutine
+def read_codes(column: Array, rows: Array, out: Array) -> tuple[int, int]:
     """Write the rows' codes to ``out``, and give the least and the greatest."""
     for i in range(len(rows)):
         out[i] = column[rows[i]]
@@ -108,31 +99,48 @@ BYTE, SINGLE, DOUBLE = range(3)
 CACHE = 2**18  # Bytes that we expect to stay close to one core.
 
 
-class Columns(NamedTuple):
-    """Column j is row ``slot[j]`` of the block that ``kind[j]`` names."""
+class Columns(Buffers):
+    """``X`` of shape (rows, features), transposed in slices that stay in the cache.
 
-    bytes: np.ndarray  # (columns of this kind, rows) uint8
-    singles: np.ndarray  # the same in float32
-    doubles: np.ndarray  # the same in float64
-    # `bytes` transposed and flattened, or empty if that is small. A small node's whole rows fit
-    # in the cache, and serve all its descendants.
-    bytes_by_row: np.ndarray
-    kind: np.ndarray  # (features,) BYTE, SINGLE or DOUBLE
-    slot: np.ndarray  # (features,)
-    has_missing: np.ndarray  # (features,) bool
-    n_categories: np.ndarray  # (features,) 0 for a numeric column
-    codes: Codes
+    Column j is row ``slot[j]`` of the block that ``kind[j]`` names: BYTE, SINGLE or DOUBLE.
+    """
 
-    @property
-    def n_features(self) -> int:
-        return len(self.kind)
+    def __init__(self, X: Array, n_categories: Array) -> None:
+        n_rows, self.n_features = X.shape
+        self.n_categories = np.array(n_categories, np.int64)  # 0 for a numeric column.
+        slices = threads.slices(n_rows, max(64, 2**17 // self.n_features))
+        self.kind, self.has_missing = _survey(X, slices)
+        self.slot = np.empty(self.n_features, np.int64)
+        # `bytes` transposed and flattened, or empty if that is small. A small node's whole rows fit
+        # in the cache, and serve all its descendants.
+        self.bytes_by_row = np.empty(0, np.uint8)
+        self.bytes = self._transpose(X, slices, BYTE, np.uint8)
+        self.singles = self._transpose(X, slices, SINGLE, np.float32)
+        self.doubles = self._transpose(X, slices, DOUBLE, np.float64)
+        self.codes = Codes(self)
 
-    def column(self, feature: int | np.integer) -> np.ndarray:
+    def _transpose(self, X: Array, slices: list[slice], kind: int, dtype: type) -> Array:
+        """Give the block of one kind; shape (its columns, rows)."""
+        members = np.flatnonzero(self.kind == kind)
+        self.slot[members] = np.arange(len(members))
+        block: Array = np.empty((len(members), len(X)), dtype)
+        stored_twice = kind == BYTE and block.size > CACHE
+        if stored_twice:
+            self.bytes_by_row = np.empty(block.size, np.uint8)
+        for rows in slices if len(members) else []:
+            part = X[rows] if len(members) == self.n_features else X[rows].take(members, axis=1)
+            part = part.astype(dtype, copy=False)
+            block[:, rows] = part.T
+            if stored_twice:
+                self.bytes_by_row.reshape(len(X), -1)[rows] = part
+        return block
+
+    def column(self, feature: int | np.integer) -> Array:
         """Give one column as it is stored; shape (rows,)."""
         blocks = (self.bytes, self.singles, self.doubles)
         return blocks[self.kind[feature]][self.slot[feature]]
 
-    def spreads(self) -> np.ndarray:
+    def spreads(self) -> Array:
         """Give each column's standard deviation, or 1 where it has none; shape (features,)."""
         spreads = np.ones(self.n_features)
         for feature in range(self.n_features):
@@ -144,37 +152,7 @@ class Columns(NamedTuple):
         return spreads
 
 
-def to_columns(X: np.ndarray, n_categories: np.ndarray) -> Columns:
-    """Transpose ``X`` of shape (rows, features), in slices that stay in the cache."""
-    n_rows, n_features = X.shape
-    step = max(64, 2**17 // n_features)
-    slices = [slice(i, i + step) for i in range(0, n_rows, step)]
-    kind, has_missing = _survey(X, slices)
-    slot = np.empty(n_features, np.int64)
-    by_row = np.empty(0, np.uint8)
-    blocks = []
-    for own_kind, dtype in [(BYTE, np.uint8), (SINGLE, np.float32), (DOUBLE, np.float64)]:
-        members = np.flatnonzero(kind == own_kind)
-        slot[members] = np.arange(len(members))
-        block = np.empty((len(members), n_rows), dtype)
-        stored_twice = own_kind == BYTE and block.size > CACHE
-        if stored_twice:
-            by_row = np.empty((n_rows, len(members)), np.uint8)
-        for rows in slices if len(members) else []:
-            part = X[rows] if len(members) == n_features else X[rows].take(members, axis=1)
-            part = part.astype(dtype, copy=False)
-            block[:, rows] = part.T
-            if stored_twice:
-                by_row[rows] = part
-        blocks.append(block)
-    small, single, double = blocks
-    is_plain = ~has_missing & (n_categories == 0)
-    codes = make_codes(small, kind == BYTE, is_plain, lambda j: blocks[kind[j]][slot[j]])
-    about = (kind, slot, has_missing, n_categories)
-    return Columns(small, single, double, by_row.ravel(), *about, codes)
-
-
-def _survey(X: np.ndarray, slices: list[slice]) -> tuple[np.ndarray, np.ndarray]:
+def _survey(X: Array, slices: list[slice]) -> tuple[Array, Array]:
     """Give each column's narrowest kind, and whether it has NaN."""
     kind = np.full(X.shape[1], BYTE)
     has_missing = np.zeros(X.shape[1], bool)
@@ -200,9 +178,9 @@ class Span(NamedTuple):
     high: float
 
 
-@helper
+@subroutine
 def read_column(
-    columns: Columns, feature: int, rows: np.ndarray, factor: float, add: bool, out: np.ndarray
+    columns: Columns, feature: int, rows: Array, factor: float, add: bool, out: Array
 ) -> Span:
     """Write or add ``factor * X[rows, feature]`` to ``out``, and give the span of the result."""
     slot = columns.slot[feature]
@@ -215,28 +193,11 @@ def read_column(
     if len(columns.bytes_by_row) and len(rows) * len(columns.bytes) <= CACHE:
         column = columns.bytes_by_row[slot:]
         stride = len(columns.bytes)
-    if factor == 1 and not add:
-        return _copy_bytes(column, stride, rows, out)
     return _gather(column, stride, rows, factor, add, out)
 
 
 @helper
-def _copy_bytes(column: np.ndarray, stride: int, rows: np.ndarray, out: np.ndarray) -> Span:
-    """As `_gather`, but faster: comparing integers does not hold up the next row."""
-    low = 255
-    high = 0
-    for i in range(len(rows)):
-        value = signed(column[unsigned(rows[i] * stride)])
-        out[i] = value
-        low = min(low, value)
-        high = max(high, value)
-    return Span(float(low), float(high))
-
-
-@helper
-def _gather(
-    column: np.ndarray, stride: int, rows: np.ndarray, factor: float, add: bool, out: np.ndarray
-) -> Span:
+def _gather(column: Array, stride: int, rows: Array, factor: float, add: bool, out: Array) -> Span:
     low = np.inf
     high = -np.inf
     for i in range(len(rows)):

@@ -12,28 +12,15 @@
 ================  ==========================================================
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from .categories import codes_to_sides
 from .columns import Columns
-from .compile import announced, helper, kernel, record, signed
-from .impurity import NO_SCORE, Node, NodeBuffers, Task, summarise
-from .projections import DENSE, MATRIX, Pool, Sampler
-from .splitting import Candidate, Candidates, Sides, find_split, partition, settle_threshold
-from .storage import (
-    LEFT,
-    MISSING_GOES_RIGHT,
-    NODE,
-    RIGHT,
-    RIGHT_IS_HEAVIER,
-    SUBSET,
-    SUM,
-    Terms,
-    Trees,
-)
-from .thresholds import NO_GAPS, Cut, SearchBuffers
+from .compile import Array, Buffers, helper, kernel, put, record, signed
+from .impurity import NO_SCORE, Node, Task, summarise
+from .projections import DENSE, MATRIX, Sampler
+from .splitting import Candidate, Workspace, choose_sides, find_split, partition, settle_threshold
+from .storage import LEFT, NODE, RIGHT, SUBSET, SUM, Terms, Trees
 
 # A tree while it grows: the nodes and leaves so far, and the places that wait to become one.
 #
@@ -52,66 +39,43 @@ NO_PARENT = -1
 LEAST_SHARE = 1e-30  # Of a tree's weight in one leaf, so that float32 never rounds it to zero.
 FIRST_TERMS = 2**22  # The most terms that get room before a tree has shown that it needs them.
 
-
-class Place(NamedTuple):
-    """A spot in the tree, whose rows are ``rows[start:stop]``."""
-
-    start: int
-    stop: int
-    depth: int
-    parent: int  # A node, or NO_PARENT.
-    side: int  # Which of that node's children it is.
-
-
-PLACE = record(**dict.fromkeys(Place._fields, np.int64))
+# A spot in the tree. It has `rows[start:stop]`, and is one side's child of a node or of NO_PARENT.
+PLACE = record(start=np.int64, stop=np.int64, depth=np.int64, parent=np.int64, side=np.int64)
 TALLY = record(
     trees=np.int64, waiting=np.int64, nodes=np.int64, leaves=np.int64, root_weight=np.float64
 )
 
 
-class GrowingTree(NamedTuple):
+class GrowingTree(Buffers):
     """Room for a leaf per row and tree. `storage.py` draws the nodes, terms and values."""
 
-    rows: np.ndarray  # (rows + 1,)
-    spare_rows: np.ndarray
-    waiting: np.ndarray  # A stack of PLACEs.
-    tally: np.ndarray  # (1,) TALLY. Nothing is waiting between two trees.
-    roots: np.ndarray
-    nodes: np.ndarray
-    terms: Terms
-    values: Terms
-    leaf_weights: np.ndarray
-    most_terms: int  # What one node can add to `terms`.
-    gains: np.ndarray  # (trees, features) how much impurity each column has removed
+    def __init__(self, columns: Columns, sampler: Sampler, n_trees: int, n_rows: int) -> None:
+        n_leaves = n_trees * n_rows
+        self.counts = np.empty((n_trees, columns.bytes.shape[1]), np.int32)  # Draws of each row.
+        self.seeds = np.empty(n_trees, np.uint64)
+        self.rows = np.empty(n_rows + 1, np.uint32)
+        self.spare_rows = np.empty(n_rows, np.uint32)
+        self.waiting = np.empty(n_rows + 1, PLACE)  # A stack, which is empty between two trees.
+        self.tally = np.zeros(1, TALLY)
+        self.roots = np.empty(n_trees, np.int32)
+        self.nodes = np.empty(n_leaves, NODE)
+        self.most_terms = int(max(sampler.max_terms, columns.n_categories.max()))  # In one node.
+        self.terms = Terms.empty(n_leaves, min(n_leaves * self.most_terms, FIRST_TERMS))
+        self.values = Terms.empty(n_leaves, n_leaves)
+        self.leaf_weights = np.empty(n_leaves, np.float32)
+        self.gains = np.empty((n_trees, columns.n_features))  # The impurity that each has removed.
 
 
-def make_growing_tree(n_trees: int, n_rows: int, n_features: int, most_terms: int) -> GrowingTree:
-    n_leaves = n_trees * n_rows
-    return GrowingTree(
-        rows=np.empty(n_rows + 1, np.uint32),
-        spare_rows=np.empty(n_rows, np.uint32),
-        waiting=np.empty(n_rows + 1, PLACE),
-        tally=np.zeros(1, TALLY),
-        roots=np.empty(n_trees, np.int32),
-        nodes=np.empty(n_leaves, NODE),
-        terms=Terms.empty(n_leaves, min(n_leaves * most_terms, FIRST_TERMS)),
-        values=Terms.empty(n_leaves, n_leaves),
-        leaf_weights=np.empty(n_leaves, np.float32),
-        most_terms=most_terms,
-        gains=np.empty((n_trees, n_features)),
-    )
-
-
-def enlarge(tree: GrowingTree) -> GrowingTree:
+def enlarge(tree: GrowingTree) -> None:
     """Make more room for terms."""
     start, index, value = tree.terms
     size = 4 * len(index)
     if size >= 2**32:
         raise MemoryError("One tree needs over 2^30 entries. Raise min_samples_leaf.")
-    return tree._replace(terms=Terms(start, np.resize(index, size), np.resize(value, size)))
+    tree.terms = Terms(start, np.resize(index, size), np.resize(value, size))
 
 
-def finish_trees(tree: GrowingTree, n_outputs: int) -> tuple[Trees, np.ndarray]:
+def finish_trees(tree: GrowingTree, n_outputs: int) -> tuple[Trees, Array]:
     """Empty the buffers; give the finished trees and the sum of their normalised gains."""
     n_trees, _, n_nodes, n_leaves, _ = tree.tally.item()
     tree.tally[0] = 0
@@ -127,16 +91,23 @@ def finish_trees(tree: GrowingTree, n_outputs: int) -> tuple[Trees, np.ndarray]:
 
 
 @helper
-def start_tree(tree: GrowingTree, counts: np.ndarray) -> None:
+def start_tree(tree: GrowingTree, work: Workspace) -> None:
     """Start the next tree: let a root wait with every row whose count is positive."""
-    for feature in range(tree.gains.shape[1]):
-        tree.gains[tree.tally[0].trees, feature] = 0.0
+    t = tree.tally[0].trees
     tree.tally[0].trees += 1
+    tree.gains[t] = 0.0
     n_rows = 0
-    for row in range(len(counts)):
+    for row in range(tree.counts.shape[1]):
         tree.rows[n_rows] = row
-        n_rows += counts[row] > 0
-    push(tree, Place(0, n_rows, 0, NO_PARENT, 0))
+        n_rows += tree.counts[t, row] > 0
+    push(tree, 0, n_rows, 0, NO_PARENT, LEFT)
+
+    # Clear what the last tree left behind, so that a tree depends on its own seed alone.
+    for k in range(len(work.pool.order)):
+        work.pool.order[k] = k
+    work.pool.random[0] = tree.seeds[t]
+    work.constant_until[:] = 0
+    work.search.sorter.random[0] = 0
 
 
 @helper
@@ -147,25 +118,13 @@ def has_room(tree: GrowingTree) -> bool:
 
 
 @helper
-def push(tree: GrowingTree, place: Place) -> None:
-    top = tree.waiting[tree.tally[0].waiting]
-    top.start = place.start
-    top.stop = place.stop
-    top.depth = place.depth
-    top.parent = place.parent
-    top.side = place.side
+def push(tree: GrowingTree, start: int, stop: int, depth: int, parent: int, side: int) -> None:
+    put(tree.waiting, tree.tally[0].waiting, (start, stop, depth, parent, side))
     tree.tally[0].waiting += 1
 
 
 @helper
-def pop(tree: GrowingTree) -> Place:
-    tree.tally[0].waiting -= 1
-    top = tree.waiting[tree.tally[0].waiting]
-    return Place(top.start, top.stop, top.depth, top.parent, top.side)
-
-
-@helper
-def add_leaf(tree: GrowingTree, place: Place, node: Node, is_regression: bool) -> None:
+def add_leaf(tree: GrowingTree, place: np.record, node: Node, is_regression: bool) -> None:
     """End the tree at this place, with the node's class shares or its mean."""
     leaf = tree.tally[0].leaves
     tree.tally[0].leaves += 1
@@ -179,7 +138,7 @@ def add_leaf(tree: GrowingTree, place: Place, node: Node, is_regression: bool) -
 
 
 @helper
-def add_node(tree: GrowingTree, place: Place) -> int:
+def add_node(tree: GrowingTree, place: np.record) -> int:
     """Put a node at this place, and give its number. The functions below fill it in."""
     at = tree.tally[0].nodes
     tree.tally[0].nodes += 1
@@ -188,7 +147,7 @@ def add_node(tree: GrowingTree, place: Place) -> int:
 
 
 @helper
-def _attach(tree: GrowingTree, place: Place, child: int) -> None:
+def _attach(tree: GrowingTree, place: np.record, child: int) -> None:
     if place.parent == NO_PARENT:
         tree.roots[tree.tally[0].trees - 1] = child
     else:
@@ -196,7 +155,7 @@ def _attach(tree: GrowingTree, place: Place, child: int) -> None:
 
 
 @helper
-def store_projection(tree: GrowingTree, at: int, features: np.ndarray, weights: np.ndarray) -> None:
+def store_projection(tree: GrowingTree, at: int, features: Array, weights: Array) -> None:
     """Make the node's value one column, or a weighted sum of several."""
     end = signed(tree.terms.start[at])
     if len(features) == 1:
@@ -211,7 +170,7 @@ def store_projection(tree: GrowingTree, at: int, features: np.ndarray, weights: 
 
 
 @helper
-def store_subset(tree: GrowingTree, at: int, feature: int, goes_right: np.ndarray) -> None:
+def store_subset(tree: GrowingTree, at: int, feature: int, goes_right: Array) -> None:
     """Make the node's value 1 for the categories that are marked, and else 0."""
     tree.nodes[at]["feature"] = SUBSET
     end = signed(tree.terms.start[at])
@@ -223,37 +182,11 @@ def store_subset(tree: GrowingTree, at: int, feature: int, goes_right: np.ndarra
     tree.terms.start[at + 1] = end
 
 
-@helper
-def choose_sides(node: Node, cut: Cut, sides: Sides) -> int:
-    """Give a node's ``sides``. If it met no NaN, later ones will follow the majority."""
-    right_is_heavier = 2 * sides.right_weight > node.weight
-    met_none = cut.missing_side == NO_GAPS
-    missing_goes_right = right_is_heavier if met_none else cut.missing_side == RIGHT
-    return RIGHT_IS_HEAVIER * right_is_heavier + MISSING_GOES_RIGHT * missing_goes_right
-
-
-class Workspace(NamedTuple):
-    """The buffers that one thread uses again at every node."""
-
-    node: NodeBuffers
-    candidates: Candidates
-    search: SearchBuffers
-
-
-@announced
 @kernel
 def grow_tree(
-    columns: Columns,
-    task: Task,
-    counts: np.ndarray,
-    sampler: Sampler,
-    pool: Pool,
-    seeds: np.ndarray,
-    work: Workspace,
-    tree: GrowingTree,
-    budget: int,
+    n_trees: int, task: Task, sampler: Sampler, work: Workspace, tree: GrowingTree, budget: int
 ) -> bool:
-    """Grow tree t on the rows, each taken ``counts[t, row]`` times, with the state ``seeds[t]``.
+    """Grow each tree t below ``n_trees`` from ``tree.seeds[t]``, on the rows in ``tree.counts[t]``.
 
     It goes on from where ``tree`` stands. It pauses when the nodes' rows add up to ``budget``, so
     that Python can hear Ctrl-C, and when ``tree`` needs more room. It tells if it has finished.
@@ -261,31 +194,30 @@ def grow_tree(
     tally = tree.tally[0]
     is_regression = task.n_classes == 0
 
-    while tally.waiting or tally.trees < len(counts):
+    while tally.waiting or tally.trees < n_trees:
         if budget <= 0 or not has_room(tree):
             return False
         if tally.waiting == 0:
-            start_tree(tree, counts[tally.trees])
-            _start_afresh(pool, work)
+            start_tree(tree, work)
         t = tally.trees - 1
 
         # Take the next place that waits, and add up its rows.
-        place = pop(tree)
-        rows = tree.rows[place.start : place.stop]
+        tally.waiting -= 1
+        place = tree.waiting[tally.waiting]
+        start, stop, depth = place.start, place.stop, place.depth
+        rows = tree.rows[start:stop]
         budget -= len(rows)
-        node = summarise(task, counts[t], rows, work.node)
-        if place.depth == 0:
+        node = summarise(task, tree.counts[t], rows, work.node)
+        if depth == 0:
             tally.root_weight = node.weight
 
         # A node that is pure, too deep or too small is a leaf.
-        if node.impurity <= 0 or place.depth >= task.max_depth or len(rows) < 2 * task.min_leaf:
+        if node.impurity <= 0 or depth >= task.max_depth or len(rows) < 2 * task.min_leaf:
             add_leaf(tree, place, node, is_regression)
             continue
 
         # So is one that no candidate can split.
-        split, cut = find_split(
-            columns, sampler, pool, work.candidates, work.search, node, rows, place.start, seeds[t]
-        )
+        split, cut = find_split(sampler, work, node, rows, start)
         if cut.score == NO_SCORE:
             add_leaf(tree, place, node, is_regression)
             continue
@@ -294,9 +226,9 @@ def grow_tree(
         at = add_node(tree, place)
         _share_gain(sampler, split, cut.score * node.weight, tree.gains[t])
         feature = split.features[0]
-        is_categorical = columns.n_categories[feature] > 0
-        if is_categorical:
-            goes_right = work.candidates.tables.goes_right[: columns.n_categories[feature]]
+        n_categories = work.columns.n_categories[feature]
+        if n_categories:
+            goes_right = work.tables.goes_right[:n_categories]
             store_subset(tree, at, feature, goes_right)
             codes_to_sides(goes_right, split.values, len(rows))
         else:
@@ -304,31 +236,21 @@ def grow_tree(
 
         # Send its rows left and right, and finish the question from what each side got.
         sides = partition(node, rows, split.values, cut, tree.spare_rows)
-        keep_threshold = sampler.random_threshold or is_categorical
+        keep_threshold = sampler.random_threshold or n_categories > 0
         tree.nodes[at]["threshold"] = settle_threshold(cut, sides, keep_threshold)
         tree.nodes[at]["sides"] = choose_sides(node, cut, sides)
 
         # Both children wait. The left one is on top, so that leaves are numbered left to right.
-        middle = place.start + sides.n_left
-        push(tree, Place(middle, place.stop, place.depth + 1, at, RIGHT))
-        push(tree, Place(place.start, middle, place.depth + 1, at, LEFT))
+        middle = start + sides.n_left
+        push(tree, middle, stop, depth + 1, at, RIGHT)
+        push(tree, start, middle, depth + 1, at, LEFT)
     return True
 
 
 @helper
-def _start_afresh(pool: Pool, work: Workspace) -> None:
-    """Clear what the last tree left behind, so that a tree depends on its own seed alone."""
-    for k in range(len(pool.order)):
-        pool.order[k] = k
-    for feature in range(len(work.candidates.constant_until)):
-        work.candidates.constant_until[feature] = 0
-    work.search.sorter.random[0] = 0
-
-
-@helper
-def _share_gain(sampler: Sampler, split: Candidate, gain: float, gains: np.ndarray) -> None:
+def _share_gain(sampler: Sampler, split: Candidate, gain: float, gains: Array) -> None:
     """Share a split's gain among its columns: by weight times unit where those differ."""
-    by_weight = sampler.kind in (DENSE, MATRIX)
+    by_weight = sampler.kind == DENSE or sampler.kind == MATRIX
     total = 0.0
     for k in range(len(split.features)):
         total += abs(split.weights[k]) * sampler.scale[split.features[k]] if by_weight else 1.0

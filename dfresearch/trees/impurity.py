@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .compile import helper, record, unsigned
+from .compile import Array, Buffers, helper, put, record, unsigned
 from .masks import WORD, above, count_bits, lowest_bit, without_lowest
 
 # One row of the node. The vector w y has `amount` at `label`, and zeros elsewhere.
@@ -29,26 +29,23 @@ CLASS = record(
 class Task(NamedTuple):
     """What the trees learn, and when they stop."""
 
-    y: np.ndarray  # (rows,) float64: class numbers or targets
-    weight: np.ndarray  # (rows,) rows of weight zero are left out
+    y: Array  # (rows,) float64: class numbers or targets
+    weight: Array  # (rows,) rows of weight zero are left out
     n_classes: int  # 0 for regression
     max_depth: int
     min_leaf: int
 
 
-class NodeBuffers(NamedTuple):
-    targets: np.ndarray  # (rows,) TARGET
-    classes: np.ndarray  # (classes,) CLASS
-    own_label: np.ndarray  # (classes,) the node's number for each class; -1 between nodes
-
-
-def make_node_buffers(n_rows: int, n_outputs: int) -> NodeBuffers:
-    return NodeBuffers(np.empty(n_rows, TARGET), np.empty(n_outputs, CLASS), np.full(n_outputs, -1))
+class NodeBuffers(Buffers):
+    def __init__(self, n_rows: int, n_outputs: int) -> None:
+        self.targets = np.empty(n_rows, TARGET)
+        self.classes = np.empty(n_outputs, CLASS)
+        self.own_label = np.full(n_outputs, -1)  # A node's number for each class; -1 between nodes.
 
 
 class Node(NamedTuple):
-    targets: np.ndarray  # (its rows,) TARGET
-    classes: np.ndarray  # (its classes,) CLASS
+    targets: Array  # (its rows,) TARGET
+    classes: Array  # (its classes,) CLASS
     weight: float  # The sum of w.
     mean: float  # In regression, the mean before centring.
     impurity: float  # The sum of w |y - q|^2.
@@ -58,7 +55,7 @@ class Node(NamedTuple):
 
 
 @helper
-def summarise(task: Task, counts: np.ndarray, rows: np.ndarray, buffers: NodeBuffers) -> Node:
+def summarise(task: Task, counts: Array, rows: Array, buffers: NodeBuffers) -> Node:
     """Describe the node of ``rows``, each of which the tree drew ``counts[row]`` times."""
     targets = buffers.targets[: len(rows)]
     total = 0.0
@@ -75,7 +72,7 @@ def summarise(task: Task, counts: np.ndarray, rows: np.ndarray, buffers: NodeBuf
 
 @helper
 def _summarise_numbers(
-    task: Task, rows: np.ndarray, targets: np.ndarray, classes: np.ndarray, total: float
+    task: Task, rows: Array, targets: Array, classes: Array, total: float
 ) -> Node:
     origin = task.y[rows[0]]  # Measuring from a row makes equal targets exactly pure.
     excess = 0.0
@@ -89,22 +86,19 @@ def _summarise_numbers(
         targets[i].amount = targets[i].weight * residual
         impurity += targets[i].amount * residual
         radius = max(radius, abs(residual))
-    classes[0].label = 0
-    classes[0].share = 0.0
-    classes[0].distance = 0.0
+    put(classes, 0, (0, 0.0, 0.0))
     return Node(targets, classes, total, mean, impurity, 0.0, radius, task.min_leaf)
 
 
 @helper
-def _number_classes(y: np.ndarray, rows: np.ndarray, buffers: NodeBuffers) -> int:
+def _number_classes(y: Array, rows: Array, buffers: NodeBuffers) -> int:
     """Label the rows by the node's own numbers, and count its classes."""
     n_classes = 0
     for i in range(len(rows)):
         label = unsigned(np.int64(y[rows[i]]))
         if buffers.own_label[label] < 0:
             buffers.own_label[label] = n_classes
-            buffers.classes[n_classes].label = label
-            buffers.classes[n_classes].share = 0.0
+            put(buffers.classes, n_classes, (label, 0.0, 0.0))
             n_classes += 1
         buffers.targets[i].label = buffers.own_label[label]
     for k in range(n_classes):
@@ -113,9 +107,7 @@ def _number_classes(y: np.ndarray, rows: np.ndarray, buffers: NodeBuffers) -> in
 
 
 @helper
-def _summarise_classes(
-    targets: np.ndarray, classes: np.ndarray, total: float, min_leaf: int
-) -> Node:
+def _summarise_classes(targets: Array, classes: Array, total: float, min_leaf: int) -> Node:
     if len(classes) == 1:
         classes[0].share = 1.0
         return Node(targets, classes, total, 0.0, 0.0, 1.0, 0.0, min_leaf)
@@ -166,9 +158,7 @@ def leaves_enough(node: Node, n_right: int) -> bool:
 
 
 @helper
-def score_one_cut(
-    node: Node, values: np.ndarray, sign: float, cut: float, sums: np.ndarray
-) -> float:
+def score_one_cut(node: Node, values: Array, sign: float, cut: float, sums: Array) -> float:
     """Score the split ``sign * value > cut``. ``sums`` (classes,) is room for S."""
     for k in range(len(node.classes)):
         sums[k] = 0.0

@@ -23,13 +23,14 @@ The Python of each `instruction` says what it does. Kernels run the LLVM code th
 becomes the vector instructions of whichever processor is there.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import extending, types
 
-from .compile import helper, instruction, signed, unsigned
+from .compile import Array, helper, instruction, signed, unsigned
 
 WORD = 64  # Bits in a mask.
 VECTOR = 16  # Neighbouring values that one comparison takes.
@@ -64,7 +65,7 @@ def _llvm_vector_above(builder: Any, values: Any, start: Any, sign: Any, floor: 
 
 
 @instruction(types.int64, _llvm_vector_above)
-def vector_above(values: np.ndarray, start: int, sign: float, floor: float) -> int:
+def vector_above(values: Array, start: int, sign: float, floor: float) -> int:
     """Set bit j if ``sign * values[start + j] > floor``, for all j below VECTOR at once."""
     return sum(1 << j for j in range(VECTOR) if sign * values[start + j] > floor)
 
@@ -88,7 +89,7 @@ def _llvm_prefetch(builder: Any, array: Any, position: Any) -> None:
 
 
 @instruction(types.void, _llvm_prefetch)
-def prefetch(array: np.ndarray, position: int) -> None:
+def prefetch(array: Array, position: int) -> None:
     """Start loading ``array[position]`` into the cache. Any position is safe."""
 
 
@@ -105,7 +106,7 @@ def all_of(start: int, stop: int) -> int:
 
 
 @helper
-def above(values: np.ndarray, start: int, stop: int, sign: float, floor: float) -> int:
+def above(values: Array, start: int, stop: int, sign: float, floor: float) -> int:
     """Keep the bits of `all_of` where ``sign * value > floor``, which NaN never is.
 
     ``values`` needs VECTOR spare entries after ``stop``.
@@ -128,9 +129,8 @@ ROW = np.uint16  # A group of these fills the sixteen bytes that any processor c
 LAST_BIT = WORD - 1
 
 # For each mask, the order of a group that brings the mask's rows to the front.
-ORDERS = np.argsort(~np.arange(2**GROUP)[:, None] >> np.arange(GROUP) & 1, kind="stable").astype(
-    ROW
-)
+_BITS = np.arange(2**GROUP)[:, None] >> np.arange(GROUP) & 1
+ORDERS = np.argsort(1 - _BITS, kind="stable").astype(ROW)
 
 DOUBLES = ir.VectorType(ir.DoubleType(), GROUP)
 
@@ -139,12 +139,7 @@ class GroupType(types.Type):
     """numba's name for DOUBLES."""
 
 
-@extending.register_model(GroupType)
-class GroupModel(extending.models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: GroupType) -> None:
-        super().__init__(manager, kind, DOUBLES)
-
-
+extending.register_model(GroupType)(partial(extending.models.PrimitiveModel, be_type=DOUBLES))
 VALUES = GroupType("group")
 
 
@@ -158,12 +153,12 @@ def _llvm_gather(builder: Any, column: Any, rows: Any, start: Any) -> Any:
 
 
 @instruction(VALUES, _llvm_gather)
-def gather(column: np.ndarray, rows: np.ndarray, start: int) -> np.ndarray:
+def gather(column: Array, rows: Array, start: int) -> Array:
     return column[rows[start : start + GROUP]].astype(np.float64)
 
 
 @instruction(VALUES, lambda builder: DOUBLES(None))
-def zeros() -> np.ndarray:
+def zeros() -> Array:
     return np.zeros(GROUP)
 
 
@@ -172,17 +167,17 @@ def _llvm_add_product(builder: Any, total: Any, weight: Any, values: Any) -> Any
 
 
 @instruction(VALUES, _llvm_add_product)
-def add_product(total: np.ndarray, weight: float, values: np.ndarray) -> np.ndarray:
+def add_product(total: Array, weight: float, values: Array) -> Array:
     return total + weight * values
 
 
 @instruction(types.int64, _llvm_exceeding)
-def exceeding(values: np.ndarray, threshold: float) -> int:
+def exceeding(values: Array, threshold: float) -> int:
     return sum(1 << k for k in range(GROUP) if values[k] > threshold)
 
 
 @instruction(types.int64, lambda builder, x: _to_mask(builder, builder.fcmp_unordered("uno", x, x)))
-def missing(values: np.ndarray) -> int:
+def missing(values: Array) -> int:
     return sum(1 << k for k in range(GROUP) if np.isnan(values[k]))
 
 
@@ -196,7 +191,7 @@ def _llvm_among(builder: Any, codes: Any, members: Any) -> Any:
 
 
 @instruction(types.int64, _llvm_among)
-def among(codes: np.ndarray, members: int) -> int:
+def among(codes: Array, members: int) -> int:
     """Look each code up in a mask of codes, whose last bit stands for larger ones and for NaN."""
     return sum((members >> int(np.fmin(codes[k], LAST_BIT)) & 1) << k for k in range(GROUP))
 
@@ -214,12 +209,12 @@ def _llvm_shuffle(builder: Any, rows: Any, start: Any, order: Any, target: Any) 
 
 
 @instruction(types.void, _llvm_shuffle)
-def _shuffle(rows: np.ndarray, start: int, order: np.ndarray, target: int) -> None:
+def _shuffle(rows: Array, start: int, order: Array, target: int) -> None:
     rows[target : target + GROUP] = rows[start : start + GROUP][order]
 
 
 @helper
-def compress(rows: np.ndarray, start: int, mask: int, target: int) -> int:
+def compress(rows: Array, start: int, mask: int, target: int) -> int:
     """Copy the group at ``start`` to ``target``, the mask's rows first; give where those end."""
     _shuffle(rows, start, ORDERS[unsigned(mask)], target)
     return target + count_bits(mask)

@@ -10,18 +10,18 @@ descents are under way, each in a *lane*, and they take one step in turn while t
 Descents start tree by tree within a block of rows, so that the block stays in the cache.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import gen_batches
 
+from ..threads import slices
 from . import masks
-from .compile import ONE, helper, kernel, record, signed, unsigned
+from .compile import ONE, Array, helper, kernel, put, record, signed, unsigned
 from .masks import GROUP, lowest_bit, prefetch, without_lowest
-from .storage import LEFT, MISSING_GOES_RIGHT, RIGHT, SUBSET, SUM, Terms, Trees
+from .sort import bisect
+from .storage import LEFT, MISSING_GOES_RIGHT, RIGHT, SHARED_SUBSET, SUBSET, SUM, Terms, Trees
 
 NARROW = 64  # A block of rows with this few features stays in the cache unaided.
 
@@ -43,16 +43,16 @@ class Descent(NamedTuple):
 
 @kernel
 def walk(
-    roots: np.ndarray,
-    nodes: np.ndarray,
-    term_start: np.ndarray,
-    term_index: np.ndarray,
-    term_value: np.ndarray,
-    X: np.ndarray,
+    roots: Array,
+    nodes: Array,
+    term_start: Array,
+    term_index: Array,
+    term_value: Array,
+    X: Array,
     n_features: int,
     block_size: int,
-    lanes: np.ndarray,
-    leaves: np.ndarray,
+    lanes: Array,
+    leaves: Array,
 ) -> None:
     """Replace each entry of ``leaves`` that is not -1 by the leaf reached."""
     terms = Terms(term_start, term_index, term_value)  # Python passes arrays faster than tuples.
@@ -93,7 +93,7 @@ def _after(descent: Descent, n_trees: int, n_rows: int, block_size: int) -> Desc
 
 
 @helper
-def _advance(nodes: np.ndarray, terms: Terms, X: np.ndarray, lanes: np.ndarray, n_busy: int) -> int:
+def _advance(nodes: Array, terms: Terms, X: Array, lanes: Array, n_busy: int) -> int:
     """Take a step in each lane. Give a mask of those now at a leaf, the last lane lowest."""
     finished = 0
     if len(terms.index) == 0:  # Every question is about one column, and all fits in registers.
@@ -114,53 +114,58 @@ def _advance(nodes: np.ndarray, terms: Terms, X: np.ndarray, lanes: np.ndarray, 
 
 
 @helper
-def _retire(lanes: np.ndarray, n_busy: int, finished: int, leaves: np.ndarray) -> int:
+def _retire(lanes: Array, n_busy: int, finished: int, leaves: Array) -> int:
     """Write down the finished lanes' leaves, close the gaps, and count the lanes still busy."""
     last = unsigned(n_busy - 1)
     while finished:
-        lane = lanes[last - lowest_bit(finished)]
-        leaf = ~lane.node
-        answer = lane.answer
+        k = last - lowest_bit(finished)
+        leaf = ~lanes[k].node
+        answer = lanes[k].answer
         n_busy -= 1
         filler = lanes[unsigned(n_busy)]
-        lane.node = filler.node
-        lane.row_start = filler.row_start
-        lane.answer = filler.answer
+        put(lanes, k, (filler.node, filler.row_start, filler.answer))
         leaves[answer] = leaf
         finished = without_lowest(finished)
     return n_busy
 
 
 @helper
-def _step(nodes: np.ndarray, terms: Terms, X: np.ndarray, row_start: int, at: int) -> int:
+def _step(nodes: Array, terms: Terms, X: Array, row_start: int, at: int) -> int:
     """Give the child of node ``at`` for the row that begins at ``X[row_start]``."""
     node = nodes[unsigned(at)]
     row = unsigned(row_start)
     if node["feature"] >= 0:
         value = np.float64(X[row + unsigned(node["feature"])])
     else:
-        first = unsigned(terms.start[unsigned(at)])
-        stop = unsigned(terms.start[unsigned(at) + ONE])
         if node["feature"] == SUM:
+            first, stop = _entries(terms, at)
             value = np.float64(0.0)
             while first < stop:
                 value += terms.value[first] * X[row + terms.index[first]]
                 first += ONE
         else:
+            first, stop = _entries(terms, _row_of_set(node, at))
             code = np.float64(X[row + terms.index[first]])
-            value = code if np.isnan(code) else np.float64(has_code(terms.value, first, stop, code))
+            if not np.isnan(code):
+                return node["child"][unsigned(has_code(terms.value, first, stop, code))]
+            value = code
     return _child(node, value)
 
 
 @helper
-def has_code(codes: np.ndarray, first: int, stop: int, code: float) -> bool:
-    """Look for ``code`` in the sorted ``codes[first:stop]``, by halving."""
-    size = stop - first
-    while size > ONE:
-        half = size >> ONE
-        first += half * unsigned(codes[first + half] <= code)
-        size -= half
-    return codes[first] == code
+def _row_of_set(node: np.void, at: int) -> int:
+    """Give the row of terms that has the categories of a node, whose number is ``at``."""
+    return signed(node["threshold"]) if node["feature"] == SHARED_SUBSET else signed(at)
+
+
+@helper
+def _entries(terms: Terms, row: int) -> tuple[int, int]:
+    return unsigned(terms.start[unsigned(row)]), unsigned(terms.start[unsigned(row) + ONE])
+
+
+@helper
+def has_code(codes: Array, first: int, stop: int, code: float) -> bool:
+    return codes[bisect(codes, first, stop, code)] == code
 
 
 @helper
@@ -196,15 +201,15 @@ class Cursor(NamedTuple):
 
 @kernel
 def route_together(
-    roots: np.ndarray,
-    nodes: np.ndarray,
+    roots: Array,
+    nodes: Array,
     terms: Terms,
     values: Terms,
-    columns: np.ndarray,
-    rows: np.ndarray,
-    layers: np.ndarray,
-    leaves: np.ndarray,
-    sums: np.ndarray,
+    columns: Array,
+    rows: Array,
+    layers: Array,
+    leaves: Array,
+    sums: Array,
 ) -> None:
     """Replace each entry of ``leaves`` (trees, rows) that is not -1 by the leaf reached.
 
@@ -249,18 +254,15 @@ def route_together(
 
 
 @helper
-def _add_slice(layer: np.ndarray, n_slices: int, node: int, start: int, stop: int) -> int:
+def _add_slice(layer: Array, n_slices: int, node: int, start: int, stop: int) -> int:
     """Add a slice to a layer, unless it is empty; give the new count."""
-    last = layer[unsigned(n_slices)]
-    last.node = node
-    last.start = start
-    last.stop = stop
+    put(layer, unsigned(n_slices), (node, start, stop))
     return n_slices + (start < stop)
 
 
 @helper
 def _part(
-    nodes: np.ndarray, terms: Terms, at: int, columns: np.ndarray, rows: np.ndarray, cursor: Cursor
+    nodes: Array, terms: Terms, at: int, columns: Array, rows: Array, cursor: Cursor
 ) -> Cursor:
     """Ask a node's question of its rows. One loop for all kinds would not fit in registers."""
     node = nodes[unsigned(at)]
@@ -272,9 +274,8 @@ def _part(
             cursor = _send(rows, cursor, masks.exceeding(x, threshold), masks.missing(x), sides)
         return cursor
 
-    first = unsigned(terms.start[unsigned(at)])
-    stop = unsigned(terms.start[unsigned(at) + ONE])
     if node["feature"] == SUM:
+        first, stop = _entries(terms, at)
         while cursor.start < cursor.stop:
             x = masks.zeros()
             for term in range(first, stop):
@@ -283,6 +284,7 @@ def _part(
             cursor = _send(rows, cursor, masks.exceeding(x, threshold), masks.missing(x), sides)
         return cursor
 
+    first, stop = _entries(terms, _row_of_set(node, at))
     column = columns[terms.index[first]]
     members = 0
     for term in range(first, stop):
@@ -300,7 +302,7 @@ def _part(
 
 
 @helper
-def _send(rows: np.ndarray, cursor: Cursor, yes: int, gaps: int, sides: int) -> Cursor:
+def _send(rows: Array, cursor: Cursor, yes: int, gaps: int, sides: int) -> Cursor:
     """Add the next group of rows to the two lists, by the masks of its answers."""
     present = (1 << min(cursor.stop - cursor.start, GROUP)) - 1
     goes_right = yes | gaps & -signed(sides & MISSING_GOES_RIGHT)
@@ -322,12 +324,12 @@ def _send(rows: np.ndarray, cursor: Cursor, yes: int, gaps: int, sides: int) -> 
 
 @dataclass(frozen=True, eq=False)
 class Votes:
-    leaves: np.ndarray  # (trees, rows) int32; -1 where a tree abstains
+    leaves: Array  # (trees, rows) int32; -1 where a tree abstains
     values: Terms  # one row per leaf
     n_outputs: int
 
     @classmethod
-    def from_dense(cls, votes: np.ndarray) -> "Votes":
+    def from_dense(cls, votes: Array) -> "Votes":
         """Give each of the (rows, outputs, trees) votes a leaf of its own."""
         n_rows, n_outputs, n_trees = votes.shape
         leaves = np.arange(n_trees * n_rows, dtype=np.int32).reshape(n_trees, n_rows)
@@ -344,7 +346,7 @@ class Votes:
     def __getitem__(self, rows: Any) -> "Votes":
         return replace(self, leaves=np.ascontiguousarray(self.leaves[:, rows]))
 
-    def mean(self, weights: np.ndarray | None = None) -> np.ndarray:
+    def mean(self, weights: Array | None = None) -> Array:
         """Average the trees that vote, by (trees,) weights; shape (rows, outputs), NaN if none."""
         n_trees, n_rows = self.leaves.shape
         weights = np.empty(0) if weights is None else np.array(weights, np.float64)
@@ -354,27 +356,26 @@ class Votes:
         _average(self.leaves, *self.values, weights, np.zeros(n_rows), out)
         return out
 
-    def dense(self, dtype: Any = np.float64) -> np.ndarray:
+    def dense(self, dtype: Any = np.float64) -> Array:
         """Give each tree's vote, zero where it abstains; shape (rows, outputs, trees)."""
         out = np.zeros((len(self), self.n_outputs, self.n_trees), dtype)
         _spread(self.leaves, *self.values, out)
         return out
 
-    def chunks(self) -> Iterator[slice]:
+    def chunks(self) -> list[slice]:
         """Cut the rows into parts whose dense votes take a few megabytes."""
-        step = max(1, 2**21 // (self.n_outputs * self.n_trees))
-        return (slice(i, i + step) for i in range(0, len(self), step))
+        return slices(len(self), max(1, 2**21 // (self.n_outputs * self.n_trees)))
 
 
 @kernel
 def _average(
-    leaves: np.ndarray,
-    start: np.ndarray,
-    output: np.ndarray,
-    value: np.ndarray,
-    weights: np.ndarray,
-    totals: np.ndarray,
-    out: np.ndarray,
+    leaves: Array,
+    start: Array,
+    output: Array,
+    value: Array,
+    weights: Array,
+    totals: Array,
+    out: Array,
 ) -> None:
     """Average the leaves' values into ``out``, always in the order of the trees."""
     for tree in range(len(leaves)):
@@ -395,9 +396,7 @@ def _average(
 
 
 @kernel
-def _spread(
-    leaves: np.ndarray, start: np.ndarray, output: np.ndarray, value: np.ndarray, out: np.ndarray
-) -> None:
+def _spread(leaves: Array, start: Array, output: Array, value: Array, out: Array) -> None:
     """Write the leaves' values into ``out`` of shape (rows, outputs, trees)."""
     for row in range(len(out)):
         for tree in range(len(leaves)):
@@ -409,18 +408,18 @@ def _spread(
 
 BLOCK_BYTES = 2**17  # A block of rows this large stays in the cache while every tree reads it.
 MANY_ROWS = 512  # From here on, `route_together` can beat `walk`...
-WIDE = 128  # ...unless the table has more columns than this, which would not stay in the cache.
+WIDE = 2048  # ...unless a row has more bytes than this: the columns would not stay in the cache.
 MOST_ROWS = 2**14  # That go together. A ROW must be able to count them.
 
 
-def collect_votes(trees: Trees, X: np.ndarray, abstain: np.ndarray | None = None) -> Votes:
+def collect_votes(trees: Trees, X: Array, abstain: Array | None = None) -> Votes:
     """Send the rows of ``X`` down each tree, except where ``abstain`` (trees, rows) is set."""
     shape = (len(trees.roots), len(X))
     if X.shape[1] != trees.n_features or (abstain is not None and abstain.shape != shape):
         raise ValueError(f"These trees read {trees.n_features} columns; got {X.shape}.")
     leaves = np.zeros(shape, np.int32) if abstain is None else -abstain.astype(np.int32, "C")
     if _suits_partitioning(trees, X):
-        for block in gen_batches(len(X), MOST_ROWS):
+        for block in slices(len(X), MOST_ROWS):
             own = np.ascontiguousarray(leaves[:, block])
             _route(trees, X[block], own, np.empty((0, 0)))
             leaves[:, block] = own
@@ -434,32 +433,34 @@ def collect_votes(trees: Trees, X: np.ndarray, abstain: np.ndarray | None = None
     return Votes(leaves, trees.values, trees.n_outputs)
 
 
-def mean_vote(trees: Trees, X: np.ndarray) -> np.ndarray:
+def mean_vote(trees: Trees, X: Array) -> Array:
     """Give ``collect_votes(trees, X).mean()``, without listing the leaves of many rows."""
     if not _suits_partitioning(trees, X):
         return collect_votes(trees, X).mean()
     sums = np.zeros((len(X), trees.n_outputs))
-    for block in gen_batches(len(X), MOST_ROWS):
+    for block in slices(len(X), MOST_ROWS):
         _route(trees, X[block], np.empty((0, 0), np.int32), sums[block])
     sums /= len(trees.roots)
     return sums
 
 
-def _route(trees: Trees, X: np.ndarray, leaves: np.ndarray, sums: np.ndarray) -> None:
+def _route(trees: Trees, X: Array, leaves: Array, sums: Array) -> None:
     rows = np.zeros(4 * (len(X) + GROUP), masks.ROW)
     layers = np.empty((2, len(X) + 1), SLICE)
     arrays = trees.roots, trees.nodes, trees.terms, trees.values
     route_together(*arrays, X.T.copy(), rows, layers, leaves, sums)
 
 
-def _suits_partitioning(trees: Trees, X: np.ndarray) -> bool:
+def _suits_partitioning(trees: Trees, X: Array) -> bool:
     n_trees = len(trees.roots)
     nodes_a_row = 16 if len(trees.terms.index) else 2  # `walk` is slow at sums and categories.
     return (
         len(X) >= MANY_ROWS
         and trees.row_blocks
         and len(trees.nodes) <= nodes_a_row * min(len(X), MOST_ROWS) * n_trees
-        and X.shape[1] == trees.n_features <= min(8 * n_trees, WIDE)  # Worth transposing.
+        and X.shape[1]
+        == trees.n_features
+        <= min(8 * n_trees, WIDE / X.itemsize)  # Worth transposing
     )
 
 
@@ -482,11 +483,10 @@ def describe(trees: Trees, tree: int, schema: Any) -> pd.DataFrame:
             continue
         node = trees.nodes[at]
         row |= _question(trees, at, schema)
-        yes = int(node["feature"] == SUBSET)
+        yes = int(node["feature"] <= SUBSET)
         for side, answer in ((1 - yes, "no"), (yes, "yes")):
-            answers = (
-                [answer, "missing"] if side == node["sides"] & MISSING_GOES_RIGHT else [answer]
-            )
+            takes_gaps = side == node["sides"] & MISSING_GOES_RIGHT
+            answers = [answer, "missing"] if takes_gaps else [answer]
             stack.append((node["child"][side], depth + 1, row, answers))
     return pd.DataFrame(table)
 
@@ -496,10 +496,10 @@ def _question(trees: Trees, at: int, schema: Any) -> dict[str, Any]:
     feature, threshold = trees.nodes[at]["feature"], float(trees.nodes[at]["threshold"])
     index, value = [int(feature)], [1.0]
     if feature < 0:
-        terms = trees.terms.take(np.array([at]))
+        terms = trees.terms_of(np.array([at]))
         index, value = terms.index.tolist(), terms.value.tolist()
     words = [f"x{j}" if names is None else str(names[j]) for j in index]
-    if feature == SUBSET:
+    if feature <= SUBSET:
         members = ", ".join(sorted(str(categories[index[0]][int(code)]) for code in value))
         return {"question": f"{words[0]} in {{{members}}}", "features": (index[0],)}
     parts = [word if w == 1 else f"{w:.3g} {word}" for w, word in zip(value, words, strict=True)]
@@ -522,17 +522,15 @@ STEP = record(parent=np.int64, column=np.int64, share=np.float64)
 class ShapleyBuffers(NamedTuple):
     """For the distinct columns on one leaf's path, and for some rows."""
 
-    column: np.ndarray  # (columns,)
-    share: np.ndarray  # (columns,) of the training weight that its questions send along the path
-    follows: np.ndarray  # (columns, rows) 1 if they all send the row along it, and otherwise 0
-    integral: np.ndarray  # (columns, rows)
-    product: np.ndarray  # (rows,)
+    column: Array  # (columns,)
+    share: Array  # (columns,) of the training weight that its questions send along the path
+    follows: Array  # (columns, rows) 1 if they all send the row along it, and otherwise 0
+    integral: Array  # (columns, rows)
+    product: Array  # (rows,)
 
 
 @kernel
-def mark_steps(
-    nodes: np.ndarray, terms: Terms, children: np.ndarray, X: np.ndarray, takes: np.ndarray
-) -> None:
+def mark_steps(nodes: Array, terms: Terms, children: Array, X: Array, takes: Array) -> None:
     """Tell which rows of the flattened ``X`` would step from each node to each of its children."""
     n_rows = takes.shape[1]
     n_features = len(X) // n_rows
@@ -545,12 +543,7 @@ def mark_steps(
 
 @kernel
 def add_shapley_values(
-    steps: np.ndarray,
-    takes: np.ndarray,
-    values: Terms,
-    rules: np.ndarray,
-    buffers: ShapleyBuffers,
-    out: np.ndarray,
+    steps: Array, takes: Array, values: Terms, rules: Array, buffers: ShapleyBuffers, out: Array
 ) -> None:
     """Add each leaf's part in the Shapley values to ``out``, of shape (features, outputs, rows).
 
@@ -587,7 +580,7 @@ def add_shapley_values(
 
 
 @helper
-def _read_path(steps: np.ndarray, takes: np.ndarray, at: int, buffers: ShapleyBuffers) -> int:
+def _read_path(steps: Array, takes: Array, at: int, buffers: ShapleyBuffers) -> int:
     """Climb from a leaf to its root, fill the buffers, and count the distinct columns."""
     column, share, follows, integral, _ = buffers
     n = 0

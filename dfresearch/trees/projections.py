@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .compile import helper, record
+from .compile import Array, Buffers, helper, record
 from .storage import Terms
 
 AXIS, MATRIX, DENSE, SPARSE, PATCH, SUBGRAPH, STAR, SUBGRAPH_OR_STAR = range(8)
@@ -29,26 +29,23 @@ class Sampler(NamedTuple):
     random_threshold: bool
     max_terms: int = 1  # It sizes the buffers, so it must be a true bound.
     # The columns that projections combine. Any other is always tried on its own.
-    combined: np.ndarray = np.empty(0, np.int64)
-    scale: np.ndarray = np.empty(0)  # (features,) the columns' units, in oblique splits and MATRIX
-    size_cdf: np.ndarray = np.empty(0)  # SPARSE: entry k is the chance of at most k + 1 terms.
-    extents: np.ndarray = np.empty(0, EXTENT)  # PATCH: one for each axis. Graphs: one.
+    combined: Array = np.empty(0, np.int64)
+    scale: Array = np.empty(0)  # (features,) the columns' units, in oblique splits and MATRIX
+    size_cdf: Array = np.empty(0)  # SPARSE: entry k is the chance of at most k + 1 terms.
+    extents: Array = np.empty(0, EXTENT)  # PATCH: one for each axis. Graphs: one.
     matrix: Terms = Terms.empty()  # MATRIX: all the candidates, one in each row.
 
 
-class Pool(NamedTuple):
+class Pool(Buffers):
     """What a node draws without replacement: columns, or the rows of the sampler's matrix."""
 
-    order: np.ndarray  # A permutation, whose front holds those that the node has drawn.
-    alone: np.ndarray  # (features,) is the column never part of a projection?
-    picks: np.ndarray  # (max_terms,) scratch
-
-
-def make_pool(sampler: Sampler, n_features: int) -> Pool:
-    size = len(sampler.matrix.start) - 1 if sampler.kind == MATRIX else n_features
-    alone = np.ones(n_features, np.bool_)
-    alone[sampler.combined] = False
-    return Pool(np.empty(size, np.int64), alone, np.empty(sampler.max_terms, np.int64))
+    def __init__(self, sampler: Sampler, n_features: int) -> None:
+        size = len(sampler.matrix.start) - 1 if sampler.kind == MATRIX else n_features
+        self.order = np.empty(size, np.int64)  # A permutation, whose front the node has drawn.
+        self.alone = np.ones(n_features, bool)  # Is the column never part of a projection?
+        self.alone[sampler.combined] = False
+        self.picks = np.empty(sampler.max_terms, np.int64)  # Scratch.
+        self.random = np.empty(1, np.uint64)  # The state of the tree's random numbers.
 
 
 @helper
@@ -57,25 +54,20 @@ def count_attempts(sampler: Sampler, pool: Pool) -> int:
 
     Random projections can all be constant where some column is not, so single columns follow them.
     """
-    n_random = 0 if sampler.kind in (AXIS, MATRIX) else sampler.n_candidates
+    n_random = 0 if sampler.kind == AXIS or sampler.kind == MATRIX else sampler.n_candidates
     return n_random + len(pool.order)
 
 
 @helper
 def draw_candidate(
-    sampler: Sampler,
-    pool: Pool,
-    attempt: int,
-    random: np.ndarray,
-    features: np.ndarray,
-    weights: np.ndarray,
+    sampler: Sampler, pool: Pool, attempt: int, features: Array, weights: Array
 ) -> int:
     """Write a candidate's columns and, if it has several, their weights; tell how many."""
     n_random = count_attempts(sampler, pool) - len(pool.order)
     wants_projection = attempt < n_random
     n_drawn = attempt if wants_projection else attempt - n_random
     if n_drawn < len(pool.order):
-        pick = shuffle_next(random, pool.order, n_drawn)
+        pick = shuffle_next(pool.random, pool.order, n_drawn)
         if sampler.kind == MATRIX:
             return _copy_row(sampler.matrix, pick, features, weights)
         # A column that no projection takes keeps the chance that it has among axis splits. So the
@@ -84,20 +76,19 @@ def draw_candidate(
             features[0] = pick
             return 1
     if sampler.kind == DENSE:
-        return _draw_dense(sampler.combined, sampler.scale, random, features, weights)
+        return _draw_dense(sampler, pool.random, features, weights)
     if sampler.kind == SPARSE:
-        return _draw_sparse(sampler, random, features, weights)
+        return _draw_sparse(sampler, pool.random, features, weights)
     if sampler.kind == PATCH:
-        size = _draw_patch(sampler.extents, random, pool.picks, features)
+        size = _draw_patch(sampler.extents, pool.random, pool.picks, features)
     else:
-        size = _draw_edges(sampler.kind, sampler.extents, random, pool.picks, features)
-    for k in range(size):
-        weights[k] = 1.0
+        size = _draw_edges(sampler.kind, sampler.extents, pool.random, pool.picks, features)
+    weights[:size] = 1.0
     return size
 
 
 @helper
-def _copy_row(matrix: Terms, row: int, features: np.ndarray, weights: np.ndarray) -> int:
+def _copy_row(matrix: Terms, row: int, features: Array, weights: Array) -> int:
     size = 0
     for entry in range(matrix.start[row], matrix.start[row + 1]):
         features[size] = matrix.index[entry]
@@ -107,25 +98,17 @@ def _copy_row(matrix: Terms, row: int, features: np.ndarray, weights: np.ndarray
 
 
 @helper
-def _draw_dense(
-    combined: np.ndarray,
-    scale: np.ndarray,
-    random: np.ndarray,
-    features: np.ndarray,
-    weights: np.ndarray,
-) -> int:
-    for k in range(len(combined)):
+def _draw_dense(sampler: Sampler, random: Array, features: Array, weights: Array) -> int:
+    for k in range(len(sampler.combined)):
         # Nearly normal, and unlike log and cos the same to the last bit on every platform.
         direction = uniform(random) + uniform(random) + uniform(random) - 1.5
-        features[k] = combined[k]
-        weights[k] = direction / scale[features[k]]
-    return len(combined)
+        features[k] = sampler.combined[k]
+        weights[k] = direction / sampler.scale[features[k]]
+    return len(sampler.combined)
 
 
 @helper
-def _draw_sparse(
-    sampler: Sampler, random: np.ndarray, features: np.ndarray, weights: np.ndarray
-) -> int:
+def _draw_sparse(sampler: Sampler, random: Array, features: Array, weights: Array) -> int:
     chance = uniform(random)
     size = 1
     while size < sampler.max_terms and chance >= sampler.size_cdf[size - 1]:
@@ -139,9 +122,7 @@ def _draw_sparse(
 
 
 @helper
-def _draw_patch(
-    extents: np.ndarray, random: np.ndarray, positions: np.ndarray, features: np.ndarray
-) -> int:
+def _draw_patch(extents: Array, random: Array, positions: Array, features: Array) -> int:
     """Start from one cell, and stretch the box along each axis in turn."""
     features[0] = 0
     size = 1
@@ -165,9 +146,7 @@ def _draw_patch(
 
 
 @helper
-def _draw_edges(
-    kind: int, extents: np.ndarray, random: np.ndarray, members: np.ndarray, features: np.ndarray
-) -> int:
+def _draw_edges(kind: int, extents: Array, random: Array, members: Array, features: Array) -> int:
     """Draw some nodes. List all the edges among them or, for a star, those that meet its hub."""
     nodes = extents[0]
     n_members = nodes.least + below(random, nodes.most - nodes.least + 1)
@@ -177,7 +156,7 @@ def _draw_edges(
     size = 0
     for source in range(n_members):
         for target in range(n_members):
-            if source != target and (not is_star or hub in (source, target)):
+            if source != target and (not is_star or source == hub or target == hub):
                 features[size] = members[source] * nodes.length + members[target]
                 size += 1
     return size
@@ -187,7 +166,7 @@ def _draw_edges(
 
 
 @helper
-def uniform(random: np.ndarray) -> float:
+def uniform(random: Array) -> float:
     """Draw from [0, 1)."""
     random[0] += np.uint64(0x9E3779B97F4A7C15)
     bits = random[0]
@@ -198,13 +177,13 @@ def uniform(random: np.ndarray) -> float:
 
 
 @helper
-def below(random: np.ndarray, n: int) -> int:
+def below(random: Array, n: int) -> int:
     """Draw from 0, ..., n - 1."""
     return int(uniform(random) * n)
 
 
 @helper
-def choose(random: np.ndarray, n: int, k: int, out: np.ndarray) -> None:
+def choose(random: Array, n: int, k: int, out: Array) -> None:
     """Put k distinct numbers below n in ``out[:k]``, by Floyd's method."""
     for i in range(k):
         greatest = n - k + i  # No earlier pick can have been this large.
@@ -216,7 +195,7 @@ def choose(random: np.ndarray, n: int, k: int, out: np.ndarray) -> None:
 
 
 @helper
-def shuffle_next(random: np.ndarray, order: np.ndarray, n_drawn: int) -> int:
+def shuffle_next(random: Array, order: Array, n_drawn: int) -> int:
     """Draw without replacement: move one of ``order[n_drawn:]`` to its front, and give it."""
     place = n_drawn + below(random, len(order) - n_drawn)
     pick = order[place]

@@ -8,11 +8,9 @@ it, and one instruction compares it with 16 of them::
     place         3  0  2  1
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
-from .compile import ONE, helper, record, signed, unsigned
+from .compile import ONE, Array, Buffers, helper, put, record, signed, unsigned
 from .masks import VECTOR, WORD, above, all_of, count_bits, lowest_bit, vector_above, without_lowest
 from .projections import below
 
@@ -21,29 +19,25 @@ SHORT = 48  # Up to this many keys, counting beats cutting. It must not exceed W
 RUN = record(start=np.int64, stop=np.int64)
 
 
-class Entries(NamedTuple):
+class Entries(Buffers):
     """A list of a node's rows, with the values by which to sort them."""
 
-    keys: np.ndarray  # (rows + VECTOR,)
-    rows: np.ndarray  # (rows + VECTOR,) positions in the node
+    def __init__(self, n_rows: int) -> None:
+        self.keys = np.empty(n_rows + VECTOR)
+        self.rows = np.empty(n_rows + VECTOR, np.uint32)  # Positions in the node.
 
 
-class Sorter(NamedTuple):
-    listed: Entries  # The input, which sorting destroys.
-    ordered: Entries  # The output.
-    spare: Entries
-    runs: np.ndarray  # A stack of the RUNs that are still to sort.
-    random: np.ndarray  # Pivots have their own, so that sorting changes none of the tree's draws.
-
-
-def make_sorter(n_rows: int) -> Sorter:
-    size = n_rows + VECTOR
-    listed, ordered, spare = (Entries(np.empty(size), np.empty(size, np.uint32)) for _ in range(3))
-    return Sorter(listed, ordered, spare, np.empty(n_rows + 1, RUN), np.zeros(1, np.uint64))
+class Sorter(Buffers):
+    def __init__(self, n_rows: int) -> None:
+        self.listed = Entries(n_rows)  # The input, which sorting destroys.
+        self.ordered = Entries(n_rows)  # The output.
+        self.spare = Entries(n_rows)
+        self.runs = np.empty(n_rows + 1, RUN)  # A stack of those that are still to sort.
+        self.random = np.zeros(1, np.uint64)  # For pivots, so that they change no draw of the tree.
 
 
 @helper
-def append(source: Entries, first: int, mask: int, target: Entries, end: int) -> int:
+def _append(source: Entries, first: int, mask: int, target: Entries, end: int) -> int:
     """Copy the entries that ``mask`` picks from ``first`` on to ``target``; give its new end."""
     while mask:
         i = unsigned(first) + lowest_bit(mask)
@@ -67,8 +61,7 @@ def sort_descending(sorter: Sorter, n_listed: int) -> None:
     while True:
         while stop - start > SHORT:
             greater_stop, lesser_start = _cut(sorter, start, stop)
-            sorter.runs[n_runs].start = lesser_start
-            sorter.runs[n_runs].stop = stop
+            put(sorter.runs, n_runs, (lesser_start, stop))
             n_runs += 1
             stop = greater_stop
         _place(sorter.listed, start, stop, sorter.spare.rows, sorter.ordered)
@@ -93,9 +86,9 @@ def _cut(sorter: Sorter, start: int, stop: int) -> tuple[int, int]:
         greater = above(listed.keys, first, stop, 1.0, pivot)
         lesser = above(listed.keys, first, stop, -1.0, -pivot)
         equal = all_of(first, stop) & ~(greater | lesser)
-        equal_end = append(listed, first, equal, ordered, equal_end)
-        n_lesser = append(listed, first, lesser, spare, n_lesser)
-        greater_end = append(listed, first, greater, listed, greater_end)
+        equal_end = _append(listed, first, equal, ordered, equal_end)
+        n_lesser = _append(listed, first, lesser, spare, n_lesser)
+        greater_end = _append(listed, first, greater, listed, greater_end)
     equal_start = signed(greater_end)
     lesser_start = stop - signed(n_lesser)
     for k in range(lesser_start - equal_start - 1, -1, -1):  # Backwards: the two may overlap.
@@ -109,7 +102,7 @@ def _cut(sorter: Sorter, start: int, stop: int) -> tuple[int, int]:
 
 
 @helper
-def _place(listed: Entries, start: int, stop: int, places: np.ndarray, ordered: Entries) -> None:
+def _place(listed: Entries, start: int, stop: int, places: Array, ordered: Entries) -> None:
     """Sort a short run by counting. The keys after it are all smaller, and so count for nothing."""
     free = -1  # A mask of the places not yet taken.
     for i in range(unsigned(start), unsigned(stop)):
@@ -125,3 +118,14 @@ def _place(listed: Entries, start: int, stop: int, places: np.ndarray, ordered: 
         row = listed.rows[i]
         ordered.keys[place] = key
         ordered.rows[place] = row
+
+
+@helper
+def bisect(rising: Array, first: int, stop: int, value: float) -> int:
+    """Find the first of ``rising[first:stop]`` that is not below ``value``, or else the last."""
+    size = stop - first
+    while size > ONE:
+        half = size >> ONE
+        first += half * unsigned(rising[first + half - ONE] < value)
+        size -= half
+    return first

@@ -4,66 +4,47 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .categories import CellBuffers, make_cell_buffers, mark_subset, merge_rows, number_cells
+from .categories import Cells, mark_subset, merge_rows, number_cells
 from .columns import BYTE, Columns, Span, read_column
-from .compile import ONE, helper, signed, unsigned
-from .impurity import NO_SCORE, Node
+from .compile import ONE, Array, Buffers, helper, signed, unsigned
+from .impurity import NO_SCORE, Node, NodeBuffers
 from .masks import VECTOR, WORD, above, all_of, lowest_bit, without_lowest
 from .projections import Pool, Sampler, count_attempts, draw_candidate
-from .storage import RIGHT
+from .storage import MISSING_GOES_RIGHT, RIGHT, RIGHT_IS_HEAVIER
 from .thresholds import NO_GAPS, UNDECIDED, Cut, SearchBuffers, best_cut, cut_by_codes, random_cut
 
-
-class Candidates(NamedTuple):
-    """Buffers with two rows: one for the best candidate so far, and one for that on trial."""
-
-    features: np.ndarray  # (2, max_terms)
-    weights: np.ndarray  # (2, max_terms)
-    values: np.ndarray  # (2, rows + VECTOR) the projection of each of the node's rows
-    tables: CellBuffers
-    # (features,) where the rows of the last node in which the column was constant end. Growth is
-    # depth first, so a node that starts before that is a descendant, and need not read it.
-    constant_until: np.ndarray
+CONSTANT = Cut(-np.inf, 0.0, NO_GAPS)  # Of a candidate that has one value on all the node's rows.
 
 
-def make_candidates(n_rows: int, columns: Columns, max_terms: int, n_outputs: int) -> Candidates:
-    return Candidates(
-        features=np.empty((2, max_terms), np.int64),
-        weights=np.empty((2, max_terms)),
-        values=np.empty((2, n_rows + VECTOR)),
-        tables=make_cell_buffers(n_rows, columns.n_categories.max(), n_outputs),
-        constant_until=np.empty(columns.n_features, np.int64),
-    )
+class Workspace(Buffers):
+    """The columns, and the buffers that one thread uses again at every node."""
+
+    def __init__(self, columns: Columns, sampler: Sampler, n_rows: int, n_outputs: int) -> None:
+        self.columns = columns
+        self.pool = Pool(sampler, columns.n_features)
+        self.node = NodeBuffers(n_rows, n_outputs)
+        self.search = SearchBuffers(n_rows, n_outputs)
+        self.tables = Cells(n_rows, columns.n_categories.max(), n_outputs)
+        # These have two rows: one for the best candidate so far, and one for that on trial.
+        self.features = np.empty((2, sampler.max_terms), np.int64)
+        self.weights = np.empty((2, sampler.max_terms))
+        self.values = np.empty((2, n_rows + VECTOR))  # The projection of each of the node's rows.
+        # For each column, where the rows of the last node in which it was constant end. Growth is
+        # depth first, so a node that starts before that is a descendant, and need not read it.
+        self.constant_until = np.empty(columns.n_features, np.int64)
 
 
 class Candidate(NamedTuple):
-    """One row of those buffers."""
+    """A projection, in one row of the workspace's buffers."""
 
-    features: np.ndarray  # (terms,)
-    weights: np.ndarray  # (terms,)
-    values: np.ndarray  # (rows + VECTOR,)
-
-
-class Profile(NamedTuple):
-    """What is known of a candidate's values before the search."""
-
-    span: Span
-    has_gaps: bool
-    whole: bool  # Are they all integers?
-    n_categories: int  # 0 unless they are the codes of categories.
+    features: Array  # (terms,)
+    weights: Array  # (terms,)
+    values: Array  # (rows + VECTOR,)
 
 
 @helper
 def find_split(
-    columns: Columns,
-    sampler: Sampler,
-    pool: Pool,
-    candidates: Candidates,
-    search: SearchBuffers,
-    node: Node,
-    rows: np.ndarray,
-    start: int,
-    random: np.ndarray,
+    sampler: Sampler, work: Workspace, node: Node, rows: Array, start: int
 ) -> tuple[Candidate, Cut]:
     """Try candidates until enough were drawn and one is valid, or until one is perfect.
 
@@ -75,61 +56,50 @@ def find_split(
     best_size = 0
     best_is_read = True
     trial = 1  # The row of the buffers that is free. The other holds the best candidate.
-    for attempt in range(count_attempts(sampler, pool)):
+    for attempt in range(count_attempts(sampler, work.pool)):
         has_enough = best.score != NO_SCORE and attempt >= sampler.n_candidates
         if has_enough or best.score >= perfect:
             break
-        features = candidates.features[trial]
-        weights = candidates.weights[trial]
-        values = candidates.values[trial]
-
-        size = draw_candidate(sampler, pool, attempt, random, features, weights)
+        features = work.features[trial]
+        weights = work.weights[trial]
+        size = draw_candidate(sampler, work.pool, attempt, features, weights)
         if size == 1:
             weights[0] = 1.0  # The weight of a lone column changes no split.
-        varies = may_have_gaps = False
-        whole = True  # Will all its values be integers?
+        varies = False
         for k in range(size):
-            varies |= start >= candidates.constant_until[features[k]]
-            may_have_gaps |= columns.has_missing[features[k]]
-            whole &= (columns.kind[features[k]] == BYTE) & (abs(weights[k]) == 1)
+            varies |= start >= work.constant_until[features[k]]
         if not varies:
             continue
 
         # A column of byte codes can often be searched without reading its values.
         cut = UNDECIDED
         if size == 1 and not sampler.random_threshold:
-            cut = cut_by_codes(columns, features[0], rows, search, node, best.score)
+            cut = cut_by_codes(work.columns, features[0], rows, work.search, node, best.score)
         is_read = np.isnan(cut.score)
         if is_read:
-            candidate = Candidate(features[:size], weights[:size], values)
-            span = _project(columns, candidate, rows)
-            n_gaps = _count_gaps(values, len(rows)) if may_have_gaps else 0
-            if n_gaps == len(rows) or (span.low == span.high and n_gaps == 0):
-                if size == 1:
-                    candidates.constant_until[features[0]] = start + len(rows)
-                continue
-            n_categories = columns.n_categories[features[0]]
-            known = Profile(span, n_gaps > 0, whole, n_categories)
-            cut = _cut(sampler, candidates.tables, search, node, values, known, best.score, random)
-            is_read = n_categories == 0  # The search has put numbers in the place of the codes.
+            candidate = Candidate(features[:size], weights[:size], work.values[trial])
+            cut = _cut_by_values(sampler, work, node, rows, candidate, best.score)
+            is_read = work.columns.n_categories[features[0]] == 0  # Numbers replace their codes.
 
         if cut.score > best.score:
             best = cut
             best_size = size
             best_is_read = is_read
             trial = 1 - trial
+        elif cut.score == CONSTANT.score and size == 1:
+            work.constant_until[features[0]] = start + len(rows)
 
     winner = 1 - trial
-    features = candidates.features[winner][:best_size]
-    weights = candidates.weights[winner][:best_size]
-    candidate = Candidate(features, weights, candidates.values[winner])
+    features = work.features[winner][:best_size]
+    weights = work.weights[winner][:best_size]
+    candidate = Candidate(features, weights, work.values[winner])
     if not best_is_read:
-        _project(columns, candidate, rows)
+        _project(work.columns, candidate, rows)
     return candidate, best
 
 
 @helper
-def _project(columns: Columns, candidate: Candidate, rows: np.ndarray) -> Span:
+def _project(columns: Columns, candidate: Candidate, rows: Array) -> Span:
     """Fill in the candidate's values, and give their span."""
     span = Span(0.0, 0.0)
     for k in range(len(candidate.features)):
@@ -139,42 +109,41 @@ def _project(columns: Columns, candidate: Candidate, rows: np.ndarray) -> Span:
 
 
 @helper
-def _cut(
-    sampler: Sampler,
-    tables: CellBuffers,
-    search: SearchBuffers,
-    node: Node,
-    values: np.ndarray,
-    profile: Profile,
-    best: float,
-    random: np.ndarray,
+def _cut_by_values(
+    sampler: Sampler, work: Workspace, node: Node, rows: Array, trial: Candidate, best: float
 ) -> Cut:
-    """Cut a candidate's values. The result counts only if its score is above ``best``."""
-    span, has_gaps, whole, n_categories = profile
+    """Read a candidate's values and cut them. That counts only if its score is above ``best``."""
+    columns, tables, random = work.columns, work.tables, work.pool.random
+    features, weights, values = trial
+    may_have_gaps = False
+    whole = True  # Are all the values integers?
+    for k in range(len(features)):
+        may_have_gaps |= columns.has_missing[features[k]]
+        whole &= (columns.kind[features[k]] == BYTE) & (abs(weights[k]) == 1)
+    span = _project(columns, trial, rows)
+    n_gaps = 0
+    for i in range(len(rows) if may_have_gaps else 0):
+        n_gaps += np.isnan(values[i])
+    if n_gaps == len(rows) or (span.low == span.high and n_gaps == 0):
+        return CONSTANT
+
     earned = 1.0  # The share of its gain that counts.
+    n_categories = columns.n_categories[features[0]]
     if n_categories:
-        n_rows = len(node.targets)
         node = merge_rows(tables, node, values)
-        span, earned = number_cells(tables, node, n_rows, sampler.random_threshold, random, values)
+        at_random = sampler.random_threshold
+        span, earned = number_cells(tables, node, len(rows), at_random, random, values)
         whole = False
 
     to_beat = NO_SCORE if best == NO_SCORE else best / earned
     if sampler.random_threshold:
-        cut = random_cut(search, node, values, span, has_gaps, random)
+        cut = random_cut(work.search, node, values, span, n_gaps > 0, random)
     else:
-        cut = best_cut(search, node, values, span, has_gaps, whole, to_beat)
+        cut = best_cut(work.search, node, values, span, n_gaps > 0, whole, to_beat)
     score = cut.score * earned if cut.score > to_beat else best
     if n_categories and score > best:
         cut = mark_subset(tables, node, values, cut, n_categories)
     return Cut(score, cut.threshold, cut.missing_side)
-
-
-@helper
-def _count_gaps(values: np.ndarray, n_rows: int) -> int:
-    n_gaps = 0
-    for i in range(n_rows):
-        n_gaps += np.isnan(values[i])
-    return n_gaps
 
 
 # Carrying a split out: parting a node's rows, and settling its threshold.
@@ -194,9 +163,7 @@ class Sides(NamedTuple):
 
 
 @helper
-def partition(
-    node: Node, rows: np.ndarray, values: np.ndarray, cut: Cut, spare: np.ndarray
-) -> Sides:
+def partition(node: Node, rows: Array, values: Array, cut: Cut, spare: Array) -> Sides:
     """Move the rows that go left to the front of ``rows``.
 
     This is ``rows[values > threshold]`` and its complement, for WORD rows at a time: ``left`` and
@@ -242,3 +209,12 @@ def settle_threshold(cut: Cut, sides: Sides, keep: bool) -> float:
     if lower <= rounded < upper:  # Packing can then halve its size without loss.
         return rounded
     return threshold
+
+
+@helper
+def choose_sides(node: Node, cut: Cut, sides: Sides) -> int:
+    """Give a node's ``sides``. If it met no NaN, later ones will follow the majority."""
+    right_is_heavier = 2 * sides.right_weight > node.weight
+    met_none = cut.missing_side == NO_GAPS
+    missing_goes_right = right_is_heavier if met_none else cut.missing_side == RIGHT
+    return RIGHT_IS_HEAVIER * right_is_heavier + MISSING_GOES_RIGHT * missing_goes_right

@@ -18,16 +18,20 @@ is stored as::
                                               value [1, -1]          value [1, 1, .25, .75]
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import csgraph, csr_array
 
-from .compile import ONE, helper, kernel, signed, unsigned
+from .compile import ONE, Array, helper, kernel, signed, unsigned
 
 # A node whose value is not one column has one of these as its `feature`, and a row of terms.
 SUM = -1  # The terms are columns and their weights.
 SUBSET = -2  # They are one column, repeated, and the sorted category codes whose value is 1.
+SHARED_SUBSET = -3  # The same once packed: the node's `threshold` is then the number of that row.
 
 LEFT, RIGHT = 0, 1
 # The bits of a node's `sides`.
@@ -47,9 +51,9 @@ NODE = node_dtype()  # As grown. Packing may narrow it.
 class Terms(NamedTuple):
     """Sparse rows: row i has ``index`` and ``value`` from ``start[i]`` to ``start[i + 1]``."""
 
-    start: np.ndarray  # (rows + 1,) uint32
-    index: np.ndarray  # type: ignore[assignment]  # (entries,) uint32
-    value: np.ndarray  # (entries,) float64
+    start: Array  # (rows + 1,) uint32
+    index: Array  # type: ignore[assignment]  # (entries,) uint32
+    value: Array  # (entries,) float64
 
     @classmethod
     def empty(cls, n_rows: int = 0, n_entries: int = 0) -> "Terms":
@@ -58,7 +62,7 @@ class Terms(NamedTuple):
         return cls(start, np.empty(n_entries, np.uint32), np.empty(n_entries))
 
     @classmethod
-    def from_dense(cls, matrix: np.ndarray) -> "Terms":
+    def from_dense(cls, matrix: Array) -> "Terms":
         """Keep the non-zero entries of a (rows, columns) matrix."""
         rows, index = np.nonzero(matrix)
         start = np.searchsorted(rows, np.arange(len(matrix) + 1))
@@ -85,13 +89,53 @@ class Terms(NamedTuple):
         start = self.start[: n_rows + 1]
         return Terms(start.copy(), self.index[:end].copy(), self.value[:end].copy())
 
-    def take(self, rows: np.ndarray) -> "Terms":
+    def take(self, rows: Array | slice) -> "Terms":
         """Select and reorder rows."""
-        first = self.start[rows].astype(np.int64)
-        sizes = self.start[rows + 1] - first
+        first = self.start[:-1][rows].astype(np.int64)
+        sizes = self.start[1:][rows] - first
         start = np.concatenate([[0], np.cumsum(sizes)])
         entries = np.repeat(first - start[:-1], sizes) + np.arange(start[-1])
         return Terms(start.astype(np.uint32), self.index[entries], self.value[entries])
+
+    def distinct(self) -> tuple["Terms", Array]:
+        """Give the different rows, and each row's number among them."""
+        n_rows = len(self.start) - 1
+        table = np.full(2 << n_rows.bit_length(), -1, np.int32)
+        first, numbers = np.empty((2, n_rows), np.int32)
+        bits = self._replace(value=self.value.view(np.uint64))
+        n_distinct = _number_rows(bits, table, first, numbers)
+        return self.take(first[:n_distinct]), numbers
+
+
+@kernel
+def _number_rows(rows: Terms, table: Array, first: Array, numbers: Array) -> int:
+    """Number equal rows alike by a hash table, list each number's first row, and count them."""
+    n_distinct = 0
+    for row in range(len(numbers)):
+        code = np.uint64(0)
+        for entry in range(rows.start[row], rows.start[row + 1]):
+            code = (code + rows.value[entry] + rows.index[entry]) * np.uint64(0x9E3779B97F4A7C15)
+            code ^= code >> np.uint64(32)
+        slot = signed(code >> np.uint64(1)) & (len(table) - 1)
+        while table[slot] >= 0 and not _are_equal(rows, row, first[table[slot]]):
+            slot = (slot + 1) & (len(table) - 1)
+        if table[slot] < 0:
+            table[slot] = n_distinct
+            first[n_distinct] = row
+            n_distinct += 1
+        numbers[row] = table[slot]
+    return n_distinct
+
+
+@helper
+def _are_equal(rows: Terms, a: int, b: int) -> bool:
+    start, index, value = rows
+    i = unsigned(start[a])
+    j = unsigned(start[b])
+    while i < start[a + 1] and j < start[b + 1] and index[i] == index[j] and value[i] == value[j]:
+        i += ONE
+        j += ONE
+    return i == start[a + 1] and j == start[b + 1]
 
 
 # All the trees of a forest, in those arrays.
@@ -101,9 +145,9 @@ class Terms(NamedTuple):
 class Trees:
     """As grown, nodes and leaves are numbered depth first, tree by tree."""
 
-    roots: np.ndarray  # (trees,) int32: a node, or ~leaf for a tree without a split
-    nodes: np.ndarray  # (nodes,)
-    terms: Terms  # One row per node, or none if no node has terms.
+    roots: Array  # (trees,) int32: a node, or ~leaf for a tree without a split
+    nodes: Array  # (nodes,)
+    terms: Terms  # One row per node, unless no node has terms or all are SHARED_SUBSETs.
     values: Terms  # One row per leaf: its classes and their shares, or its mean.
     n_outputs: int
     n_features: int
@@ -111,13 +155,44 @@ class Trees:
     lanes: int = 64  # Descents under way at once; at most 64.
     # (leaves,) float32: each one's share of its tree's training weight. Packing drops them, and
     # models from before format 3 have none.
-    leaf_weights: np.ndarray | None = None
+    leaf_weights: Array | None = None
 
     @property
     def n_leaves(self) -> int:
         return len(self.values.start) - 1
 
-    def first_leaves(self) -> np.ndarray:
+    def leaf_values(self) -> Array:
+        """Give each leaf's vote; shape (leaves, outputs)."""
+        start, output, value = self.values
+        return csr_array((value, output, start), (self.n_leaves, self.n_outputs)).toarray()
+
+    def layers(self) -> Iterator[Array]:
+        """Yield the nodes of all the trees depth by depth, from the roots down."""
+        layer = self.roots
+        while len(layer := layer[layer >= 0]):
+            yield layer
+            layer = self.nodes["child"][layer].ravel()
+
+    def end_leaves(self, side: int) -> Array:
+        """Give the leftmost or rightmost leaf below each node; shape (nodes,)."""
+        at = self.nodes["child"][:, side].copy()
+        while len(inner := np.flatnonzero(at >= 0)):
+            at[inner] = at[at[inner]]
+        return ~at
+
+    def terms_of(self, at: Array) -> Terms:
+        """Give the terms of the nodes with these numbers."""
+        is_shared = self.nodes["feature"][at] == SHARED_SUBSET
+        return self.terms.take(np.where(is_shared, self.nodes["threshold"][at], at).astype(int))
+
+    def columns_asked(self) -> Array:
+        """Give the column that each node reads, or the first of a sum's; shape (nodes,)."""
+        column = self.nodes["feature"].astype(np.int64)
+        terms = self.terms_of(np.flatnonzero(column < 0))
+        column[column < 0] = terms.index[terms.start[:-1]]
+        return column
+
+    def first_leaves(self) -> Array:
         """Give each tree's leftmost leaf, which as grown is its lowest; shape (trees,)."""
         at = self.roots.copy()
         while (is_node := at >= 0).any():
@@ -149,7 +224,7 @@ def join(parts: list[Trees]) -> Trees:
 
 
 @kernel
-def _copy_renumbered(nodes: np.ndarray, first_node: int, first_leaf: int, out: np.ndarray) -> None:
+def _copy_renumbered(nodes: Array, first_node: int, first_leaf: int, out: Array) -> None:
     for i in range(len(nodes)):
         out[first_node + i] = nodes[i]
         child = out[first_node + i]["child"]
@@ -180,144 +255,65 @@ BIN_SIZE = 32  # Trees in a bin.
 TOP_LEVELS = 3  # Levels of a bin that are interleaved.
 
 
-def lay_out(trees: Trees, layout: str = "shared-leaves") -> Trees:
+def lay_out(trees: Trees, layout: str | None = None) -> Trees:
     """Apply those steps of ``LAYOUTS``, up to and including ``layout``, that change the arrays.
 
-    The default takes a few per cent of the time of growing the trees, and under half their memory.
+    By default the nodes keep their order, and equal leaves and equal sets of categories are stored
+    once. That takes a few per cent of the time of growing the trees, and under half their memory.
     """
-    steps = LAYOUTS[: LAYOUTS.index(layout) + 1]
-    order = _order_nodes(trees, steps)
-    values = trees.values
-    new_leaf = np.arange(trees.n_leaves, dtype=np.int32)
+    steps = LAYOUTS[: LAYOUTS.index(layout) + 1] if layout else ("shared-leaves",)
+    order = _order_nodes(trees, steps) if layout else slice(None)
+    fields = {name: trees.nodes[name][order] for name in ("threshold", "feature", "sides")}
+    terms = trees.terms
+    values, new_leaf = trees.values, np.arange(trees.n_leaves, dtype=np.int32)
     if "shared-leaves" in steps:
-        table = np.full(2 << trees.n_leaves.bit_length(), -1, np.int32)
-        first = np.empty_like(new_leaf)
-        bits = values.value.view(np.uint64)
-        n_distinct = _number_leaves(values.start, values.index, bits, table, first, new_leaf)
-        values = values.take(first[:n_distinct])
+        values, new_leaf = values.distinct()
+    if len(terms.index) and not (fields["feature"] == SHARED_SUBSET).any():
+        if "shared-leaves" in steps and not (fields["feature"] == SUM).any():
+            terms, rows = terms.distinct()
+            is_subset = fields["feature"] == SUBSET
+            fields["threshold"] = np.where(is_subset, rows[order], fields["threshold"])
+            fields["feature"] = np.where(is_subset, SHARED_SUBSET, fields["feature"])
+        else:
+            terms = terms.take(order)
 
     # Indexed by a child: nodes count from the front, and ~leaf from the back.
-    renumber = np.concatenate([np.empty(len(order), np.int32), ~new_leaf[::-1]])
-    nodes = np.empty(len(order), _narrowest_dtype(trees))
-    _copy_in_order(trees.nodes, order, renumber, nodes)
-    terms = trees.terms.take(order) if len(trees.terms.index) else trees.terms
-    roots = renumber[trees.roots]
-    return Trees(roots, nodes, terms, values, trees.n_outputs, trees.n_features)
+    new_node = np.empty(len(trees.nodes), np.int32)
+    new_node[order] = np.arange(len(new_node), dtype=np.int32)
+    renumber = np.concatenate([new_node, ~new_leaf[::-1]])
+    nodes = np.empty(len(new_node), _narrowest_dtype(fields["threshold"], trees.n_features))
+    for name, field in fields.items():
+        nodes[name] = field
+    for side in (LEFT, RIGHT):
+        nodes["child"][:, side] = renumber[trees.nodes["child"][:, side][order]]
+    return Trees(renumber[trees.roots], nodes, terms, values, trees.n_outputs, trees.n_features)
 
 
-def _narrowest_dtype(trees: Trees) -> np.dtype:
-    threshold = trees.nodes["threshold"]
+def _narrowest_dtype(threshold: Array, n_features: int) -> np.dtype:
     with np.errstate(over="ignore"):
         fits_single = np.array_equal(threshold.astype(np.float32), threshold)
-    feature = np.int16 if trees.n_features < 2**15 else np.int32
+    feature = np.int16 if n_features < 2**15 else np.int32
     return node_dtype(np.float32 if fits_single else np.float64, feature)
 
 
-@kernel
-def _number_leaves(
-    start: np.ndarray,
-    index: np.ndarray,
-    bits: np.ndarray,
-    table: np.ndarray,
-    first: np.ndarray,
-    numbers: np.ndarray,
-) -> int:
-    """Number equal leaves alike by a hash table, list each number's first leaf, and count them."""
-    n_distinct = 0
-    for leaf in range(len(numbers)):
-        code = np.uint64(0)
-        for entry in range(start[leaf], start[leaf + 1]):
-            code = (code + bits[entry] + index[entry]) * np.uint64(0x9E3779B97F4A7C15)
-            code ^= code >> np.uint64(32)
-        slot = signed(code >> np.uint64(1)) & (len(table) - 1)
-        while table[slot] >= 0 and not _are_equal(start, index, bits, leaf, first[table[slot]]):
-            slot = (slot + 1) & (len(table) - 1)
-        if table[slot] < 0:
-            table[slot] = n_distinct
-            first[n_distinct] = leaf
-            n_distinct += 1
-        numbers[leaf] = table[slot]
-    return n_distinct
-
-
-@helper
-def _are_equal(start: np.ndarray, index: np.ndarray, bits: np.ndarray, a: int, b: int) -> bool:
-    size = start[a + 1] - start[a]
-    equal = size == start[b + 1] - start[b]
-    k = unsigned(0)
-    while equal and k < size:
-        i = start[a] + k
-        j = start[b] + k
-        equal = index[i] == index[j] and bits[i] == bits[j]
-        k += ONE
-    return equal
-
-
-@kernel
-def _copy_in_order(
-    nodes: np.ndarray, order: np.ndarray, renumber: np.ndarray, out: np.ndarray
-) -> None:
-    for at in range(len(order)):
-        renumber[order[at]] = at
-    for at in range(len(order)):
-        node = nodes[order[at]]
-        out[at]["threshold"] = node["threshold"]
-        out[at]["feature"] = node["feature"]
-        out[at]["sides"] = node["sides"]
-        out[at]["child"][LEFT] = renumber[node["child"][LEFT]]
-        out[at]["child"][RIGHT] = renumber[node["child"][RIGHT]]
-
-
-def _order_nodes(trees: Trees, steps: tuple[str, ...]) -> np.ndarray:
+def _order_nodes(trees: Trees, steps: tuple[str, ...]) -> Array:
+    """List each bin's top levels breadth first across its trees, then the rest depth first."""
     n_nodes = len(trees.nodes)
+    children = trees.nodes["child"]
+    if "busy-child" in steps:
+        swapped = trees.nodes["sides"] & RIGHT_IS_HEAVIER
+        children = np.where(swapped[:, None], children[:, ::-1], children)
+    # A graph of the nodes, and one more above the roots. An edge to a leaf leads back to that one.
+    targets = np.append(children, trees.roots)
+    targets[targets < 0] = n_nodes
+    start = np.append(np.arange(0, 2 * n_nodes + 1, 2), len(targets))
+    graph = csr_array((np.ones(len(targets)), targets, start), (n_nodes + 1, n_nodes + 1))
+    order = csgraph.depth_first_order(graph, n_nodes, return_predecessors=False)[1:]
+
     bin_size = BIN_SIZE if "bins" in steps else 1
     top_levels = TOP_LEVELS if "bins" in steps else 0 if "depth-first" in steps else n_nodes
-    queue, stack, order = np.empty((3, n_nodes), np.int64)
-    busy_first = "busy-child" in steps
-    _list_bins(trees.roots, trees.nodes, bin_size, top_levels, busy_first, queue, stack, order)
-    return order
-
-
-@kernel
-def _list_bins(
-    roots: np.ndarray,
-    nodes: np.ndarray,
-    bin_size: int,
-    top_levels: int,
-    busy_first: bool,
-    queue: np.ndarray,
-    stack: np.ndarray,
-    order: np.ndarray,
-) -> None:
-    """List each bin's top levels breadth first across its trees, then the rest depth first."""
-    n_listed = 0
-    for first_tree in range(0, len(roots), bin_size):
-        head = tail = level = 0
-        for tree in range(first_tree, min(first_tree + bin_size, len(roots))):
-            tail = _append(queue, tail, roots[tree])
-        while head < tail and level < top_levels:
-            level_stop = tail
-            for k in range(head, level_stop):
-                n_listed = _append(order, n_listed, queue[k])
-                tail = _append(queue, tail, nodes[queue[k]]["child"][LEFT])
-                tail = _append(queue, tail, nodes[queue[k]]["child"][RIGHT])
-            head = level_stop
-            level += 1
-        for k in range(head, tail):
-            height = _append(stack, 0, queue[k])
-            while height:
-                height -= 1
-                n_listed = _append(order, n_listed, stack[height])
-                node = nodes[stack[height]]
-                first = RIGHT if busy_first and node["sides"] & RIGHT_IS_HEAVIER else LEFT
-                height = _append(stack, height, node["child"][1 - first])
-                height = _append(stack, height, node["child"][first])
-
-
-@helper
-def _append(listed: np.ndarray, length: int, child: int) -> int:
-    """Add a child to a list, unless it is a leaf; give the new length."""
-    if child < 0:
-        return length
-    listed[length] = child
-    return length + 1
+    level = np.full(n_nodes, top_levels)
+    for depth, layer in enumerate(islice(trees.layers(), top_levels)):
+        level[layer] = depth
+    tree = np.cumsum(level[order] == 0) - 1
+    return order[np.argsort(tree // bin_size * (top_levels + 1) + level[order], kind="stable")]

@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from .. import checks
-from ..base import overridden
+from ..base import Array, overridden
 
 SLACK = 1e-6  # Rounding that is forgiven, as from a solver of linear programmes.
 
@@ -38,7 +38,7 @@ class WeightSet(BaseEstimator):
     array([0.5, 0.4, 0.1])
     """
 
-    def linear_step(self, gradient: np.ndarray) -> np.ndarray:
+    def linear_step(self, gradient: Array) -> Array:
         """Give the member ``w`` of the set with the least ``gradient @ w``.
 
         Parameters
@@ -52,7 +52,7 @@ class WeightSet(BaseEstimator):
         raise NotImplementedError(f"{type(self).__name__} needs a method linear_step(gradient).")
 
 
-def project_to_simplex(rows: np.ndarray) -> np.ndarray:
+def project_to_simplex(rows: Array) -> Array:
     """Return the nearest probability vector to each vector along the last axis."""
     rows = np.asarray(rows, dtype=np.float64)
     rows = rows - rows.max(axis=-1, keepdims=True)
@@ -67,7 +67,7 @@ class Box(WeightSet):
     def _bounds(self, n: int) -> tuple[float, float]:
         return 0.0, 1.0
 
-    def linear_step(self, gradient: np.ndarray) -> np.ndarray:
+    def linear_step(self, gradient: Array) -> Array:
         """Give the member ``w`` with the least ``gradient @ w``; both have shape (weights,)."""
         g = np.asarray(gradient)
         low, high = self._bounds(len(g))
@@ -79,7 +79,7 @@ class Box(WeightSet):
             w[g.argsort(kind="stable")] += np.clip(spare - room * np.arange(len(g)), 0, room)
         return w
 
-    def _pairwise_move(self, w: np.ndarray, g: np.ndarray) -> np.ndarray:
+    def _pairwise_move(self, w: Array, g: Array) -> Array:
         """Give a move from a bad vertex to a good one, as long as the set allows."""
         low, high = self._bounds(len(g))
         giver = np.where(w > low + 1e-15, g, -np.inf).argmax()
@@ -88,7 +88,7 @@ class Box(WeightSet):
         move[[giver, taker]] = np.array([-1, 1]) * min(w[giver] - low, high - w[taker])
         return move * (giver != taker)
 
-    def project(self, point: np.ndarray) -> np.ndarray:
+    def project(self, point: Array) -> Array:
         """Give the member nearest to ``point``; both have shape (weights,)."""
         v = np.asarray(point)
         low, high = self._bounds(len(v))
@@ -197,7 +197,7 @@ class ConstantOddsRatio(Imprecise):
     def _ratio(self) -> float:
         return 1 - float(self.epsilon)
 
-    def linear_step(self, gradient: np.ndarray) -> np.ndarray:
+    def linear_step(self, gradient: Array) -> Array:
         """Give the member ``w`` with the least ``gradient @ w``; both have shape (weights,)."""
         g = np.asarray(gradient)
         n, r = len(g), self._ratio
@@ -209,7 +209,7 @@ class ConstantOddsRatio(Imprecise):
         w[order[: best + 1]] = 1
         return w / sizes[best]
 
-    def project(self, point: np.ndarray) -> np.ndarray:
+    def project(self, point: Array) -> Array:
         """Give the member nearest to ``point``; both have shape (weights,)."""
         v = np.asarray(point)
         n, r = len(v), self._ratio
@@ -252,7 +252,7 @@ class Guarded:
         if _is_as_recent_as_the_linear_step(within, "constraints"):
             self.constraints = within.constraints
 
-    def _ask(self, method: str, argument: np.ndarray) -> np.ndarray:
+    def _ask(self, method: str, argument: Array) -> Array:
         name = f"{type(self.within).__name__}.{method}"
         answer = getattr(self.within, method)(argument.copy())
         weights = check_weight_vector(answer, len(argument), name)
@@ -263,11 +263,7 @@ class Guarded:
 
 def check_set(within: Any) -> Any:
     """Give a set that the solvers can trust."""
-    if not isinstance(within, WeightSet):
-        raise TypeError(
-            "within must be None or a weight set, such as Contaminated(0.3) or an instance of "
-            f"your own subclass of WeightSet; got {within!r}."
-        )
+    checks.instance("within", within, WeightSet, "the weight set Contaminated(0.3)")
     if overridden(within, "linear_step", "project"):
         return Guarded(within)
     if isinstance(within, Imprecise):
@@ -275,7 +271,7 @@ def check_set(within: Any) -> Any:
     return Simplex() if type(within) is ConstantOddsRatio and within.epsilon == 1 else within
 
 
-def check_weight_vector(given: Any, n_weights: int, name: str) -> np.ndarray:
+def check_weight_vector(given: Any, n_weights: int, name: str) -> Array:
     """Give a copy of the finite, non-negative weights that a user's function returned."""
     weights = checks.numbers(given, f"{name} must return an array of {n_weights} weights")
     if weights.shape != (n_weights,):
@@ -287,7 +283,7 @@ def check_weight_vector(given: Any, n_weights: int, name: str) -> np.ndarray:
     return np.maximum(weights, 0)
 
 
-def corners(within: Any, n_weights: int) -> np.ndarray:
+def corners(within: Any, n_weights: int) -> Array:
     """Give a vertex for each rotation of a ramp; shape (weights, weights).
 
     If the set treats all weights alike, their mean is the uniform vector.

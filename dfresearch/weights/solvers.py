@@ -16,22 +16,23 @@ import numpy as np
 from scipy.optimize import brentq
 
 from .. import checks
+from ..base import Array
 from . import sets
 from .losses import Evaluation, Objective, check_gradient, evaluate
 from .sets import Box, Guarded, Simplex, WeightSet
 
-Iterates = Iterator[tuple[np.ndarray, float, float]]
-Rule = Callable[[Any, Any, np.ndarray], Iterates]
+Iterates = Iterator[tuple[Array, float, float]]
+Rule = Callable[[Any, Any, Array], Iterates]
 
 MEMORY = 10  # A projected step need only beat the worst of this many values.
 INNER_STEPS = 100  # The most among the vertices met so far, before another is sought.
 
 
-def duality_gap(within: Any, w: np.ndarray, g: np.ndarray) -> float:
+def duality_gap(within: Any, w: Array, g: Array) -> float:
     return max(0.0, float(g @ (w - within.linear_step(g))))
 
 
-def _open_loop(objective: Any, within: Any, w: np.ndarray) -> Iterates:
+def _open_loop(objective: Any, within: Any, w: Array) -> Iterates:
     """Move 2 / (j + 2) of the way to the best vertex."""
     value, g = evaluate(objective, w)
     for j in count():
@@ -46,7 +47,7 @@ def _open_loop(objective: Any, within: Any, w: np.ndarray) -> Iterates:
             value, g = evaluate(objective, w)
 
 
-def _line_search(objective: Objective, w: np.ndarray, move: np.ndarray, ceiling: float) -> float:
+def _line_search(objective: Objective, w: Array, move: Array, ceiling: float) -> float:
     """Return the size in [0, 1] at which a move that starts downhill stops descending."""
 
     def slope(size: float) -> float:
@@ -59,7 +60,7 @@ def _line_search(objective: Objective, w: np.ndarray, move: np.ndarray, ceiling:
     return brentq(slope, 0, 1, xtol=1e-15, rtol=1e-3, disp=False)
 
 
-def _pairwise(objective: Objective, within: Any, w: np.ndarray) -> Iterates:
+def _pairwise(objective: Objective, within: Any, w: Array) -> Iterates:
     """Shift weight from the worst vertex in use to the best one, with a line search."""
     value, g = evaluate(objective, w)
     while True:
@@ -79,18 +80,18 @@ def _pairwise(objective: Objective, within: Any, w: np.ndarray) -> Iterates:
             value, g = evaluate(objective, w)
 
 
-def _rounding(value: float, g: np.ndarray) -> float:
+def _rounding(value: float, g: Array) -> float:
     """Return a change in the loss that is too small to be believed."""
     return 1e-12 * max(1, abs(value), np.abs(g).max())
 
 
-def centre(g: np.ndarray, w: np.ndarray) -> np.ndarray:
+def centre(g: Array, w: Array) -> Array:
     """Drop the gradient's common level, which moves no weight but costs digits."""
     g = g - g.min()  # exactly zero if the gradient is flat, unlike g - g @ w
     return g - g @ w
 
 
-def _projected(objective: Objective, within: Any, w: np.ndarray) -> Iterates:
+def _projected(objective: Objective, within: Any, w: Array) -> Iterates:
     """Step against the gradient and project back: the spectral projected gradient method.
 
     The length is the inverse of the curvature met on the last step. Such lengths work only if
@@ -119,7 +120,7 @@ def _projected(objective: Objective, within: Any, w: np.ndarray) -> Iterates:
         recent.append(value)
 
 
-def _in_hull(rule: Rule, objective: Objective, within: Any, w: np.ndarray) -> Iterates:
+def _in_hull(rule: Rule, objective: Objective, within: Any, w: Array) -> Iterates:
     """Run a rule in a set that has only a linear step, by simplicial decomposition.
 
     The weights are ``shares @ vertices``, a mixture of the vertices met so far. Each step adds the
@@ -130,7 +131,7 @@ def _in_hull(rule: Rule, objective: Objective, within: Any, w: np.ndarray) -> It
         vertices = w[None]
     shares = np.full(len(vertices), 1 / len(vertices))
 
-    def of_shares(shares: np.ndarray) -> Evaluation:
+    def of_shares(shares: Array) -> Evaluation:
         value, g = evaluate(objective, shares @ vertices)
         return value, vertices @ g
 
@@ -152,14 +153,14 @@ def _in_hull(rule: Rule, objective: Objective, within: Any, w: np.ndarray) -> It
 class Solution:
     """What a solver found; `frank_wolfe` describes the fields."""
 
-    weights: np.ndarray
+    weights: Array
     value: float
     gap: float
     n_iter: int
     converged: bool
-    history: dict[str, np.ndarray] = field(repr=False)
+    history: dict[str, Array] = field(repr=False)
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         """Stand for the weights wherever NumPy expects an array."""
         return np.array(self.weights, dtype, copy=copy)
 
@@ -168,8 +169,6 @@ def check_problem(objective: Any, n_weights: int, within: Any) -> Any:
     if not callable(objective):
         raise TypeError(f"objective must be a function of the weights, got {objective!r}.")
     checks.count("n_weights", n_weights, 1)
-    if getattr(objective, "n_weights", n_weights) != n_weights:
-        raise ValueError(f"n_weights is {n_weights}, but the loss has {objective.n_weights}.")
     return sets.check_set(Simplex() if within is None else within)
 
 
@@ -187,13 +186,12 @@ def choose_rule(step: Any, within: Any) -> Rule:
     return rules[step]
 
 
-def starting_point(within: Any, n_weights: int) -> np.ndarray:
+def starting_point(within: Any, n_weights: int) -> Array:
     uniform = np.full(n_weights, 1 / n_weights)
     if not isinstance(within, Guarded):
         return uniform
-    middle = sets.corners(within, n_weights).mean(
-        axis=0
-    )  # A user's set may not hold equal weights.
+    # A user's set may not hold equal weights.
+    middle = sets.corners(within, n_weights).mean(axis=0)
     return uniform if np.allclose(middle, uniform, rtol=0, atol=1e-12) else middle
 
 
@@ -310,10 +308,7 @@ def solve_with_cvxpy(
     region = check_problem(objective, n_weights, within)
     if not hasattr(region, "constraints"):
         raise TypeError(f"For cvxpy, {type(within).__name__} needs a method constraints(w).")
-    try:
-        import cvxpy as cp
-    except ImportError as error:
-        raise ImportError("The reference solver needs cvxpy: pip install cvxpy") from error
+    cp = checks.import_extra("cvxpy", "cvxpy")
 
     w = cp.Variable(n_weights)
     expression = objective(w)

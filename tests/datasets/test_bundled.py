@@ -48,5 +48,5 @@ def test_changing_mnist_does_not_change_the_next_load():
 
 
 def test_an_unknown_name_lists_the_choices():
-    with pytest.raises(ValueError, match="'irsi'.*iris"):
+    with pytest.raises(ValueError, match="iris.*got 'irsi'"):
         datasets.load_uci("irsi")

@@ -196,6 +196,23 @@ def test_a_wild_target_or_oversampled_rows_do_no_harm():
     assert new.mean() < 1.03 * old.mean()
 
 
+@pytest.mark.parametrize(("unit", "weight"), [(1, 1e200), (2.0**300, 1), (2.0**-300, 1)])
+def test_the_units_of_targets_and_weights_do_not_change_the_refinement(unit, weight):
+    table, target = FRIEDMAN[:200], AMOUNT[:200]
+    forest = ForestRegressor(10, random_state=0)
+    plain = NodeWeights().refine(forest.fit(table, target), table, target)
+    scaled = NodeWeights().refine(forest.fit(table, unit * target), table, unit * target, weight)
+    assert scaled.refinement_ == plain.refinement_ and plain.refinement_["share"] > 0
+    np.testing.assert_allclose(scaled.predict(FRIEDMAN) / unit, plain.predict(FRIEDMAN))
+
+
+def test_rows_that_lack_a_class_refine_the_others():
+    forest = ForestClassifier(10, random_state=0).fit(X[:300], y[:300])
+    refined = NodeWeights(0.1).refine(forest, X[y > 0], y[y > 0])
+    assert refined.classes_.tolist() == list(range(10))
+    assert refined.score(X[y > 0], y[y > 0]) > 0.9
+
+
 def test_a_few_rows_that_did_not_grow_the_forest_do_no_harm():
     forest = ForestRegressor(30, random_state=0).fit(FRIEDMAN[:600], AMOUNT[:600])
     refined = NodeWeights().refine(forest, FRIEDMAN[600:660], AMOUNT[600:660])

@@ -51,7 +51,7 @@ class OnTables(SiameseDeepForest):
         tags.input_tags.two_d_array, tags.input_tags.three_d_array = True, False
         return tags
 
-    def fit_transform(self, X, y=None, sample_weight=None):
+    def fit_transform(self, X, y=None, sample_weight=None, groups=None):
         return super().fit_transform(paired(X), y, sample_weight)
 
     def fit(self, X, y, sample_weight=None):
@@ -228,7 +228,7 @@ def test_it_works_in_a_grid_search():
 @pytest.mark.parametrize(
     "settings, pairs, labels, message",
     [
-        ({}, PAIRS[:, 0], DISSIMILAR, r"\(pairs, 2, features\); got \(120, 20\)"),
+        ({}, PAIRS[:, 0], DISSIMILAR, r"\(pairs, 2, features\) array; got \(120, 20\)"),
         ({}, sparse.csr_array(PAIRS[:, 0]), DISSIMILAR, "dense"),
         ({}, PAIRS * np.inf, DISSIMILAR, "infinity"),
         ({}, PAIRS, 2 * DISSIMILAR - 1, "must hold 0"),

@@ -48,11 +48,11 @@ def test_the_worker_is_python_3_9_without_relative_imports(module):
 def test_three_seeds_test_each_row_once_and_never_train_on_it(n_rows):
     y = np.random.default_rng(0).choice(3, n_rows, p=[0.7, 0.29, 0.01])
     folds = [classifiers_uci._rows(y, 2000, seed) for seed in range(3)]
-    tested = np.sort(np.concatenate([test for _, _, test in folds]))
+    tested = np.sort(np.concatenate([test for _, test in folds]))
     assert len(set(tested)) == len(tested) == min(n_rows, 2000)
     for fold in folds:
         assert np.array_equal(np.sort(np.concatenate(fold)), tested)
-    counts = [np.bincount(y[test], minlength=3) for _, _, test in folds]
+    counts = [np.bincount(y[test], minlength=3) for _, test in folds]
     assert np.ptp(counts, axis=0).max() <= 1
 
 

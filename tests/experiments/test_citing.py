@@ -4,21 +4,21 @@ import html
 import re
 import runpy
 import shlex
+import shutil
 from pathlib import Path
-from urllib.parse import unquote
 
 import nbformat
+import pandas as pd
 import pytest
 
 from dfresearch import experiments
 from dfresearch.cli import main
-from dfresearch.experiments.definition import key, plan_runs, setting_values
-from dfresearch.experiments.results import from_frame
+from dfresearch.experiments.definition import identity, plan_runs
 from dfresearch_studies import catalogue, versions
 
 ROOT = Path(__file__).parents[2]
-ACROSS = runpy.run_path(str(ROOT / "book/scripts/result_pages.py"))["ACROSS"]
-TABLE = re.compile(r'id="(.*?)".*x-tex;.*?,(.*?)".*Remake:</b> <code>(.*?)<', re.S)
+PAGES = runpy.run_path(str(ROOT / "book/scripts/result_pages.py"))
+TABLE = re.compile(r'id="(.*?)".*Remake:</b> <code>(.*?)<', re.S)
 
 
 def printed_tables():
@@ -28,35 +28,35 @@ def printed_tables():
                 page = output.get("data", {}).get("text/html", "")
                 found = TABLE.search(page)
                 if found and not found[1].endswith("live"):
-                    yield pytest.param(page, id=found[1])
+                    yield pytest.param(page, output["data"]["text/plain"], id=found[1])
 
 
-@pytest.mark.parametrize("page", list(printed_tables()))
-def test_each_table_of_a_chapter_is_what_its_command_prints(page, assert_remade):
-    assert_remade(page)
+@pytest.mark.parametrize(("page", "text"), list(printed_tables()))
+def test_each_table_of_a_chapter_is_what_its_command_prints(page, text, assert_remade):
+    assert_remade(page, text)
 
 
 @pytest.mark.parametrize("name", catalogue.names())
 def test_each_table_of_an_experiments_page_is_what_its_command_prints(name, assert_remade):
     kinds = experiments.verdicts(name).data.kind.unique()
-    means = experiments.table(name, columns=ACROSS.get(name))
-    for table in [means, *(experiments.verdicts(name, kind) for kind in kinds)]:
-        assert_remade(table._repr_html_())
+    means = experiments.table(name, columns=PAGES["ACROSS"].get(name))
+    parts = PAGES["parts_of_means"](catalogue.find(name))
+    for table in [means, *parts, *(experiments.verdicts(name, kind) for kind in kinds)]:
+        assert_remade(table._repr_html_(), repr(table))
 
 
 def look_up(experiment, *, quick, seeds, out, jobs, scheduler, verbose, **settings):
     """Stands for `run`, which would take hours. `verify` checks that it gives the stored runs."""
-    plan = plan_runs(experiment, quick, seeds, settings)
-    planned = {(key(setting), seed) for setting, seed in plan}
-    is_planned = [run.identity in planned for run in catalogue.stored(experiment.name)]
+    planned = set(map(identity, plan_runs(experiment, quick, seeds, **settings)))
+    is_planned = [identity(run) in planned for run in catalogue.stored(experiment.name)]
     runs = experiments.load(experiment.name)[is_planned]
     Path(out).mkdir(exist_ok=True)
     runs.to_csv(Path(out, f"{experiment.name}.csv"), index=False)
     return runs
 
 
-def rows_of(latex):
-    return sorted(line for line in latex.splitlines() if " & " in line)
+def rows_of(text):
+    return sorted(text.split("\n\n")[1].splitlines())  # Between the title and the notes.
 
 
 @pytest.fixture
@@ -64,12 +64,11 @@ def assert_remade(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(experiments, "run", look_up)
 
-    def check(page):
-        _, printed, command = TABLE.search(page).groups()
-        for part in html.unescape(command).split(" && "):
-            assert main([*shlex.split(part)[1:], "--format", "latex"]) == 0
+    def check(page, text):
+        for part in html.unescape(TABLE.search(page)[2]).split(" && "):
+            assert main(shlex.split(part)[1:]) == 0
             remade = capsys.readouterr().out
-        assert rows_of(remade) == rows_of(unquote(printed)) != []
+        assert rows_of(remade) == rows_of(text) != []
 
     return check
 
@@ -94,10 +93,15 @@ def test_an_older_version_is_named(stored):
 
 
 @pytest.mark.parametrize("name", catalogue.names())
-def test_a_frame_of_stored_runs_is_known_by_its_checksum(name):
-    in_frame = from_frame(experiments.load(name), name, setting_values(catalogue.find(name)))
-    stored = catalogue.stored(name)
-    assert versions._checksum(versions._typed_like(stored, in_frame)) == versions._checksum(stored)
+def test_a_frame_of_stored_runs_is_known_by_its_checksum(name, tmp_path, monkeypatch):
+    stored = experiments.load(name)
+    # A later version lacks the first run, so these runs are no part of the present ones.
+    cells = pd.read_csv(catalogue.results_folder() / f"{name}.csv", dtype=str, na_filter=False)
+    cells[1:].to_csv(tmp_path / f"{name}.csv", index=False)
+    shutil.copy(catalogue.results_folder() / f"{name}.versions", tmp_path)
+    for module in (catalogue, versions):
+        monkeypatch.setattr(module, "results_folder", lambda: tmp_path)
+    assert results_line(name, stored) == f"version {stored.results_version.max()}"
 
 
 def test_a_file_of_an_older_version_opens_though_a_data_set_has_been_renamed(tmp_path):

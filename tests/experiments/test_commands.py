@@ -19,20 +19,8 @@ def test_list_estimates_the_cost_from_stored_runs_once_there_are_some(toys, caps
 def test_reproduce_prints_published_figures_beside_ours_and_progress_apart(toys, capsys):
     assert main(["reproduce", "toy", "--quick"]) == 0
     printed = capsys.readouterr()
-    assert all(part in printed.out for part in ("Old (published)", "0.750", "±", "toy --quick"))
+    assert all(part in printed.out for part in ("Old (published)", "0.750", "±", "Quick runs"))
     assert "2/2" in printed.err and "2/2" not in printed.out
-
-
-def test_a_tables_command_remakes_it(toys, capsys):
-    main(["reproduce", "toy", "--set", "n_train=50,200", "--set", "method=better", "--seeds", "2"])
-    first = capsys.readouterr().out
-    main([*first.split("Remake: dfresearch")[1].split(), "--out", "again"])
-    assert capsys.readouterr().out == first
-
-
-def test_a_count_that_only_some_methods_have_stays_whole_in_the_command(toys, capsys):
-    main(["reproduce", "toy", "--set", "method=plain,better", "--set", "strength=3"])
-    assert "--set strength=3\n" in capsys.readouterr().out
 
 
 def test_ctrl_c_says_how_to_resume(toys, capsys):

@@ -103,6 +103,13 @@ def test_a_grid_may_have_no_settings():
     assert len(experiments.plot(study, runs).axes) == 2
 
 
+def test_none_beside_one_other_value_gets_its_own_row():
+    study = Experiment("toy", toy, [{"depth": [None, 5], "seeds": 2}])
+    table = experiments.table(study, experiments.run(study))
+    assert table.data["mean"].nunique() == 3
+    assert all(f"{mean:.3f} ±" in repr(table) for mean in table.data["mean"])
+
+
 def test_a_study_with_the_name_of_one_of_ours_borrows_nothing_from_it():
     study = Experiment("idf-mnist", toy, [{"method": "idf", "n_train": 300, "seeds": 3}])
     assert "published" not in repr(experiments.table(study, experiments.run(study))).lower()
@@ -219,7 +226,7 @@ def test_a_file_is_reproduced_resumed_judged_verified_and_drawn(capsys):
     assert n_calls() == 6 and Path("mine.png").read_bytes().startswith(b"\x89PNG")
     assert main(["verdicts", "mine.py"]) == main(["verify", "mine.py"]) == 0
     printed = capsys.readouterr().out
-    assert all(part in printed for part in ("dfresearch reproduce mine.py", "supported", "6 agree"))
+    assert all(part in printed for part in ("Your own runs", "supported", "6 agree"))
     assert main(["promote", "mine.py"]) == 2
 
 

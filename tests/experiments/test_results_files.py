@@ -114,7 +114,8 @@ def test_rounded_digits_are_noticed_and_never_promoted(toys, capsys):
             1,
             2,
         ]
-    assert "rounded by a spreadsheet?" in capsys.readouterr().out
+    printed = capsys.readouterr()
+    assert "8 differ" in printed.out and "a spreadsheet has rounded" in printed.err
 
 
 def test_a_rounded_copy_of_the_stored_results_is_noticed(stored):

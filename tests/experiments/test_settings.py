@@ -3,7 +3,7 @@
 import pytest
 
 from dfresearch import experiments
-from dfresearch.experiments.definition import plan_runs, setting_names
+from dfresearch.experiments.definition import plan_runs, setting_names, setting_of
 from dfresearch_studies import catalogue
 from dfresearch_studies.shared import draws
 
@@ -30,7 +30,7 @@ class Probe:
 @pytest.mark.parametrize("name", [n for n in catalogue.names() if not n.startswith(ELSEWHERE)])
 def test_each_method_uses_every_setting_that_its_rows_record(name):
     experiment = catalogue.find(name)
-    cells = {cell.get("method"): cell for cell, _ in plan_runs(experiment, seeds=1)[::-1]}
+    cells = {run.get("method"): setting_of(run) for run in plan_runs(experiment, seeds=1)[::-1]}
     for cell in cells.values():
         if "direction" in cell:
             cell["direction"] = "optdigits-optdigits"  # USPS is not bundled.
@@ -99,6 +99,8 @@ def test_a_setting_that_cannot_be_met_is_refused(name, settings, message, tmp_pa
     ],
 )
 def test_no_study_takes_more_training_rows_than_its_data_has(name):
-    settings = {"dataset": "mnist"} if name in ("imprecise-sets", "subset-weights") else {}
+    # Their grids begin with simulations, or with tables that are used whole.
+    mixed = ("imprecise-sets", "subset-weights", "transitions")
+    settings = {"dataset": "mnist"} if name in mixed else {}
     with pytest.raises(ValueError, match="rows of|n_train|train_size"):
         experiments.run(name, seeds=1, n_train=200_000, **settings)

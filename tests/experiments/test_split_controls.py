@@ -9,10 +9,10 @@ from dfresearch.deep.image_forest import LEAST_LEAF, N_CANDIDATES, TreeSorter
 from dfresearch.experiments import Unavailable
 from dfresearch.forest import Recipe
 from dfresearch.splits import Oblique
-from dfresearch_studies.shared import images, other_python
+from dfresearch_studies.shared import draws, images, peers
 from dfresearch_studies.splits import graph_rivals, image_sorters
 
-X, Y, X_NEW, Y_NEW = images.draw_validation(30, 200, seed=0)
+X, Y, X_NEW, Y_NEW = draws.draw_validation("mnist", 30, 200, seed=0)
 
 
 def test_the_control_is_the_image_forest_once_its_trees_are_put_back():
@@ -23,7 +23,8 @@ def test_the_control_is_the_image_forest_once_its_trees_are_put_back():
         min_samples_leaf=LEAST_LEAF,
         max_depth=4,
     )
-    control = images.predict_from_codes(images.image_codes(TreeSorter(recipe), 0), X, Y, X_NEW, 0)
+    codes = images.image_codes(TreeSorter(recipe), 0)
+    control = images.CodeRegression(codes).fit(X, Y).predict(X_NEW)
     assert np.array_equal(control, images.image_forest(0).fit(X, Y).predict(X_NEW))
     assert 0.5 < np.mean(control == Y_NEW) < 0.95  # They agree on mistakes too.
 
@@ -36,7 +37,7 @@ def test_hashes_have_a_bin_for_each_leaf_of_a_full_tree():
 
 
 def test_validation_images_follow_the_training_images_of_the_same_seed():
-    assert np.array_equal(X, images.draw(30, 0)[0])
+    assert np.array_equal(X, draws.draw_standard("mnist", 30, 0).X)
     assert not {row.tobytes() for row in X} & {row.tobytes() for row in X_NEW}
 
 
@@ -59,13 +60,13 @@ def test_another_interpreter_predicts_as_this_one_does(monkeypatch):
     monkeypatch.delenv("DFRESEARCH_PYTHON_SKLEARN", raising=False)
     X, y = datasets.make_sparse_parity(200, random_state=0)
     arguments = {"max_depth": 3, "random_state": 0}
-    there = other_python.predict("sklearn.tree.DecisionTreeClassifier", arguments, X, y, -X)
+    there = peers.predict("sklearn.tree.DecisionTreeClassifier", arguments, X, y, -X)
     assert np.array_equal(there, DecisionTreeClassifier(**arguments).fit(X, y).predict(-X))
 
 
 def test_a_missing_peer_or_interpreter_makes_a_run_unavailable(monkeypatch, tmp_path):
     with pytest.raises(Unavailable, match="absent_peer is not installed"):
-        other_python.predict("absent_peer.Forest", {}, X, Y, X)
+        peers.predict("absent_peer.Forest", {}, X, Y, X)
     monkeypatch.setenv("DFRESEARCH_PYTHON_ABSENT_PEER", str(tmp_path / "python"))
     with pytest.raises(Unavailable, match="names no interpreter"):
-        other_python.predict("absent_peer.Forest", {}, X, Y, X)
+        peers.predict("absent_peer.Forest", {}, X, Y, X)

@@ -1,26 +1,24 @@
 """The allowance for small test sets, the correction for many claims, and a slide's verdicts."""
 
+from decimal import Decimal
+
 import numpy as np
 import pytest
 from scipy import stats
 
 from dfresearch import experiments
 from dfresearch.experiments import Claim, Experiment
-from dfresearch.experiments.claims import UNDECIDED, estimate, p_value
+from dfresearch.experiments.claims import estimate, p_value
 from dfresearch_studies import catalogue, judging, published
 from dfresearch_studies.published import one_more_run
 
 
-def figure(printed):
-    return published.Figure("toy", "Old", {}, "accuracy", printed, False, "", "")
-
-
 @pytest.mark.parametrize(
     ("printed", "fewest"),
-    [(["0.500"], 2), (["0.333", "0.250"], 12), (["0.700", "0.740", "0.750"], 100), (["66.7%"], 3)],
+    [(["0.500"], 2), (["0.333", "0.250"], 12), (["0.700", "0.740", "0.750"], 100), (["0.667"], 3)],
 )
 def test_printed_digits_bound_the_size_of_a_test_set(printed, fewest):
-    assert published.fewest_test_rows([figure(share) for share in printed]) == fewest
+    assert published.fewest_test_rows([Decimal(share) for share in printed]) == fewest
 
 
 def test_a_run_on_a_small_test_set_falls_inside_the_widened_interval():
@@ -57,7 +55,7 @@ def test_our_claims_and_other_peoples_are_corrected_apart():
 def test_the_book_shows_which_verdicts_the_correction_overturns():
     table = experiments.verdicts(kind="claim")
     judged = table.data.dropna(subset="corrected")
-    assert ((judged.p_value < 0.05) == ~judged.verdict.isin(UNDECIDED)).all()
+    assert ((judged.p_value < 0.05) == ~judged.verdict.isin(judging.UNDECIDED)).all()
     n_overturned = (judged.verdict != judged.corrected).sum()
     assert repr(table).count("but not after correction") == n_overturned > 0
 
@@ -119,19 +117,20 @@ def test_a_slides_gain_counts_as_one_run(gains, spread, verdict):
     assert table_verdicts("sdf-protocols", runs)[1] == verdict
 
 
-@pytest.mark.parametrize("name", judging.SLIDES)
-def test_the_protocols_that_get_fresh_seeds_are_those_that_the_search_picks(name):
-    slide = judging.SLIDES[name]
+@pytest.mark.parametrize("method", judging.SLIDES)
+def test_the_protocols_that_get_fresh_seeds_are_those_that_the_search_picks(method):
+    name = f"{method}-protocols"
     search, *later = catalogue.find(name).grid
     runs = experiments.load(name).query("stage == 'search'")
     cell, *choices = [s for s in search if s not in ("stage", "seeds", "n_trees")]
-    figures = experiments.published(slide.experiment)
+    figures = experiments.published(judging.SLIDES[method])
     if "n_trees" in figures:
         figures = figures[figures.n_trees == search["n_trees"]]
     means = runs.groupby([*choices, cell])[["plain", "weighted"]].mean()
     distance = sum(
         means[measurement].sub(figures[figures.label == label].set_index(cell).value).abs()
-        for label, measurement in slide.measurements.items()
+        for label, measurement in judging.ANSWERS.items()
+        if label in set(figures.label)
     )
     picked = {
         "closest": distance.groupby(choices).mean().idxmin(),

@@ -264,7 +264,7 @@ DAMAGES = {
     "leaf too large": lambda t: {"nodes": with_first(t.nodes, ~t.n_leaves, "child")},
     "cycle": lambda t: {"nodes": with_first(t.nodes, 0, "child")},
     "feature too large": lambda t: {"nodes": with_first(t.nodes, t.n_features, "feature")},
-    "feature too small": lambda t: {"nodes": with_first(t.nodes, -3, "feature")},
+    "feature too small": lambda t: {"nodes": with_first(t.nodes, -4, "feature")},
     "nodes cut short": lambda t: {"nodes": t.nodes[:-1]},
     "root too large": lambda t: {"roots": with_first(t.roots, len(t.nodes))},
     "roots as floats": lambda t: {"roots": t.roots.astype(float)},
@@ -289,6 +289,22 @@ def test_trees_that_would_mislead_a_kernel_are_refused(case, damage, packed, pat
     load(path)
     trees = next(part for part in contents(model) if hasattr(part, "roots"))
     vars(trees).update(DAMAGES[damage](trees))
+    write_unchecked(model, path)
+    with pytest.raises(ValueError, match="is damaged"):
+        load(path)
+
+
+@pytest.mark.parametrize(
+    ("field", "value"),
+    [("threshold", -1), ("threshold", 1e6), ("threshold", np.inf), ("feature", -1)],
+)
+def test_a_shared_set_of_categories_that_is_not_there_is_refused(case, field, value, path):
+    _, X, y = case("forest")
+    model = pack(ForestClassifier(2, random_state=0).fit(X[["town", "shop"]], y))
+    write_unchecked(model, path)
+    load(path)
+    nodes = next(part for part in contents(model) if hasattr(part, "roots")).nodes
+    nodes[field][np.flatnonzero(nodes["feature"] < 0)[0]] = value
     write_unchecked(model, path)
     with pytest.raises(ValueError, match="is damaged"):
         load(path)

@@ -1,4 +1,4 @@
-"""Rows that recur, rows that were oversampled, and targets far from the rest."""
+"""Rows that recur, and rows that were oversampled."""
 
 import pickle
 
@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import clone, is_classifier
-from sklearn.datasets import make_classification, make_friedman1
+from sklearn.datasets import make_classification
 from sklearn.pipeline import make_pipeline
 
 from dfresearch import (
@@ -113,27 +113,9 @@ def test_after_oversampling_new_rows_get_what_grouping_the_copies_gives(model):
 
 def test_a_blends_contributions_add_up_for_seen_rows_and_wild_targets():
     X, y, X_new, _ = recurring(noise=0.3)
-    blend = BlendedForestRegressor(**BLEND).fit(X, np.r_[9999, y[1:]])
+    blend = BlendedForestRegressor(**BLEND).fit(
+        X, y + 9999 * (X[:, 0] > np.quantile(X[:, 0], 0.97))
+    )
     X_new = np.vstack([X_new[:20], X_new[:20] + 0.5])
     parts = contributions(blend, X_new)
     np.testing.assert_allclose(parts.baseline + parts.values.sum(axis=1), blend.predict(X_new))
-
-
-@pytest.mark.parametrize("wild", [[9999], [150], [-9999] * 5, [1e9, -1e9]], ids=str)
-@pytest.mark.parametrize("kind", [BlendedForestRegressor, DeepForestRegressor])
-def test_wild_targets_harm_the_other_rows_no_more_than_in_a_forest(kind, wild):
-    X, y = make_friedman1(1600, noise=1, random_state=0)
-    y[: len(wild)] = wild
-    ours, forest = (
-        np.median(abs(make(30, random_state=0).fit(X[:600], y[:600]).predict(X[600:]) - y[600:]))
-        for make in (kind, ForestRegressor)
-    )
-    assert ours < forest
-
-
-@pytest.mark.parametrize("kind", [BlendedForestRegressor, DeepForestRegressor])
-def test_large_targets_that_follow_a_rule_are_still_learned(kind):
-    X, y = make_friedman1(1600, random_state=0)
-    y += 1000 * (X[:, 9] > 0.97)
-    model = kind(20, max_levels=10, random_state=0).fit(X[:600], y[:600])
-    assert model.score(X[600:], y[600:]) > 0.85

@@ -107,13 +107,17 @@ def test_parameters_that_given_forests_would_ignore_are_refused(kind, given):
 
 
 def test_n_estimators_still_sizes_the_other_forests_when_forests_are_given():
-    wild = np.where(np.arange(len(Y)) == 0, 1e4, X.x0)
+    line = np.linspace(0, 1, 200)[:, None]
+    wild = np.where(line[:, 0] > 0.97, 1e4, line[:, 0])
     given = {"max_levels": 1, "random_state": 0}
     answers = [
-        df.DeepForestRegressor(n, forests=[df.ForestRegressor(2)], **given).fit(X, wild).predict(X)
+        df.DeepForestRegressor(n, forests=[df.ForestRegressor(2)], **given).fit(line, wild)
         for n in (1, 30)
     ]
-    assert not np.allclose(*answers)
+    # With one tree, the excess comes in a single step.
+    grid = np.linspace(0.95, 1, 200)[:, None]
+    steps = [np.sum(np.diff(model.predict(grid)) > 100) for model in answers]
+    assert steps[0] == 1 < steps[1]
     given |= {"forests": [df.ForestClassifier(2)], "align": False, "n_rounds": 1}
     target = X.assign(x0=X.x0 / 10)
     answers = [
@@ -154,3 +158,27 @@ def test_the_guides_call_passes_groups_to_the_inner_folds():
     model = df.DeepForestClassifier(2, cv=Noting(2))
     cross_val_score(model, X, Y, cv=GroupKFold(2), groups=groups, params={"groups": groups})
     assert [len(own) for own in seen] == [20, 20]
+
+
+REGRESSORS = [
+    df.ForestRegressor(10, oob_score=True, random_state=0),
+    df.ForestRegressor(10, refinement=df.NodeWeights(), random_state=0),
+    df.DeepForestRegressor(3, max_levels=1, weighting=df.TreeWeights(), random_state=0),
+    df.BlendedForestRegressor(2, max_levels=1, random_state=0),
+]
+
+
+@pytest.mark.parametrize("model", REGRESSORS, ids=repr)
+def test_targets_too_small_to_square_are_refused(model):
+    with pytest.raises(ValueError, match="varies by under 1e-100"):
+        clone(model).fit(X, 1e-200 * X.x0)
+
+
+@pytest.mark.filterwarnings("ignore:.*never out of bag")
+@pytest.mark.parametrize("weight", [1e-320, 1e200, 1e308])
+@pytest.mark.parametrize("model", REGRESSORS, ids=repr)
+def test_the_scale_of_the_weights_changes_nothing(model, weight):
+    plain, scaled = (clone(model).fit(X, X.x0, each) for each in (1.0, weight))
+    np.testing.assert_array_equal(scaled.predict(X), plain.predict(X))
+    for score in ("oob_score_", "level_scores_"):
+        assert getattr(scaled, score, None) == getattr(plain, score, None)

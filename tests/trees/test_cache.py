@@ -1,5 +1,6 @@
 """A damaged or full cache of compiled kernels costs a compilation, and nothing else."""
 
+import gc
 import importlib.util
 import sys
 
@@ -43,3 +44,12 @@ def test_a_full_disk_does_not_stop_a_kernel(start, monkeypatch):
 
     monkeypatch.setattr(caching.IndexDataCacheFile, "save", fail)
     assert start()(2) == 4
+
+
+def test_compiling_leaves_the_garbage_collector_and_numba_as_they_were(start):
+    find_signature = numba.types.Function.get_call_type
+    twice = start()
+    assert twice(2) == 4
+    with pytest.raises(numba.TypingError):
+        twice(None)
+    assert gc.isenabled() and numba.types.Function.get_call_type is find_signature

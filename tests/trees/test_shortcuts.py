@@ -1,5 +1,7 @@
 """What long tables take for speed must give what the plain ways give."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +9,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from dfresearch import ForestClassifier, ForestRegressor, datasets, pack
 from dfresearch.splits import Axis, SparseOblique
-from dfresearch.trees.columns import LONG, NO_CODES, to_columns
+from dfresearch.trees.columns import LONG, NO_CODES, Columns
 from dfresearch.trees.predict import MANY_ROWS, MOST_ROWS
 
 
@@ -18,7 +20,7 @@ def test_ranked_columns_give_scikit_learns_splits(n_classes, dtype):
     # Multiples of 1/64 keep clear of the least gap that scikit-learn will split.
     X = np.round(np.c_[rng.normal(size=(LONG, 2)), rng.standard_cauchy(LONG)] * 6400) / 64
     X = np.c_[X + (dtype == np.float64) * 1e-9, rng.integers(9, size=LONG)].astype(dtype)
-    assert NO_CODES not in to_columns(X, np.zeros(4, int)).codes.slot
+    assert NO_CODES not in Columns(X, np.zeros(4, int)).codes.slot
     signal = X[:, 0] + np.clip(X[:, 2], -300, 300) + 30 * X[:, 3] + 90 * rng.normal(size=LONG)
     y = pd.qcut(signal, n_classes, labels=False) if n_classes else signal
     weight = rng.random(LONG)  # With large leaves, this makes every best split unique.
@@ -43,7 +45,7 @@ def test_small_integers_grow_the_same_trees_with_and_without_codes(min_samples_l
     forest = ForestClassifier(3, min_samples_leaf=min_samples_leaf, random_state=0)
     leaves = []
     for shift, has_codes in [(0, True), (200, False)]:  # Large bytes are taken for pixels.
-        slots = to_columns(X + shift, np.zeros(16, int)).codes.slot
+        slots = Columns(X + shift, np.zeros(16, int)).codes.slot
         assert ((slots != NO_CODES) == has_codes).all()
         leaves.append(forest.fit(X + shift, y).apply(np.asarray(letter.X_test, np.uint8) + shift))
     np.testing.assert_array_equal(*leaves)
@@ -86,3 +88,16 @@ def test_one_row_is_read_as_it_is_among_others(kind):
         forest.predict(X[:1].assign(sex=1))
     with pytest.raises(ValueError, match="'age' held numbers"):
         forest.predict(X[:1].assign(age="old"))
+
+
+def test_packed_trees_store_equal_sets_of_categories_once():
+    rng = np.random.default_rng(0)
+    codes, y = rng.integers(4, size=(2000, 6)), rng.integers(2, size=2000)
+    X = pd.DataFrame(codes).astype("category").mask(rng.random(codes.shape) < 0.05)
+    forest = ForestClassifier(10, random_state=0).fit(X, y)
+    n_questions = sum((forest.describe(tree).leaf < 0).sum() for tree in range(10))
+    packed = pack(forest)
+    assert len(pickle.dumps(packed)) < 17 * n_questions  # A node alone takes 15 bytes.
+    for model in (packed, pack(packed, "breadth-first"), pack(forest, "depth-first")):
+        for rows in (X, X[:100]):
+            np.testing.assert_array_equal(model.predict_proba(rows), forest.predict_proba(rows))

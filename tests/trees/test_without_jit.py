@@ -10,6 +10,7 @@ import pandas as pd
 
 from dfresearch import ForestClassifier, ForestRegressor, pack, splits
 from dfresearch.importance import contributions
+from dfresearch.proximity import proximities
 from dfresearch.trees import columns, predict
 from dfresearch.trees.compile import source_digest
 
@@ -35,6 +36,8 @@ def answers():
         found += as_in_a_long_table(rng)
     classifier = ForestClassifier(1, random_state=0).fit(table, y // 1)
     found += [contributions(classifier, table[:3]).values]
+    stumps = ForestClassifier(20, max_depth=1, random_state=0).fit(table[:30], y[:30] > 1)
+    found += [proximities(stumps, table[:30], n_neighbors=4).toarray()]
     return np.concatenate([np.ravel(each) for each in found])
 
 

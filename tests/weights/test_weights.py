@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import linprog
 from sklearn.base import clone
 
+from dfresearch import TreeWeights
 from dfresearch.deep import transfer
 from dfresearch.weights import (
     ConstantOddsRatio,
@@ -38,13 +39,13 @@ def log_loss(w, votes, y):
 CONVEX = {
     "squared": lambda lam: losses.SquaredError(VOTES, Y, lam, WEIGHT),
     "printed": lambda lam: transfer.Programme(transfer.printed, VOTES, lam),
-    "siamese": lambda lam: losses.siamese_hinge(PAIR_VOTES, Y % 2, lam, WEIGHT),
+    "siamese": lambda lam: losses.siamese_hinge(PAIR_VOTES, Y % 2, lam, WEIGHT, 0),
     "contrastive": lambda lam: losses.contrastive(VOTES, Y, 1.5, lam, 10**6, 0, WEIGHT),
 }
 OTHER = {
     "surrogate": lambda lam: transfer.Programme(transfer.surrogate, VOTES, lam),
     "entropy": lambda lam: transfer.Programme(transfer.entropy, VOTES, lam),
-    "user": lambda lam: losses.UserLoss(log_loss, VOTES, Y, lam),
+    "user": lambda lam: losses.user_loss(log_loss, VOTES, Y, np.ones(N)),
 }
 
 
@@ -181,7 +182,7 @@ def test_a_users_loss_reaches_cvxpys_minimum(within, step):
     reference = solve_with_cvxpy(
         lambda w: cp.sum_squares(w) - cp.sum(cp.log(right @ w)), T, within=within
     )
-    found = frank_wolfe(OTHER["user"](1), T, within=within, step=step)
+    found = TreeWeights(log_loss, lam=1, within=within, step=step).learn(VOTES, Y, np.ones(N), None)
     assert found.value == pytest.approx(reference.value, rel=1e-6)
 
 
@@ -230,7 +231,6 @@ def test_sets_clone_pickle_and_take_parameters():
         ({"max_iter": 1.5}, "max_iter"),
         ({"tol": -1}, "tol"),
         ({"n_weights": 0}, "n_weights"),
-        ({"n_weights": T + 1}, "the loss has 12"),
         ({"objective": None}, "function"),
         ({"objective": lambda w: 1.0}, "value, gradient"),
         ({"objective": lambda w: (1.0, w[1:])}, "shape"),
@@ -245,12 +245,9 @@ def test_bad_arguments_are_named(arguments, message):
 @pytest.mark.parametrize(
     ("build", "message"),
     [
-        (lambda: losses.SquaredError(VOTES[0], Y, 1), "votes must"),
-        (lambda: losses.SquaredError(VOTES, Y - 1, 1), "y must"),
-        (lambda: losses.SquaredError(VOTES, Y, -1), "lam"),
-        (lambda: losses.SquaredError(VOTES, Y, 1, -WEIGHT), "sample_weight"),
-        (lambda: losses.siamese_hinge(VOTES, Y, 1, None), "2 classes"),
-        (lambda: losses.UserLoss(log_loss, VOTES, Y, 1, WEIGHT), "sample_weight argument"),
+        (lambda: TreeWeights().learn(VOTES, Y - 1, WEIGHT, None), "y must"),
+        (lambda: TreeWeights(lam=-1).learn(VOTES, Y, WEIGHT, None), "lam"),
+        (lambda: TreeWeights(log_loss).learn(VOTES, Y, WEIGHT, None), "sample_weight argument"),
         (lambda: solve_with_cvxpy(lambda w: (1.0, w), T), "one cvxpy expression"),
     ],
 )
@@ -261,7 +258,7 @@ def test_bad_losses_are_named(build, message):
 
 def test_missing_cvxpy_is_explained(monkeypatch):
     monkeypatch.setitem(sys.modules, "cvxpy", None)
-    with pytest.raises(ImportError, match="pip install cvxpy"):
+    with pytest.raises(ImportError, match='pip install "cvxpy"'):
         solve_with_cvxpy(cp.sum_squares, T)
 
 

@@ -1,16 +1,12 @@
 """Is a cascade easier to train? What badly chosen settings cost it, and cost a network."""
 
 from math import ceil
-from typing import Any
 
 import numpy as np
 
-from dfresearch import DeepForestClassifier, checks
+from dfresearch import checks
 from dfresearch.experiments import Claim, Experiment, Setting
-from dfresearch.splits import Axis
-from dfresearch_studies.shared import lenet
-from dfresearch_studies.shared.draws import Split
-from dfresearch_studies.shared.images import draw_validation
+from dfresearch_studies.shared import baselines, draws, lenet
 
 USUAL: dict[str, dict[str, float]] = {
     "cascade": {"n_estimators": 100, "max_features": 28, "min_samples_leaf": 1},
@@ -19,25 +15,19 @@ USUAL: dict[str, dict[str, float]] = {
 MOST_FACTOR = 5
 
 
-def accuracy(method: str, values: dict[str, float], split: Split, seed: int) -> float:
-    X, y, X_new, y_new = split
+def accuracy(method: str, values: dict[str, float], split: draws.Split, seed: int) -> float:
     if method == "lenet":
-        return float(np.mean(lenet.predict(X, y, X_new, seed, 0, **values) == y_new))
-    counts: dict[str, Any] = {name: ceil(value) for name, value in values.items()}
-    cascade = DeepForestClassifier(
-        splits=Axis(), cv=3, max_levels=20, patience=1, random_state=seed, **counts
-    )
-    return cascade.fit(X, y).score(X_new, y_new)
+        return lenet.accuracy(split, seed, shift=0, **values)
+    counts = {name: ceil(value) for name, value in values.items()}
+    return split.score(baselines.cascade(100, seed).set_params(**counts))
 
 
 def measure(setting: Setting, seed: int) -> dict[str, float]:
     method = setting["method"]
     checks.choice("method", method, list(USUAL))
-    split = draw_validation(setting["n_train"], 3000, seed)
+    split = draws.draw_validation("mnist", setting["n_train"], 3000, seed)
     rng = np.random.default_rng([seed, 1])
-    changed = {
-        name: value * MOST_FACTOR ** rng.uniform(-1, 1) for name, value in USUAL[method].items()
-    }
+    changed = {name: x * MOST_FACTOR ** rng.uniform(-1, 1) for name, x in USUAL[method].items()}
     usual = accuracy(method, USUAL[method], split, seed)
     careless = accuracy(method, changed, split, seed)
     return {"usual": usual, "careless": careless, "lost": usual - careless}
@@ -46,12 +36,12 @@ def measure(setting: Setting, seed: int) -> dict[str, float]:
 EXPERIMENT = Experiment(
     name="careless-settings",
     protocol=(
-        "The seed draws n_train images and 3,000 others, on which it scores, all from MNIST's "
-        "training part. usual is the accuracy with the settings of networks-mnist. For careless, "
-        "three settings are each multiplied by a factor from 1/5 to 5, uniform in its logarithm: "
-        "the cascade's trees, features tried and rows in a leaf, rounded up, and the network's "
-        "learning rate, steps and batch size. lost is the difference. A leaf of one row cannot "
-        "shrink, so it stays as it was in about half the draws, which favours the cascade."
+        "The seed draws the training images and 3,000 others to score, all from MNIST's training "
+        "part. The usual settings are those of “Deep forests against LeNet”. Careless ones "
+        "multiply three of them, each by a factor from 1/5 to 5, uniform in its logarithm: the "
+        "cascade's trees, features tried and rows in a leaf, rounded up, and the network's "
+        "learning rate, steps and batch size. A leaf of one row cannot shrink, so it stays as it "
+        "was in about half the draws, which favours the cascade."
     ),
     function=measure,
     grid=[{"method": list(USUAL), "n_train": 1000, "seeds": 20}],

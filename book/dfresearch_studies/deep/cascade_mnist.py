@@ -1,52 +1,37 @@
 """The cascade on few MNIST images, against its own parts and a neural network."""
 
-import warnings
-from typing import Any
+from functools import partial
 
-import numpy as np
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.neural_network import MLPClassifier
-
-from dfresearch import DeepForestClassifier, ForestClassifier, datasets
 from dfresearch.experiments import Claim, Experiment, Setting
-from dfresearch.splits import Axis
-from dfresearch_studies.shared.draws import choose
+from dfresearch_studies.shared import baselines, draws, images
 
-CASCADES: dict[str, Any] = {"cascade": (3, 20), "cascade-oob": ("oob", 20), "first-level": (3, 1)}
-FORESTS = {"one-forest": (1, "best"), "forest": (12, "best"), "extra-trees": (12, "random")}
+CASCADES: Setting = {"cascade": {}, "cascade-oob": {"cv": "oob"}, "first-level": {"max_levels": 1}}
 
 
 def measure(setting: Setting, seed: int) -> dict[str, float]:
-    data, method, n_trees = datasets.load_mnist(), setting["method"], setting["n_trees"]
-    rows = choose(setting["n_train"], len(data.y), "mnist", seed)
-    X, y = data.X[rows], data.y[rows]
-    shared: dict[str, Any] = {"max_features": "sqrt", "min_samples_leaf": 1, "random_state": seed}
-    if method in FORESTS:
-        times, threshold = FORESTS[method]
-        forest = ForestClassifier(
-            times * n_trees, Axis(threshold), bootstrap=threshold == "best", **shared
-        )
-        return {"accuracy": forest.fit(X, y).score(data.X_test, data.y_test)}
+    method, n_trees = setting["method"], setting["n_trees"]
+    split = draws.draw_standard("mnist", setting["n_train"], seed)
     if method in CASCADES:
-        cv, max_levels = CASCADES[method]
-        deep = DeepForestClassifier(
-            n_trees, Axis(), cv=cv, max_levels=max_levels, patience=1, **shared
-        ).fit(X, y)
-        return {"accuracy": deep.score(data.X_test, data.y_test), "levels": deep.n_levels_}
-    network = MLPClassifier((128,), batch_size=50, alpha=1e-4, max_iter=60, random_state=seed)
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        network.fit(X / np.float32(255), y)
-    return {"accuracy": network.score(data.X_test / np.float32(255), data.y_test)}
+        model = baselines.cascade(n_trees, seed, **CASCADES[method])
+        return {"accuracy": split.score(model), "levels": model.n_levels_}
+    if method == "mlp":
+        model = images.classifier(method, seed)
+    elif method == "one-forest":
+        model = baselines.forest(n_trees, seed)
+    else:
+        model = baselines.baseline(method, 12 * n_trees, seed)
+    return {"accuracy": split.score(model)}
 
 
-METHODS, SIZES = [*CASCADES, *FORESTS], [100, 300, 1000]
+METHODS, SIZES = [*CASCADES, "one-forest", "forest", "extra-trees"], [100, 300, 1000]
+claim = partial(Claim, high="cascade", by=["n_train"])
 EXPERIMENT = Experiment(
     name="cascade-mnist",
     protocol=(
-        "The seed draws n_train images; all 10,000 test images are scored. A level has 2 + 2 "
-        "forests of n_trees trees in three folds, or grown once for cascade-oob. one-forest has "
-        "n_trees trees; forest and extra-trees have 12 × n_trees, as many as a level. mlp has 128 "
-        "hidden units and trains for at most 60 epochs. Nothing is tuned."
+        "The seed draws the training images, and all 10,000 test images are scored. A level has 2 "
+        "+ 2 forests, in three folds or, out of bag, grown once. The random forest and extra trees "
+        "have as many trees as a level, 12 times a forest's. The MLP has 128 hidden units and "
+        "trains for at most 60 epochs. Nothing is tuned."
     ),
     function=measure,
     grid=[
@@ -60,22 +45,14 @@ EXPERIMENT = Experiment(
     tolerance={"accuracy": 0.002},  # For the network, whose sums depend on the BLAS library.
     show=["accuracy"],
     claims=[
-        Claim(
+        claim(
             "With little data, a cascade is no worse than a neural network (an untuned MLP)",
-            high="cascade",
             low="mlp",
-            by=["n_train"],
             margin=0.005,
             source="Zhou and Feng, as quoted in Utkin's talk",
         ),
-        Claim(
-            "A cascade beats one of its forests", high="cascade", low="one-forest", by=["n_train"]
-        ),
-        Claim(
-            "A cascade beats as many extra trees", high="cascade", low="extra-trees", by=["n_train"]
-        ),
-        Claim(
-            "Later levels improve on the first", high="cascade", low="first-level", by=["n_train"]
-        ),
+        claim("A cascade beats one of its forests", low="one-forest"),
+        claim("A cascade beats as many extra trees", low="extra-trees"),
+        claim("Later levels improve on the first", low="first-level"),
     ],
 )

@@ -1,28 +1,14 @@
 """The book's results on images, tried on clothes in place of digits."""
 
-from dfresearch import datasets
 from dfresearch.experiments import Claim, Experiment, Setting
-from dfresearch.splits import Patch
-from dfresearch_studies.shared import images
-from dfresearch_studies.shared.baselines import forest
-from dfresearch_studies.shared.draws import choose
+from dfresearch_studies.shared import draws, images
 
-from .scanning_mnist import METHODS, make_model
+from .scanning_mnist import METHODS
 
 
 def measure(setting: Setting, seed: int) -> dict[str, float]:
-    data, method = datasets.load_fashion_mnist(), setting["method"]
-    rows = choose(setting["n_train"], len(data.y), "Fashion-MNIST", seed)
-    X, y = data.X[rows], data.y[rows]
-    if method == "hashes":
-        codes = images.image_codes(images.hashes(), seed)
-        predicted = images.predict_from_codes(codes, X, y, data.X_test, seed)
-    else:
-        patches = forest(1200, seed, Patch((28, 28), 1, 5))
-        others = {"patch": patches, "image-forest": images.image_forest(seed)}
-        model = others[method] if method in others else make_model(method, seed)
-        predicted = model.fit(X, y).predict(data.X_test)
-    return {"accuracy": (predicted == data.y_test).mean()}
+    split = draws.draw_standard("fashion_mnist", setting["n_train"], seed)
+    return {"accuracy": split.score(images.classifier(setting["method"], seed))}
 
 
 EXPERIMENT = Experiment(

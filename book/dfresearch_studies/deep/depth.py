@@ -1,34 +1,30 @@
 """When does a second level help, and why? The two levels are grown apart, so as to vary each."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.linear_model import RidgeClassifierCV
 
-from dfresearch import DeepForestClassifier, datasets
+from dfresearch import DeepForestClassifier
 from dfresearch.experiments import Claim, Experiment, Setting
-from dfresearch.splits import Axis
-from dfresearch_studies.shared.baselines import baseline
-from dfresearch_studies.shared.draws import choose
+from dfresearch_studies.shared import baselines, draws
 
 N_TEST = 4000
 
 
 def level(n_trees: int, folds: int, seed: int) -> DeepForestClassifier:
-    model = DeepForestClassifier(n_trees, Axis(), max_features="sqrt", min_samples_leaf=1)
-    return model.set_params(cv=folds or None, max_levels=1, patience=None, random_state=seed)
+    return baselines.cascade(n_trees, seed, cv=folds or None, max_levels=1, patience=None)
 
 
 def measure(setting: Setting, seed: int) -> dict[str, float]:
-    data = getattr(datasets, f"load_{setting['dataset']}")()
-    train = choose(setting["n_train"], len(data.y), setting["dataset"], seed)
-    test = np.random.default_rng(seed).permutation(len(data.y_test))[:N_TEST]
-    X, y = np.asarray(data.X)[train], data.y[train]
-    X_test, y_test = np.asarray(data.X_test)[test], data.y_test[test]
+    split = draws.draw_standard(setting["dataset"], setting["n_train"], seed)
+    X, y, X_test, y_test = map(np.asarray, split)
+    test = np.random.default_rng(seed).permutation(len(y_test))[:N_TEST]
+    X_test, y_test = X_test[test], y_test[test]
     if setting["method"] == "extra-trees":
-        forest = baseline(
-            "extra-trees", 4 * (setting["first_trees"] + setting["second_trees"]), seed
-        )
+        n_trees = 4 * (setting["first_trees"] + setting["second_trees"])
+        forest = baselines.baseline("extra-trees", n_trees, seed)
         return {"accuracy": forest.fit(X, y).score(X_test, y_test)}
 
     first = level(setting["first_trees"], setting["folds"], seed)
@@ -52,14 +48,16 @@ FEW = {"dataset": [*IMAGES, "letter"], "n_train": 300}
 CASCADE = {"method": "cascade", "folds": 0}
 LARGE = {"method": "cascade"} | trees(700, 700)
 BY = ["dataset", "n_train", "folds"]
+beats = partial(Claim, high={"measurement": "accuracy"}, where=LARGE, by=BY)
 EXPERIMENT = Experiment(
     name="depth",
     protocol=(
         "The seed draws the training rows, and up to 4,000 of the test rows. A level has 2 + 2 "
         "forests, and the second reads the features and the first's class vectors. With 0 folds, "
-        "as on the slides, those vectors come from trees that saw the row. The linear read-out is "
-        "a ridge classifier on the vectors alone. Extra trees are as many as both levels have "
-        "without folds. The lead on 300 digits at 700 trees had been seen already, in idf-mnist."
+        "as on the slides, those come from trees that saw the row. The linear read-out is a ridge "
+        "classifier on the vectors alone. Extra trees are as many as both levels have without "
+        "folds. The lead on 300 digits at 700 trees had been seen already, in “Tree weights on "
+        "MNIST”."
     ),
     function=measure,
     grid=[
@@ -70,22 +68,13 @@ EXPERIMENT = Experiment(
     ],
     quick=[CASCADE | FEW | trees(20, [20, 100]) | {"seeds": 3}],
     show=["depth_gain"],
-    cpu_seconds=620,
+    columns="measurement",
     tolerance=0.002,
     claims=[
-        Claim(
-            "A second level of 700 trees a forest helps",
-            high={"measurement": "accuracy"},
-            low={"measurement": "first_level"},
-            where=LARGE,
-            by=BY,
-        ),
-        Claim(
+        beats("A second level of 700 trees a forest helps", low={"measurement": "first_level"}),
+        beats(
             "It does more than a linear read-out of the class vectors",
-            high={"measurement": "accuracy"},
             low={"measurement": "linear_readout"},
-            where=LARGE,
-            by=BY,
         ),
         *(
             Claim(

@@ -6,8 +6,7 @@ import numpy as np
 
 from dfresearch import DeepForestClassifier, checks
 from dfresearch.experiments import Claim, Experiment, Setting
-from dfresearch_studies.shared.baselines import gcforest_level
-from dfresearch_studies.shared.images import draw, scanner
+from dfresearch_studies.shared import baselines, draws, images
 
 METHODS = ["cycled", "concatenated"]
 MOST_LEVELS = 12
@@ -36,14 +35,14 @@ def cycled_cascade(
 
 def measure(setting: Setting, seed: int) -> dict[str, float]:
     checks.choice("method", setting["method"], METHODS)
-    X, y, X_test, y_test = draw(setting["n_train"], seed)
-    scanning = scanner(seed, windows=[7, 10, 13], min_samples_leaf=10, max_windows=300_000)
+    X, y, X_test, y_test = draws.draw_standard("mnist", setting["n_train"], seed)
+    scanning = images.scanner(seed, windows=[7, 10, 13], min_samples_leaf=10, max_windows=300_000)
     maps, new_maps = scanning.fit_transform(X, y), scanning.transform(X_test)
     ends = np.cumsum([np.prod(shape) for shape in scanning.map_shapes_])
     cuts = list(ends[:-1]) if setting["method"] == "cycled" else []
     views = list(zip(np.hsplit(maps, cuts), np.hsplit(new_maps, cuts), strict=True))
-    forests = gcforest_level(setting["n_trees"], seed)
-    level = DeepForestClassifier(forests=forests, cv=3, max_levels=1, random_state=seed)
+    forests = baselines.gcforest_level(setting["n_trees"], seed)
+    level = baselines.cascade(forests, seed, max_levels=1)
     answers, n_levels = cycled_cascade(views, y, level)
     return {"accuracy": np.mean(answers == y_test), "levels": n_levels}
 
@@ -52,12 +51,11 @@ SHARED = {"method": METHODS, "n_trees": 25}
 EXPERIMENT = Experiment(
     name="gcforest-mnist",
     protocol=(
-        "The seed draws n_train images; all 10,000 test images are scored. Windows of 7, 10 and 13 "
-        "pixels are scanned with stride 2, leaves of at least 10 and 2 × 2 pooling, as in the "
-        "authors' code. A level has four completely random and four random forests of n_trees "
-        "trees, in three folds. With cycled, each level reads one window size, in turn; with "
-        "concatenated, all three. Growth stops at 12 levels, or after three that do not raise the "
-        "out-of-fold accuracy."
+        "The seed draws the training images, and all 10,000 test images are scored. Windows of 7, "
+        "10 and 13 pixels are scanned with stride 2, leaves of at least 10 and 2 × 2 pooling, as "
+        "in the authors' code. A level has four completely random and four random forests, in "
+        "three folds. Growth stops at 12 levels, or after three that do not raise the out-of-fold "
+        "accuracy."
     ),
     function=measure,
     grid=[

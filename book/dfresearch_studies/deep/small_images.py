@@ -1,25 +1,14 @@
 """The image forest on few MNIST images, built up one idea at a time."""
 
-import time
-import warnings
+from functools import partial
 from typing import Any
 
-import numpy as np
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.neural_network import MLPClassifier
 from sklearn.svm import SVC
 
-from dfresearch import DeepForestClassifier, LeafWeights
+from dfresearch import LeafWeights
 from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch.splits import Axis, Patch
-from dfresearch_studies.shared.baselines import forest
-from dfresearch_studies.shared.images import (
-    draw,
-    hashes,
-    image_codes,
-    image_forest,
-    predict_from_codes,
-)
+from dfresearch_studies.shared import baselines, draws, images, measures
 
 # What each step still lacks of the whole recipe.
 _LINEAR = {"shift": 0, "degree": 1}
@@ -33,56 +22,43 @@ STEPS: dict[str, dict[str, Any]] = {
 }
 
 
-def _model(method: str, seed: int) -> Any:
-    patches = Patch((28, 28), min_size=1, max_size=5, threshold="random")
+def make_model(method: str, seed: int) -> Any:
     if method in STEPS:
-        return image_forest(seed, **STEPS[method])
+        return images.image_forest(seed, **STEPS[method])
+    if method in ("hashes", "mlp"):
+        return images.classifier(method, seed)
+    patches = Patch((28, 28), min_size=1, max_size=5, threshold="random")
+    level = 2 * [baselines.forest(67, seed, patches)]
+    leaves = LeafWeights(lam=0.03)
     return {
-        "extra-trees": forest(400, seed, Axis("random")),
-        "leaf-weights": forest(400, seed, Axis("random")),
-        "patch-leaf-weights": forest(400, seed, patches),
-        "patch-cascade": DeepForestClassifier(
-            forests=[forest(67, seed, patches)] * 2,
-            weighting=LeafWeights(lam=0.03),
-            cv=3,
-            max_levels=20,
-            patience=1,
-            random_state=seed,
-        ),
+        "extra-trees": baselines.forest(400, seed, Axis("random")),
+        "leaf-weights": baselines.forest(400, seed, Axis("random"), refinement=leaves),
+        "patch-leaf-weights": baselines.forest(400, seed, patches, refinement=leaves),
+        "patch-cascade": baselines.cascade(level, seed, weighting=leaves),
         "svm": SVC(kernel="rbf", C=10, gamma="scale"),
-        "mlp": MLPClassifier((128,), batch_size=50, alpha=1e-4, max_iter=60, random_state=seed),
     }[method]
 
 
 def measure(setting: Setting, seed: int) -> dict[str, float]:
-    X, y, X_test, y_test = draw(setting["n_train"], seed)
-    if setting["method"] == "mlp":
-        X, X_test = X / np.float32(255), X_test / np.float32(255)
-    start = time.process_time()
-    if setting["method"] == "hashes":
-        predicted = predict_from_codes(image_codes(hashes(), seed), X, y, X_test, seed)
-        return {"accuracy": np.mean(predicted == y_test), "seconds": time.process_time() - start}
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        model = _model(setting["method"], seed).fit(X, y)
-    if setting["method"].endswith("leaf-weights"):
-        model = LeafWeights(lam=0.03).refine(model, X, y)
-    return {"accuracy": model.score(X_test, y_test), "seconds": time.process_time() - start}
+    split = draws.draw_standard("mnist", setting["n_train"], seed)
+    return measures.accuracy_and_seconds(make_model(setting["method"], seed), split)
 
 
 RECIPES = ["image-forest", "hashes", "no-shifts"]
 BASELINES = ["extra-trees", "svm", "mlp"]
 LADDER = ["leaf-weights", "patch-leaf-weights", "patch-cascade", *list(STEPS)[:4]]
+claim = partial(Claim, by=["n_train"])
 EXPERIMENT = Experiment(
     name="small-images",
     protocol=(
-        "The seed draws n_train images; all 10,000 test images are scored. image-forest is "
-        "ImageForestClassifier at its defaults, which were chosen on training images. hashes is "
-        "the same with no forest: four random hyperplanes take the place of each tree. From "
-        "leaf-counts, each of square-root, soft-cells, oblique, no-shifts (pairs of leaves) and "
-        "image-forest (shifted copies) adds one idea. extra-trees has 400 trees; leaf-weights "
-        "refits their leaves, patch-leaf-weights also splits on patches, and patch-cascade stacks "
-        "such forests, 402 trees a level. svm (RBF, C = 10) and mlp (128 hidden units, at most 60 "
-        "epochs) read raw pixels, untuned and without shifts. seconds is CPU time to fit and score."
+        "The seed draws the training images, and all 10,000 test images are scored. The image "
+        "forest is at its defaults, which were chosen on training images. Random hyperplanes, four "
+        "for each tree, take the place of its forest. From counts of leaves it is built up one "
+        "idea at a time: square roots, soft cells, oblique splits, pairs of leaves (the image "
+        "forest with no shifts) and shifted copies. The extra trees and patch forests have 400 "
+        "trees, and their cascade 402 a level. The SVM (RBF, C = 10) and the MLP (128 hidden "
+        "units, at most 60 epochs) read raw pixels, untuned and without shifts. The time is to fit "
+        "and score."
     ),
     function=measure,
     grid=[
@@ -96,27 +72,24 @@ EXPERIMENT = Experiment(
     columns="n_train",
     digits=4,
     claims=[
-        Claim(
+        claim(
             "The image forest's trees beat random hyperplanes in their place",
             high="image-forest",
             low="hashes",
-            by=["n_train"],
         ),
-        Claim(
+        claim(
             "Random hyperplanes come within 0.2 points of the image forest's trees",
             high="hashes",
             low="image-forest",
-            by=["n_train"],
             margin=0.002,
         ),
-        Claim(
+        claim(
             "With little data, an image forest beats a neural network (an untuned MLP)",
             high="no-shifts",
             low="mlp",
-            by=["n_train"],
         ),
-        Claim("An image forest beats an RBF SVM", high="no-shifts", low="svm", by=["n_train"]),
-        Claim("Shifted copies help", high="image-forest", low="no-shifts", by=["n_train"]),
+        claim("An image forest beats an RBF SVM", high="no-shifts", low="svm"),
+        claim("Shifted copies help", high="image-forest", low="no-shifts"),
         Claim(
             "Learned leaves beat a forest's own",
             high="leaf-weights",

@@ -6,33 +6,29 @@ from typing import Any
 
 import numpy as np
 
-from dfresearch import AdaptiveRowWeights, ConfidenceScreening, DeepForestClassifier, datasets
+from dfresearch import AdaptiveRowWeights, ConfidenceScreening, datasets
 from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch_studies.forests.classifiers_uci import SIZES, fold
-from dfresearch_studies.shared import contest
-from dfresearch_studies.shared.baselines import baseline
-from dfresearch_studies.shared.draws import choose
+from dfresearch_studies.shared import baselines, contest, draws
 
 N_TREES = 25
 TRANSITIONS = {"screening": ConfidenceScreening(0.1), "row-weights": AdaptiveRowWeights(1.0, 0.3)}
 
 
 def measure(setting: Setting, seed: int) -> dict[str, float]:
-    method, name, n_levels = setting["method"], setting["dataset"], setting["n_levels"]
+    method, n_levels = setting["method"], setting["n_levels"]
+    model = baselines.cascade(N_TREES, seed, transition=TRANSITIONS.get(method))
     if n_levels:
-        data = getattr(datasets, f"load_{name}")()
-        rows = choose(setting["n_train"], len(data.y), name, seed)
-        seen, y = np.unique(data.y[rows], return_inverse=True)
-        X, X_test = data.X.take(rows, axis=0), data.X_test
-        score: Any = partial(contest.score_classes, seen, data.y_test)
+        model.set_params(max_levels=n_levels, patience=None)
+        X, labels, X_test, truth = draws.draw_standard(setting["dataset"], setting["n_train"], seed)
+        seen, y = np.unique(labels, return_inverse=True)
+        score: Any = partial(contest.score_classes, seen, truth)
     else:
         X, y, X_test, score = fold(setting, seed)
-    deep = DeepForestClassifier(
-        N_TREES, cv=3, transition=TRANSITIONS.get(method), random_state=seed
-    )
-    deep.max_levels = 1 if method == "first-level" else n_levels or 20
-    deep.patience = None if n_levels else 1
-    model = baseline(method, 12 * N_TREES, seed) if method == "extra-trees" else deep
+    if method == "first-level":
+        model.set_params(max_levels=1)
+    if method == "extra-trees":
+        model = baselines.baseline(method, 12 * N_TREES, seed)
     start = time.process_time()
     accuracy = score(model.fit(X, y), X_test)["accuracy"]
     seconds = time.process_time() - start
@@ -48,12 +44,13 @@ EXPERIMENT = Experiment(
     name="transitions",
     protocol=(
         "A level has 2 + 2 forests of 25 trees in three folds, and the extra trees are as many as "
-        "a level has. Nothing is tuned. The 34 tables have the folds of classifiers-uci, and "
-        "cascades grow until a level fails to help. On MNIST and LETTER the seed draws the "
-        "training rows, the standard test rows are scored, and cascades grow exactly four levels. "
-        "The transitions' defaults were chosen without those tables or test rows. Seconds are CPU "
-        "time on one thread, to fit and predict. MNIST was cut from 16,000 rows to 10,000 after "
-        "one seed had been seen, and the margin was rounded from 1/300 to 0.0033 after the runs."
+        "a level has. Nothing is tuned. The 34 tables have the folds of “Forests against other "
+        "classifiers”, and cascades grow until a level fails to help. On MNIST and Letter the seed "
+        "draws the training rows, the standard test rows are scored, and cascades grow exactly "
+        "four levels. The transitions' defaults were chosen without those tables or test rows. "
+        "Seconds are on one thread, to fit and predict. MNIST was cut from 16,000 rows to 10,000 "
+        "after one seed had been seen, and the margin was rounded from 1/300 to 0.0033 after the "
+        "runs."
     ),
     departures=(
         "The authors of screening can also enlarge the forests as rows leave, and keep a few rows "

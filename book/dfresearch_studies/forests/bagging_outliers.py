@@ -13,25 +13,25 @@ KINDS = ["labels", "features"]
 
 def measure(setting: Setting, seed: int) -> dict[str, float]:
     checks.choice("outliers", setting["outliers"], KINDS)
-    X, y, X_test, y_test = draw_table(setting["dataset"], setting["n_train"], 1000, seed)
+    split = draw_table(setting["dataset"], setting["n_train"], 1000, seed)
     model = ensemble(setting["method"], setting["n_trees"], seed)
-    clean = model.fit(X, y).score(X_test, y_test)
+    X, y = split.X, split.y
     if setting["outliers"] == "labels":
         y = mislabel(y, setting["share"], seed)
     else:
         rng = np.random.default_rng([seed, 1])
         wild = rng.permutation(len(y)) < round(setting["share"] * len(y))
         X = X + wild[:, None] * 100 * X.std(axis=0) * rng.standard_normal(X.shape)
-    accuracy = model.fit(X, y).score(X_test, y_test)
-    return {"accuracy": accuracy, "accuracy_lost": clean - accuracy}
+    accuracy = split._replace(X=X, y=y).score(model)
+    return {"accuracy": accuracy, "accuracy_lost": split.score(model) - accuracy}
 
 
 EXPERIMENT = Experiment(
     name="bagging-outliers",
     protocol=(
-        "The seed draws n_train training and up to 1,000 test rows. Each model is fitted before "
-        "and after a share of the training rows is spoilt, by a wrong label or by Gaussian noise "
-        "of 100 standard deviations in every feature. Methods are as in bagging-variance."
+        "The seed draws the training rows and up to 1,000 test rows. Each model of “Bagging and "
+        "variance” is fitted before and after a share of the training rows is spoilt, by a wrong "
+        "label or by Gaussian noise of 100 standard deviations in every feature."
     ),
     function=measure,
     grid=[

@@ -6,27 +6,21 @@ import numpy as np
 
 from dfresearch import ForestClassifier
 from dfresearch.experiments import Claim, Experiment, Setting
-from dfresearch.splits import Axis
-from dfresearch_studies.shared.draws import draw_table
+from dfresearch_studies.shared import baselines, draws
 
 N_SETS = 6
 
 
 def ensemble(method: str, n_trees: int, seed: int) -> ForestClassifier:
     """One tree on all the rows, bagged trees, or a forest that also samples features."""
-    return ForestClassifier(
-        1 if method == "tree" else n_trees,
-        Axis(),
-        max_features="sqrt" if method == "forest" else None,
-        min_samples_leaf=1,
-        max_depth=None,
-        bootstrap=method != "tree",
-        random_state=seed,
-    )
+    if method == "tree":
+        return baselines.forest(1, seed, max_features=None, bootstrap=False)
+    return baselines.forest(n_trees, seed, max_features="sqrt" if method == "forest" else None)
 
 
 def measure(setting: Setting, seed: int) -> dict[str, float]:
-    X, y, X_test, y_test = draw_table(setting["dataset"], N_SETS * setting["n_train"], 500, seed)
+    n_rows = N_SETS * setting["n_train"]
+    X, y, X_test, y_test = draws.draw_table(setting["dataset"], n_rows, 500, seed)
     labels = np.eye(max(y.max(), y_test.max()) + 1)[y_test]
     v = np.zeros((N_SETS, *labels.shape))
     for k in range(N_SETS):
@@ -52,10 +46,10 @@ TABLES += ["contraceptive", "vowel", "mammographic", "balance_scale", "wdbc"]
 EXPERIMENT = Experiment(
     name="bagging-variance",
     protocol=(
-        "The seed draws six disjoint training sets of n_train rows, and up to 500 test rows. "
-        "variance is that of the class probabilities across the six models, summed over classes "
-        "and averaged over test rows; bias_and_noise is the rest of their squared error. tree is "
-        "one tree on all the rows; bagging tries every feature at a node, and forest √p of them."
+        "The seed draws six disjoint training sets, and up to 500 test rows. The variance is that "
+        "of the class probabilities across the six models, summed over classes and averaged over "
+        "test rows; squared bias and noise are the rest of their squared error. One tree grows on "
+        "all the rows. Bagged trees try every feature at a node, and the random forest √p of them."
     ),
     function=measure,
     grid=blocks(dataset=TABLES[:5], n_train=200, seeds=10),

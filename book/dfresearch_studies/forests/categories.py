@@ -1,17 +1,18 @@
 """What a text column with many values costs when it is useless, and gives when it is not."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 from sklearn.datasets import make_friedman1
 
 from dfresearch.experiments import Claim, Experiment, Setting
-from dfresearch_studies.shared import rivals
-from dfresearch_studies.shared.baselines import forest
-from dfresearch_studies.shared.draws import sample
+from dfresearch_studies.shared import baselines, draws, measures, peers, tuned_rivals
 
 N_ROWS = 3000
 N_SHOPS = 300
 NOISE_VALUES = [30, 300, 3000]
+FACTORS = {"ranger": "ignore", "ranger-order": "order"}
 
 
 def _shops(rng: np.random.Generator) -> tuple[pd.DataFrame, np.ndarray]:
@@ -24,41 +25,42 @@ def _shops(rng: np.random.Generator) -> tuple[pd.DataFrame, np.ndarray]:
 
 def draw(dataset: str, noise: str, seed: int) -> tuple[pd.DataFrame, np.ndarray]:
     rng = np.random.default_rng(seed)
-    X, labels = _shops(rng) if dataset == "shops" else sample(dataset, N_ROWS, rng)
+    X, y = _shops(rng) if dataset == "shops" else draws.sample(dataset, N_ROWS, rng)
     X = X.astype(dict.fromkeys(X.select_dtypes(exclude="number"), str))
     for n_values in NOISE_VALUES if noise != "none" else []:
         codes = rng.integers(n_values, size=len(X))
         X[f"noise{n_values}"] = codes if noise == "numbers" else [f"word {k}" for k in codes]
-    return X, np.unique(labels, return_inverse=True)[1]
+    return X, y.astype(int)
 
 
 def measure(setting: Setting, seed: int) -> dict[str, float]:
-    X, y = draw(setting["dataset"], setting["noise"], seed)
-    n_train = 2 * len(y) // 3
-    table = (X[:n_train], y[:n_train], X[n_train:], seed)
-    method, truth = setting["method"], y[n_train:]
+    table, labels = draw(setting["dataset"], setting["noise"], seed)
+    method, n_train = setting["method"], 2 * len(labels) // 3
+    X, y, X_test = table[:n_train], labels[:n_train], table[n_train:]
     if method == "forest":
-        shares = forest(500, seed).fit(*table[:2]).predict_proba(X[n_train:])
-    elif method.startswith("ranger"):
-        shares = rivals.ranger(*table, factors="order" if method == "ranger-order" else "ignore")
+        shares = baselines.forest(500, seed).fit(X, y).predict_proba(X_test)
+    elif method in FACTORS:
+        shares = peers.ranger(X, y, X_test, seed, FACTORS[method])
     else:
-        shares = getattr(rivals, method)(*table)
-    errors = shares - np.eye(shares.shape[1])[truth]
-    return {"accuracy": np.mean(shares.argmax(axis=1) == truth), "brier": (errors**2).sum(1).mean()}
+        declared = dict.fromkeys(X.select_dtypes(exclude="number"), "category")
+        model = tuned_rivals.boosting(method, X.astype(declared), y, seed)
+        shares = model.predict_proba(X_test.astype(declared))
+    return measures.score_shares(shares, np.unique(y), labels[n_train:])
 
 
-METHODS = ["forest", "catboost", "lightgbm", "ranger", "ranger-order"]
+METHODS = ["forest", "catboost", "lightgbm", *FACTORS]
 TABLES = ["adult", "abalone", "german-credit"]
-NOISY = {"noise": "text"}
+noisy = partial(Claim, high="forest", where={"noise": "text"}, by=["dataset"])
+within_a_point = partial(noisy, margin=0.01, equal=True)
 EXPERIMENT = Experiment(
     name="categories",
     protocol=(
         "The seed draws up to 3,000 complete rows, of which two thirds train. The noise is three "
-        "columns drawn from 30, 300 and 3,000 values, as numbers or as text. The shops are "
-        "simulated: Friedman's first function plus a normal effect, with deviation 4, for each of "
-        "300 shops, cut at the median. The forests have 500 trees, and the rivals their defaults. "
-        "ranger's default is to take categories in alphabetical order; ranger-order sorts them by "
-        "the target and counts all of the gain, which makes it the control."
+        "columns drawn from 30, 300 and 3,000 values. The shops are Friedman's first function plus "
+        "a normal effect, with deviation 4, for each of 300 shops, cut at the median. The forests "
+        "have 500 trees, and the rivals their defaults. By default ranger takes categories in "
+        "alphabetical order; sorted by the target, it counts all of the gain, which makes it the "
+        "control."
     ),
     function=measure,
     grid=[
@@ -69,30 +71,15 @@ EXPERIMENT = Experiment(
     quick=[{"method": "forest", "dataset": "german-credit", "noise": "text", "seeds": 2}],
     show=["accuracy"],
     claims=[
-        Claim(
+        within_a_point(
             "Useless text costs the forest the same as useless numbers, within a point",
             high={"method": "forest", "noise": "text"},
             low={"method": "forest", "noise": "numbers"},
             where={"dataset": TABLES},
-            by=["dataset"],
-            margin=0.01,
-            equal=True,
         ),
-        Claim(
-            "With useless text, earning the gain beats counting all of it",
-            high="forest",
-            low="ranger-order",
-            where=NOISY,
-            by=["dataset"],
-        ),
-        Claim(
-            "With useless text, the forest is within a point of CatBoost",
-            high="forest",
-            low="catboost",
-            where=NOISY,
-            by=["dataset"],
-            margin=0.01,
-            equal=True,
+        noisy("With useless text, earning the gain beats counting all of it", low="ranger-order"),
+        within_a_point(
+            "With useless text, the forest is within a point of CatBoost", low="catboost"
         ),
         Claim(
             "A useful column of 300 values helps more than in alphabetical order",

@@ -1,37 +1,27 @@
 """Two readings of "a random forest does not overfit": more trees, and deeper trees."""
 
-from dfresearch import ForestClassifier
+from functools import partial
+
 from dfresearch.experiments import Claim, Experiment, Setting
-from dfresearch.splits import Axis
-from dfresearch_studies.shared.draws import draw_table, mislabel
+from dfresearch_studies.shared import baselines, draws
 
 
 def measure(setting: Setting, seed: int) -> dict[str, float]:
-    X, y, X_test, y_test = draw_table(setting["dataset"], setting["n_train"], 1000, seed)
-    y = mislabel(y, setting["noise"], seed)
-    forest = ForestClassifier(
-        setting["n_trees"],
-        Axis(),
-        max_features="sqrt",
-        min_samples_leaf=1,
-        max_depth=None if setting["depth"] == "full" else setting["depth"],
-        bootstrap=True,
-        random_state=seed,
-    ).fit(X, y)
+    X, y, X_test, y_test = draws.draw_table(setting["dataset"], setting["n_train"], 1000, seed)
+    y = draws.mislabel(y, setting["noise"], seed)
+    depth = None if setting["depth"] == "full" else setting["depth"]
+    forest = baselines.forest(setting["n_trees"], seed, max_depth=depth).fit(X, y)
     return {"accuracy": forest.score(X_test, y_test), "train_accuracy": forest.score(X, y)}
 
 
 SOURCE = "Breiman and Cutler, as quoted in Utkin's talk"
-DATA = {
-    "method": "forest",
-    "dataset": ["wdbc", "spambase", "magic", "mammographic"],
-    "n_train": 300,
-    "noise": [0.0, 0.3],
-}
+TABLES = ["wdbc", "spambase", "magic", "mammographic"]
+DATA = {"method": "forest", "dataset": TABLES, "n_train": 300, "noise": [0.0, 0.3]}
+no_worse = partial(Claim, by=["noise"], margin=0.005, source=SOURCE)
 EXPERIMENT = Experiment(
     name="forest-overfitting",
     protocol=(
-        "The seed draws n_train rows of a two-class table and flips a share (noise) of their "
+        "The seed draws the training rows from a table of two classes, and flips a share of their "
         "labels. Up to 1,000 other rows, with their true labels, are scored."
     ),
     function=measure,
@@ -43,23 +33,17 @@ EXPERIMENT = Experiment(
     show=["accuracy"],
     columns="dataset",
     claims=[
-        Claim(
+        no_worse(
             "A forest does not overfit as trees are added",
             high={"n_trees": 1000},
             low={"n_trees": 100},
             where={"depth": "full"},
-            by=["noise"],
-            margin=0.005,
-            source=SOURCE,
         ),
-        Claim(
+        no_worse(
             "A forest does not overfit as its trees grow deeper",
             high={"depth": "full"},
             low={"depth": 4},
             where={"n_trees": 100},
-            by=["noise"],
-            margin=0.005,
-            source=SOURCE,
         ),
         Claim(
             "With flipped labels, trees of depth 4 beat fully grown ones on this table",

@@ -24,8 +24,8 @@ SHARED = {"method": "forest", "dataset": TABLES[:8], "n_train": 500}
 EXPERIMENT = Experiment(
     name="out-of-bag",
     protocol=(
-        "The seed draws n_train training and up to 2,000 test rows. With copies=2 each training "
-        "row is entered twice. Rows that no tree left out are not scored out of bag."
+        "The seed draws the training rows, and up to 2,000 test rows. Rows that no tree left out "
+        "are not scored out of bag."
     ),
     function=measure,
     grid=[

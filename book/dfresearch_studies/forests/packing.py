@@ -10,8 +10,7 @@ import numpy as np
 from dfresearch import pack
 from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch.trees.storage import LAYOUTS
-from dfresearch_studies.shared.baselines import baseline
-from dfresearch_studies.shared.bench_data import ROWS, arrays
+from dfresearch_studies.shared import baselines, bench_data
 
 N_TEST, ROUNDS = 1000, 3
 
@@ -19,8 +18,8 @@ N_TEST, ROUNDS = 1000, 3
 @functools.lru_cache(maxsize=1)
 def _grown(dataset: str, n_trees: int, seed: int) -> tuple[Any, Any, np.ndarray, np.ndarray]:
     """Grow the forest once for all of its layouts."""
-    X, y, X_test, y_test = arrays(dataset, ROWS[dataset], seed)
-    forest = baseline("forest", n_trees, seed).fit(X, y)
+    X, y, X_test, y_test = bench_data.arrays(dataset, bench_data.ROWS[dataset], seed)
+    forest = baselines.baseline("forest", n_trees, seed).fit(X, y)
     return forest, pack(forest, LAYOUTS[0]), X_test[:N_TEST].copy(), y_test[:N_TEST]
 
 
@@ -36,10 +35,8 @@ def _seconds(model: Any, X: np.ndarray) -> float:
 def measure(setting: Setting, seed: int) -> dict[str, float]:
     forest, plain, X, y = _grown(setting["dataset"], setting["n_trees"], seed)
     model = forest if setting["method"] == "unpacked" else pack(forest, setting["method"])
-    times = np.empty((ROUNDS, 2))
-    for turn in np.ndindex(times.shape):
-        times[turn] = _seconds((model, plain)[turn[1]], X)
-    own, slow = times.min(axis=0)
+    times = [(_seconds(model, X), _seconds(plain, X)) for _ in range(ROUNDS)]
+    own, slow = np.min(times, axis=0)
     return {
         "speedup": slow / own,
         "row_microseconds": 1e6 * own / len(X),
@@ -52,9 +49,9 @@ METHODS = [*LAYOUTS, "unpacked"]
 EXPERIMENT = Experiment(
     name="packing",
     protocol=(
-        "A random forest of full trees on 10,000 MNIST images or on LETTER gives probabilities for "
-        "1,000 test rows on one thread. Each layout takes three turns with the breadth-first one, "
-        "and both keep their best CPU time; so the breadth-first row shows the noise. The unpacked "
+        "A random forest of full trees on 10,000 MNIST images or on Letter gives probabilities for "
+        "1,000 test rows on one thread. Each layout takes three turns with breadth first, and both "
+        "keep their best CPU time; so the row of breadth first shows the noise. The unpacked "
         "forest has the nodes as grown, but already descends in row blocks."
     ),
     function=measure,

@@ -1,14 +1,11 @@
 """The slide's table of gcForest against the Siamese deep forest, under other protocols."""
 
-from functools import lru_cache
 from typing import Any
 
-from dfresearch import SiameseDeepForest, checks, datasets, draw_pairs
+from dfresearch import SiameseDeepForest, draw_pairs
 from dfresearch.experiments import Experiment, Setting
-from dfresearch.splits import Axis
 from dfresearch.weights import Contaminated
-from dfresearch_studies.shared import protocol_search
-from dfresearch_studies.shared.draws import Split, choose
+from dfresearch_studies.shared import draws, protocol_search
 
 N_TEST_PAIRS = 2000
 N_IMAGES = 10_000
@@ -27,67 +24,40 @@ CHOSEN = {
 }
 
 
-def draw(stage: str, n_pairs: int, images: str, seed: int) -> Split:
-    data = datasets.load_mnist()
-    drawn = choose(2 * N_IMAGES, len(data.y), "mnist", seed)
-    train, validation = drawn[:N_IMAGES], drawn[N_IMAGES:]
-    if images == "shared":
-        train = validation = drawn[:n_pairs]
-    tested = data.X[validation], data.y[validation]
-    if images == "apart" and stage != "search":
-        tested = data.X_test, data.y_test
-    X, y = draw_pairs(data.X[train], data.y[train], n_pairs, random_state=2 * seed)
-    X_test, y_test = draw_pairs(*tested, N_TEST_PAIRS, random_state=2 * seed + 1)
-    return X, y, X_test, y_test
+def draw(setting: Setting, seed: int) -> draws.Split:
+    n_pairs = setting["n_pairs"]
+    if setting["images"] == "shared":
+        X, y, _, _ = draws.draw_standard("mnist", n_pairs, seed)
+        images = draws.Split(X, y, X, y)
+    elif setting["stage"] == "search":
+        images = draws.draw_validation("mnist", N_IMAGES, N_IMAGES, seed)
+    else:
+        images = draws.draw_standard("mnist", N_IMAGES, seed)
+    train = draw_pairs(images.X, images.y, n_pairs, random_state=2 * seed)
+    test = draw_pairs(images.X_test, images.y_test, N_TEST_PAIRS, random_state=2 * seed + 1)
+    return draws.Split(*train, *test)
 
 
-@lru_cache(maxsize=2)  # Neighbouring runs differ only in λ, and share their plain cascade.
-def accuracy(
-    stage: str,
-    n_pairs: int,
-    n_trees: int,
-    images: str,
-    rows: str,
-    leaf: int,
-    levels: int,
-    lam: Any,
-    seed: int,
-) -> float:
-    """Score one cascade. A ``lam`` of None stands for equal weights."""
-    X, y, X_test, y_test = draw(stage, n_pairs, images, seed)
-    weights: dict[str, Any] = {"within": Contaminated(0)} if lam is None else {"lam": lam}
-    model = SiameseDeepForest(
-        n_trees,
-        Axis(),
-        features="concatenated",
-        margin=0.0,
-        as_printed=rows == "all",
-        cv=3,
-        max_levels=levels,
-        patience=None,
-        max_features="sqrt",
-        min_samples_leaf=leaf,
-        random_state=seed,
-        **weights,
-    )
-    return model.fit(X, y).score(X_test, y_test)
+def accuracy(setting: Setting, seed: int) -> float:
+    weights = {"within": Contaminated(0)} if setting["lam"] is None else {"lam": setting["lam"]}
+    model = protocol_search.cascade(setting, seed, kind=SiameseDeepForest, **weights)
+    model.set_params(features="concatenated", margin=0.0, as_printed=setting["rows"] == "all")
+    return draw(setting, seed).score(model)
 
 
 def measure(setting: Setting, seed: int) -> dict[str, float]:
-    for name in ("images", "rows"):
-        checks.choice(name, setting[name], CHOICES[name])
-    return protocol_search.both_scores(accuracy, setting, seed)
+    return protocol_search.both_scores(accuracy, CHOICES, setting, seed)
 
 
 EXPERIMENT = Experiment(
     name="sdf-protocols",
     protocol=(
-        "Pairs are concatenated, half show the same digit, and 2,000 are scored. With images "
-        "apart, training pairs come from 10,000 images and scored pairs from 10,000 others: "
-        "training images in the search, and the test set later. With images shared, both come "
-        "from the same n_pairs images. A level has 2 + 2 forests of n_trees trees, with at least "
-        "leaf pairs in a leaf. They grow on all rows, as printed, or on two of three folds, with "
-        f"the slide's loss on held-out pairs. {protocol_search.STAGES} The stage closest has 20 "
+        "Pairs are concatenated, half show the same digit, and 2,000 are scored. With new test "
+        "images, training pairs come from 10,000 images and scored pairs from 10,000 others: "
+        "training images in the search, and the test set later. Otherwise both come from the same "
+        "images, one for each training pair. A level has 2 + 2 forests, and the pairs in a leaf "
+        "are a minimum. Forests grow on all rows, as printed, or on two folds of three, with the "
+        f"slide's loss on held-out pairs. {protocol_search.STAGES} The closest protocol has 20 "
         "further seeds, because ten left its gain open."
     ),
     function=measure,

@@ -1,28 +1,26 @@
 """Two-dimensional pictures from proximities, beside principal and discriminant components."""
 
 import numpy as np
+from sklearn import decomposition, discriminant_analysis, manifold, neighbors, preprocessing
 
 from dfresearch import checks
 from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch.proximity import embed
-from dfresearch_studies.shared.baselines import forest
-from dfresearch_studies.shared.draws import sample
+from dfresearch_studies.shared import baselines, draws
 
 
 def measure(setting: Setting, seed: int) -> dict[str, float]:
-    from sklearn import decomposition, discriminant_analysis, manifold, neighbors, preprocessing
-
     checks.choice("labels", setting["labels"], ["real", "shuffled"])
     rng, method = np.random.default_rng(seed), setting["method"]
-    table, y = sample(setting["dataset"], 600, rng)
-    X, y = preprocessing.scale(np.array(table, float)), np.unique(y, return_inverse=True)[1]
+    table, y = draws.sample(setting["dataset"], 600, rng)
+    X = preprocessing.scale(np.array(table, float))
     y = rng.permutation(y) if setting["labels"] == "shuffled" else y
     if method == "pca":
         points = decomposition.PCA(2, svd_solver="full").fit_transform(X)
     elif method == "lda":
         points = discriminant_analysis.LinearDiscriminantAnalysis().fit_transform(X, y)[:, :2]
     else:
-        points = embed(forest(100, seed).fit(X, y), X, 2, kind=method)
+        points = embed(baselines.forest(100, seed).fit(X, y), X, 2, kind=method)
     nearest = neighbors.NearestNeighbors(n_neighbors=10).fit(points).kneighbors()[1]
     return {
         "purity": np.mean(y[nearest] == y[:, None]),
@@ -33,8 +31,8 @@ def measure(setting: Setting, seed: int) -> dict[str, float]:
 METHODS, DATASETS = ["pca", "lda", "classic", "gap"], ["wine", "satellite", "optdigits"]
 EXPERIMENT = Experiment(
     name="embedding",
-    protocol="Up to 600 standardised rows; forests of 100 trees. purity is the share of a point's "
-    "10 nearest in the picture that have its label. trustworthiness is scikit-learn's measure of "
+    protocol="Up to 600 standardised rows; forests of 100 trees. Purity is the share of a point's "
+    "10 nearest in the picture that have its label. Trustworthiness is scikit-learn's measure of "
     "whether those 10 are near in the features too. All methods but PCA see the labels.",
     function=measure,
     grid=[{"method": METHODS, "labels": ["real", "shuffled"], "dataset": DATASETS, "seeds": 10}],

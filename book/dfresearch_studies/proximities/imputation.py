@@ -10,8 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch.proximity import ProximityImputer
-from dfresearch_studies.shared.baselines import forest
-from dfresearch_studies.shared.draws import sample
+from dfresearch_studies.shared import baselines, draws
 
 
 def fill_by_peer(method: str, holed: pd.DataFrame, n_fit: int, seed: int) -> pd.DataFrame:
@@ -39,7 +38,7 @@ def fill_by_peer(method: str, holed: pd.DataFrame, n_fit: int, seed: int) -> pd.
 
 def measure(setting: Setting, seed: int) -> dict[str, float]:
     rng, method = np.random.default_rng(seed), setting["method"]
-    X, y = sample(setting["dataset"], 600, rng)
+    X, y = draws.sample(setting["dataset"], 600, rng)
     numeric, n_fit = X.columns.isin(X.select_dtypes("number").columns), 2 * len(X) // 3
     gaps = rng.random(X.shape) < setting["removed"]
     for name in X.columns[numeric]:
@@ -47,9 +46,8 @@ def measure(setting: Setting, seed: int) -> dict[str, float]:
         X[name] = (X[name] - seen.mean()) / (seen.std() or 1.0)
     holed = X.mask(gaps)
     if method.startswith("forest"):
-        imputer = ProximityImputer(
-            forest(100, seed, min_samples_leaf=3), n_iter=5, kind="gap", random_state=seed
-        )
+        trees = baselines.forest(100, seed, min_samples_leaf=3)
+        imputer = ProximityImputer(trees, n_iter=5, kind="gap", random_state=seed)
         fitted = imputer.fit_transform(holed[:n_fit], y[:n_fit] if method == "forest" else None)
         filled = pd.concat([fitted, imputer.transform(holed[n_fit:])])
     else:
@@ -69,9 +67,9 @@ DATASETS = ["wine", "glass", "wdbc", "satellite", "german-credit", "adult"]
 EXPERIMENT = Experiment(
     name="imputation",
     protocol="Up to 600 complete rows, with a share of the cells removed at random. Imputers are "
-    "fitted on two thirds, and the other rows are new. Only 'forest' sees labels, and only those "
-    "of the fitted rows. rmse is in standard deviations of each numeric column; wrong is the "
-    "share of categories missed. scikit-learn gets categories one-hot. Nothing is tuned.",
+    "fitted on two thirds, and the other rows are new. Only the proximities see labels, of the "
+    "fitted rows alone. The error in numbers is a root mean square, in standard deviations of "
+    "each column. scikit-learn gets categories one-hot. Nothing is tuned.",
     function=measure,
     grid=[{"method": METHODS, "dataset": DATASETS, "removed": 0.2, "seeds": 10}],
     quick=[{"method": METHODS, "dataset": "wine", "removed": 0.2, "seeds": 3}],

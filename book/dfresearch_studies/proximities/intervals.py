@@ -1,5 +1,8 @@
 """Calibrated prediction intervals of a forest and a blend, against quantile-forest and MAPIE."""
 
+from functools import partial
+from typing import Any
+
 import numpy as np
 from sklearn.datasets import load_diabetes
 from sklearn.ensemble import GradientBoostingRegressor, RandomForestRegressor
@@ -8,6 +11,7 @@ from dfresearch import BlendedForestRegressor, ForestRegressor, datasets
 from dfresearch.experiments import Claim, Experiment, Setting, Unavailable
 from dfresearch.proximity import quantiles
 from dfresearch.splits import Axis
+from dfresearch_studies.shared import contest
 
 LEVELS, PROMISED = [0.05, 0.95], 0.9
 MOST_TRAINING_ROWS = 500
@@ -15,14 +19,9 @@ MOST_TRAINING_ROWS = 500
 
 def by_us(method: str, seed: int, X: np.ndarray, y: np.ndarray, X_new: np.ndarray) -> np.ndarray:
     """Give the lower and upper end of each new row's interval; shape (new rows, 2)."""
-    models = {
-        "forest": ForestRegressor(
-            100, Axis("best"), max_features=1.0, min_samples_leaf=1, bootstrap=True
-        ),
-        "blend": BlendedForestRegressor(100, max_levels=100, lam=10.0, cv=5),
-    }
-    model = models[method].set_params(random_state=seed).fit(X, y)
-    return quantiles(model, X, y, X_new, LEVELS)
+    forest = ForestRegressor(100, Axis(), max_features=1.0, min_samples_leaf=1, bootstrap=True)
+    model: Any = forest if method == "forest" else BlendedForestRegressor(**contest.BLEND)
+    return quantiles(model.set_params(random_state=seed).fit(X, y), X, y, X_new, LEVELS)
 
 
 def by_rival(method: str, seed: int, X: np.ndarray, y: np.ndarray, X_new: np.ndarray) -> np.ndarray:
@@ -77,18 +76,20 @@ def measure(setting: Setting, seed: int) -> dict[str, float]:
 OURS = ["forest", "blend"]
 RIVALS = ["qrf", "qrf-5", "mapie-cv", "mapie-cqr"]
 DATASETS = ["airfoil", "wine_quality_red", "one-column", "growing-noise", "zeros"]
-SOURCE = "Our test of prediction intervals"
+claim = partial(Claim, source="Our test of prediction intervals", by=["dataset"])
 EXPERIMENT = Experiment(
     name="intervals",
-    protocol="Two thirds of the rows train, up to 500, and the rest test. Forests have 100 full "
-    "trees. qrf is quantile-forest at its defaults, and qrf-5 has five rows a leaf. mapie-cv is "
-    "CV+ in five folds around scikit-learn's forest. mapie-cqr is conformalized quantile "
-    "regression around its gradient boosting, calibrated on a quarter of the training rows. "
-    "one-column is the body-mass index in scikit-learn's diabetes table. The simulations have "
-    "1,500 rows and five uniform features: growing-noise is 4 x1 plus normal noise times 2 x2, "
-    "and zeros is log-normal with probability 0.32 x1 and otherwise zero. The interval score is "
-    "the width plus 20 times the distance by which the target is missed. Both are in standard "
-    "deviations of the target. Nothing is tuned.",
+    protocol=(
+        "Two thirds of the rows train, up to 500, and the rest test. Forests have 100 full trees, "
+        "and quantile-forest its defaults unless it has 5 rows a leaf. MAPIE's CV+ has five folds "
+        "around scikit-learn's forest, and its quantile boosting, also scikit-learn's, is "
+        "conformalized on a quarter of the training rows. The one column of Diabetes is the "
+        "body-mass index. The simulations have 1,500 rows and five uniform features: growing noise "
+        "is 4 x1 plus normal noise times 2 x2, and mostly zeros is log-normal with probability "
+        "0.32 x1 and otherwise zero. The interval score is the width plus 20 times the distance by "
+        "which the target is missed. Both are in standard deviations of the target. Nothing is "
+        "tuned."
+    ),
     function=measure,
     grid=[{"method": OURS + RIVALS, "dataset": DATASETS, "seeds": 10}],
     quick=[{"method": ["forest", *RIVALS], "dataset": "one-column", "seeds": 2}],
@@ -96,26 +97,22 @@ EXPERIMENT = Experiment(
     show=["coverage", "width", "interval_score"],
     claims=[
         *(
-            Claim(
+            claim(
                 f"The {method}'s 90% intervals cover within three points of that",
                 high={"method": method, "measurement": "coverage"},
                 low={"method": method, "measurement": "promised"},
                 measurement="coverage",
-                source=SOURCE,
-                by=["dataset"],
                 margin=0.03,
                 equal=True,
             )
             for method in OURS
         ),
         *(
-            Claim(
+            claim(
                 f"The forest's interval score is at most 0.1 worse than that of {words}",
                 high=rival,
                 low="forest",
                 measurement="interval_score",
-                source=SOURCE,
-                by=["dataset"],
                 margin=0.1,
             )
             for rival, words in [("qrf-5", "quantile-forest"), ("mapie-cv", "MAPIE's CV+")]

@@ -1,22 +1,20 @@
 """Finding planted rows and wrong labels by proximities, against isolation forest."""
 
 import numpy as np
+from sklearn.ensemble import IsolationForest
 from sklearn.metrics import roc_auc_score
 
 from dfresearch import checks
 from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch.proximity import outlier_scores
-from dfresearch_studies.shared.baselines import forest
-from dfresearch_studies.shared.draws import sample
+from dfresearch_studies.shared import baselines, draws
 
 
 def measure(setting: Setting, seed: int) -> dict[str, float]:
-    from sklearn.ensemble import IsolationForest
-
     checks.choice("fault", setting["fault"], FAULTS)
     rng, method = np.random.default_rng(seed), setting["method"]
-    table, labels = sample(setting["dataset"], 600, rng)
-    X, y = np.array(table, float), np.unique(labels, return_inverse=True)[1]
+    table, y = draws.sample(setting["dataset"], 600, rng)
+    X = np.array(table, float)
     n_odd, n_classes = len(y) // 20, y.max() + 1
     if setting["fault"] == "uniform":
         X[:n_odd] = rng.uniform(X.min(axis=0), X.max(axis=0), X[:n_odd].shape)
@@ -31,10 +29,10 @@ def measure(setting: Setting, seed: int) -> dict[str, float]:
             peer = IsolationForest(n_estimators=100, random_state=seed).fit(rows)
             scores[parts == part] = -peer.score_samples(rows)
     elif method == "oob-vote":
-        votes = forest(100, seed, oob_score=True).fit(X, y).oob_decision_function_
+        votes = baselines.forest(100, seed, oob_score=True).fit(X, y).oob_decision_function_
         scores = -votes[np.arange(len(y)), y]
     else:
-        scores = outlier_scores(forest(100, seed).fit(X, y), X, y, kind=method)
+        scores = outlier_scores(baselines.forest(100, seed).fit(X, y), X, y, kind=method)
     return {"auc": roc_auc_score(np.arange(len(y)) < n_odd, scores)}
 
 
@@ -42,11 +40,10 @@ METHODS = ["classic", "gap", "oob-vote", "isolation", "isolation-by-class"]
 FAULTS, DATASETS = ["uniform", "shuffled", "flipped"], ["wine", "wdbc", "satellite", "pendigits"]
 EXPERIMENT = Experiment(
     name="outliers",
-    protocol="Up to 600 rows, of which 5% are spoiled: their features drawn uniformly from each "
-    "column's range, or each taken from another row (shuffled), or their label flipped. The score "
-    "is the area under the ROC curve for finding them. oob-vote ranks rows by the out-of-bag "
-    "probability of their own label. isolation-by-class fits an isolation forest to each class, "
-    "and so sees the labels as the proximities do. All forests have 100 trees.",
+    protocol="Up to 600 rows, of which 5% are spoilt: their features drawn uniformly from each "
+    "column's range, or each taken from another row (shuffled), or their label flipped. The "
+    "out-of-bag vote ranks rows by the probability of their own label. An isolation forest by "
+    "class sees the labels, as the proximities do. All forests have 100 trees.",
     function=measure,
     grid=[{"method": METHODS, "fault": FAULTS, "dataset": DATASETS, "seeds": 10}],
     quick=[{"method": METHODS, "fault": "flipped", "dataset": "wine", "seeds": 3}],

@@ -1,31 +1,37 @@
-"""The plain forests that experiments compare with, with their arguments spelled out."""
+"""The forests and cascades that experiments start from, with their arguments spelled out."""
 
 from typing import Any
 
-from dfresearch import ForestClassifier
+from dfresearch import DeepForestClassifier, ForestClassifier
 from dfresearch.splits import Axis, CompletelyRandom
+
+TREES: dict[str, Any] = {"max_features": "sqrt", "min_samples_leaf": 1}
+PLAIN = {"forest": "best", "extra-trees": "random"}  # Their thresholds.
 
 
 def forest(n_trees: int, seed: int, splits: Any = None, **changes: Any) -> ForestClassifier:
     """Give a random forest, or one with these splits. Random thresholds go without bootstrap."""
     splits = splits or Axis("best")
-    return ForestClassifier(
-        n_trees,
-        splits,
-        bootstrap=getattr(splits, "threshold", "random") == "best",
-        max_features="sqrt",
-        min_samples_leaf=1,
-        max_depth=None,
-        voting="soft",
-        random_state=seed,
-    ).set_params(**changes)
+    bootstrap = getattr(splits, "threshold", "random") == "best"
+    model = ForestClassifier(n_trees, splits, bootstrap=bootstrap, max_depth=None, voting="soft")
+    return model.set_params(**TREES | changes, random_state=seed)
 
 
 def baseline(method: str, n_trees: int, seed: int) -> ForestClassifier:
     """Give the method "forest" or "extra-trees"."""
-    return forest(n_trees, seed, Axis({"forest": "best", "extra-trees": "random"}[method]))
+    return forest(n_trees, seed, Axis(PLAIN[method]))
 
 
 def gcforest_level(n_trees: int, seed: int) -> list[ForestClassifier]:
     """Give a level as Zhou and Feng have it: four completely random forests and four random."""
     return 4 * [forest(n_trees, seed, CompletelyRandom()), forest(n_trees, seed)]
+
+
+def cascade(level: int | list, seed: int, kind: Any = DeepForestClassifier, **changes: Any) -> Any:
+    """Give a cascade in three folds, which grows until a level fails to help.
+
+    ``level`` lists the forests of a level, or is the number of trees in each of the usual 2 + 2.
+    """
+    model = kind(forests=level) if isinstance(level, list) else kind(level, Axis("best"))
+    model.set_params(cv=3, max_levels=20, patience=1, random_state=seed, **TREES)
+    return model.set_params(**changes)

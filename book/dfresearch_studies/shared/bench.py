@@ -1,10 +1,7 @@
 """A race between fresh processes."""
 
 import json
-import os
-import shutil
 import subprocess
-import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -13,63 +10,43 @@ from typing import Any
 
 import numpy as np
 
-import dfresearch
 from dfresearch.experiments import Setting, Unavailable
 
 from .bench_data import arrays, write
+from .peers import OURS, environment, interpreter
 
 Figures = dict[str, float]
-OURS = "dfresearch"
 HERE = Path(__file__).parent
-RACE = (
-    "Each contestant has a fresh, warmed-up process. They take turns for up to five rounds, fewer "
-    "if these are slow, and each keeps its best time. A fit's memory is resident: the process's "
-    "peak, and what the fit added to the process once it had its imports and data."
+FIGURES = ["seconds", "peak_mib", "added_mib", "accuracy", "leaves"]
+PROTOCOL = (
+    "The seed draws the training rows. Numbers come as float32 arrays: MNIST has 784 features, "
+    "Letter 16 and Spambase 57. The continuous simulation (50) and the million rows (30) are "
+    "scikit-learn's make_classification, and the regression (20) its make_friedman1, whose "
+    "accuracy is R squared. Adult and Nursery come with text, as read from a CSV file, and "
+    "encoding it is timed. Each contestant has a fresh, warmed-up process. They take turns for up "
+    "to five rounds, fewer if these are slow, and each keeps its best time. A fit's memory is "
+    "resident: the process's peak, and what the fit added to its imports and data."
 )
 
 
-def environment(library: str) -> dict[str, str]:
-    variables = os.environ | {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL")}
-    variables["VECLIB_MAXIMUM_THREADS"] = "1"  # Apple's BLAS.
-    variables["ORT_DISABLE_TELEMETRY"] = "1"  # Or onnxruntime would report its use to its makers.
-    if library == OURS:  # This copy of the package, even if another is installed.
-        variables["PYTHONPATH"] = str(Path(dfresearch.__file__).parents[1])
-    return variables
-
-
-def interpreter(library: str) -> tuple[str, str]:
-    """Give the Python that runs a library, and what to say if it lacks that library."""
-    variable = f"DFRESEARCH_PYTHON_{library.upper().replace('-', '_')}"
-    python = os.path.abspath(os.environ.get(variable) or sys.executable)
-    if not os.path.isfile(python):
-        raise Unavailable(f"{variable} names no interpreter: {python}")
-    return python, f"{library} is not installed; {variable} can name its interpreter"
-
-
-def _command(job: dict[str, Any]) -> tuple[list[str], str]:
-    """Give the command that starts a contestant, and what to say if its library is missing."""
-    library = job["library"]
-    if library == "ranger":
-        missing = "R's Rscript is not on the path, or lacks the package ranger"
-        if not shutil.which("Rscript"):
-            raise Unavailable(missing)
-        arguments = [str(job[name]) for name in ("work", "data", "n_trees", "seed", "regression")]
-        return ["Rscript", str(HERE / "bench_worker.R"), *arguments], missing
-    python, missing = interpreter(library)
+def _arguments(job: dict[str, Any]) -> list[str]:
+    """Give the arguments with which an interpreter starts a contestant."""
+    if job["library"] == "ranger":
+        values = [str(job[name]) for name in ("work", "data", "n_trees", "seed", "regression")]
+        return [str(HERE / "bench_worker.R"), *values]
     # Run by its path, the worker could import its neighbours in place of standard modules.
     script = (HERE / "bench_worker.py").read_text(encoding="utf-8")
-    job = job | {"libraries": str(HERE / "bench_libraries.py")}
-    return [python, "-c", script, json.dumps(job)], missing
+    return ["-c", script, json.dumps(job | {"libraries": str(HERE / "bench_libraries.py")})]
 
 
 @contextmanager
 def _worker(job: dict[str, Any], folder: str) -> Iterator[Callable[[bool], Figures]]:
     """Start a contestant. Give a function that awaits its next answer, asking for one if told."""
-    command, missing = _command(job)
+    program, missing = interpreter(job["library"])
     with (
         tempfile.TemporaryFile("w+") as log,
         subprocess.Popen(
-            command,
+            [program, *_arguments(job)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=log,
@@ -148,6 +125,3 @@ def machine_bound(prefix: str, names: Sequence[str]) -> list[str]:
     """All but our own accuracy and leaves depend on the machine, or on a peer's version."""
     ours = [name for name in names if name not in ("accuracy", "leaves")]
     return ours + [f"{prefix}_{name}" for name in names]
-
-
-FIGURES = ["seconds", "peak_mib", "added_mib", "accuracy", "leaves"]

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from sklearn.datasets import make_classification, make_friedman1
 
-from dfresearch import checks, datasets
+from dfresearch import checks
 
-from .draws import choose
+from .draws import choose, load
 
 DATASETS = ["mnist", "letter", "continuous"]
 WITH_TEXT = ["adult", "nursery"]
@@ -24,12 +24,6 @@ ROWS = {
     "spambase": 3000,
     "million": 1_000_000,
 }
-DATA = (
-    "The seed draws n_train rows. Numbers come as float32 arrays: mnist (784 features), letter "
-    "(16), spambase (57), continuous and million (make_classification, with 50 and 30 features) "
-    "and regression (make_friedman1, with 20; its accuracy is R squared). adult and nursery come "
-    "as read from a CSV file, with text, and encoding it is timed."
-)
 
 
 @lru_cache(maxsize=1)
@@ -41,12 +35,11 @@ def _whole(dataset: str) -> tuple[Any, ...]:
         return *make_classification(1_010_000, 30, n_informative=15, random_state=0), 10_000
     if dataset == "regression":
         return *make_friedman1(110_000, 20, noise=1.0, random_state=0), 10_000
+    data = load(dataset)
     if dataset in ("nursery", "spambase"):
-        data = datasets.load_uci(dataset)
         order = np.random.default_rng(0).permutation(len(data.y))
         X, y, n_test = data.X.iloc[order], data.y[order], len(order) - ROWS[dataset]
     else:
-        data = getattr(datasets, f"load_{dataset}")()
         join: Any = pd.concat if dataset in WITH_TEXT else np.vstack
         X, y, n_test = join([data.X_test, data.X]), np.r_[data.y_test, data.y], len(data.y_test)
     return X, np.unique(y, return_inverse=True)[1], n_test

@@ -24,7 +24,7 @@ Job = dict[str, Any]
 Answers = Iterator[dict[str, float]]
 
 
-def _resident() -> dict[str, float]:
+def resident() -> dict[str, float]:
     """Give VmRSS (now) and VmHWM (the peak) in MiB, on Linux only.
 
     getrusage will not do: its peak includes that of the process which started this one.
@@ -34,19 +34,20 @@ def _resident() -> dict[str, float]:
     return {name: int(kib) / 1024 for name, kib in found}
 
 
-def _watch_memory() -> Callable[[], dict[str, float]]:
+def watch_memory() -> Callable[[], dict[str, float]]:
     with contextlib.suppress(OSError):
         Path("/proc/self/clear_refs").write_text("5")  # Forget the peak of the imports.
-    baseline = _resident().get("VmRSS")
+    baseline = resident().get("VmRSS")
 
     def read() -> dict[str, float]:
-        peak = _resident().get("VmHWM")
+        peak = resident().get("VmHWM")
         return {"peak_mib": peak, "added_mib": peak - baseline} if peak and baseline else {}
 
     return read
 
 
-def _timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, dict[str, float]]:
+def timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, dict[str, float]]:
+    """Give the result of a call, and the CPU "seconds" and the "wall" time that it took."""
     cpu, wall = time.process_time(), time.perf_counter()
     result = function(*arguments)
     return result, {"seconds": time.process_time() - cpu, "wall": time.perf_counter() - wall}
@@ -62,15 +63,15 @@ def _accuracy(contestant: Any, X: Any, y: np.ndarray) -> float:
 
 def _fit(kind: Any, job: Job, X: Any, y: Any, X_test: Any, y_test: Any) -> Answers:
     kind(job | {"n_trees": 1}).fit(X[: job["n_warm"]], y[: job["n_warm"]])
-    memory = _watch_memory()
+    memory = watch_memory()
     yield {}
     contestant = kind(job)
-    figures = _timed(contestant.fit, X, y)[1] | memory()
+    figures = timed(contestant.fit, X, y)[1] | memory()
     accuracy = _accuracy(contestant, X_test, y_test)
     yield figures | {"accuracy": accuracy, "leaves": contestant.count_leaves()}
     del contestant
     while True:
-        yield _timed(kind(job).fit, X, y)[1]
+        yield timed(kind(job).fit, X, y)[1]
 
 
 def _predict(kind: Any, job: Job, X: Any, y: Any, X_test: Any, y_test: Any) -> Answers:
@@ -86,12 +87,12 @@ def _predict(kind: Any, job: Job, X: Any, y: Any, X_test: Any, y_test: Any) -> A
     rows = [batch[i : i + 1] for i in range(500)]  # Not one row again and again: caches learn it.
     predict(batch)
     fixed["accuracy"] = _accuracy(contestant, X_test, y_test)
-    once = min(_timed(predict, row)[1]["seconds"] for row in rows[:3])
+    once = min(timed(predict, row)[1]["seconds"] for row in rows[:3])
     n_rows = int(np.clip(0.03 / max(once, 1e-6), 3, len(rows)))
     yield {}
     while True:
-        singly = _timed(lambda: [predict(row) for row in rows[:n_rows]])[1]["seconds"]
-        yield fixed | _timed(predict, batch)[1] | {"row_microseconds": 1e6 * singly / n_rows}
+        singly = timed(lambda: [predict(row) for row in rows[:n_rows]])[1]["seconds"]
+        yield fixed | timed(predict, batch)[1] | {"row_microseconds": 1e6 * singly / n_rows}
 
 
 def _read(path: Path) -> Any:

@@ -12,7 +12,8 @@ import dfresearch
 from dfresearch import datasets
 from dfresearch.splits import Axis
 
-from . import tuned_rivals
+from . import baselines, draws, peers
+from .tuned_rivals import boosting, linear, mean_of_boosters, svm
 
 FOLDS = 5
 MAX_ROWS = 1500
@@ -31,35 +32,31 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "equal-weights": {"lam": 1e12},
     "one-cascade": {"members": ["deep-levels"]},
 }
+SEARCHES = {"boosters-mean": mean_of_boosters, "svm": svm, "linear": linear}
 CONTROLS = [*list(VARIANTS)[1:], "linear"]
 PROTOCOL = (
-    "At most max_rows rows a table. Seeds 0 to 4 are the folds of one stratified cross-validation, "
-    "and 5 to 9 of another; all methods share them. The blend and the three libraries run at their "
-    "defaults, gcforest with patience=1, and the forest and extra trees with 500 trees. A tuned "
-    "library tries five settings in three folds of the training rows, each stopped at 1,000 rounds "
-    "or after 50 without a gain, and refits the best. boosters-mean averages the three tuned "
-    "libraries, on two folds of a table of classes and five of the others. "
-    "The SVM tries 16 settings, and the linear "
-    "model, logistic or ridge regression, 10 penalties. The other methods are the blend with parts "
-    "left out. Seconds are CPU time on one thread, to tune, fit and predict. The rule for rows "
-    "that come again was designed after the blend had lost on maternal_health without it."
+    "A longer table is cut to the most rows allowed. Seeds 0 to 4 are the folds of one stratified "
+    "cross-validation, and 5 to 9 of another; all methods share them. The blend and the three "
+    "libraries run at their defaults, gcForest with patience=1, and the random forest and extra "
+    "trees with 500 trees. A tuned library tries five settings in three folds of the training "
+    "rows, each stopped at 1,000 rounds or after 50 without a gain, and refits the best. The mean "
+    "of the three runs on two folds of a table of classes and five of the others. The SVM tries 16 "
+    "settings, and the linear model, logistic or ridge regression, 10 penalties. The other methods "
+    "are the blend with parts left out. Seconds are on one thread, to tune, fit and predict. The "
+    "rule for rows that come again was designed after the blend had lost on Maternal health "
+    "without it."
 )
+KEEPS_UP = "The blend keeps up with tuned CatBoost"
 SET_ASIDE = datasets.list_set_aside("classification") + datasets.list_set_aside("regression")
-LOADERS = {
-    "adult": datasets.load_adult,
-    "german_credit": datasets.load_german_credit,
-    "letter": datasets.load_letter,
-    "yeast": datasets.load_yeast,
-}
+NAMED = ["adult", "german_credit", "letter", "yeast"]
+RIVALS = [*UNTUNED[1:], *TUNED, "boosters-mean"]
 
 
 @functools.lru_cache(maxsize=1)
 def table(name: str) -> tuple[pd.DataFrame, np.ndarray]:
     """Give a table whose classes, if it has any, are numbered. Quantities are floats."""
-    if name in LOADERS:
-        data = LOADERS[name]()
-    elif name in datasets.list_uci():
-        data = datasets.load_uci(name)
+    if name in [*NAMED, *datasets.list_uci()]:
+        data = draws.load(name)
     elif name in datasets.list_regression():
         data = datasets.load_regression(name)
     else:
@@ -68,12 +65,21 @@ def table(name: str) -> tuple[pd.DataFrame, np.ndarray]:
     return data.X, data.y if is_quantity else np.unique(data.y, return_inverse=True)[1]
 
 
-def split(y: np.ndarray, max_rows: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Give training and test rows. Dealing them out in the order of ``y`` stratifies."""
-    rows = np.random.default_rng(seed // FOLDS).permutation(len(y))[:max_rows]
+def deal(y: np.ndarray, max_rows: int, seed: int, n_folds: int) -> tuple[np.ndarray, np.ndarray]:
+    """Give training and test rows. ``n_folds`` successive seeds make one cross-validation.
+
+    Dealing them out in the order of ``y`` stratifies, and copes with classes of one or two rows.
+    """
+    rows = np.random.default_rng(seed // n_folds).permutation(len(y))[:max_rows]
     rows = rows[np.argsort(y[rows], kind="stable")]
-    tested = np.arange(len(rows)) % FOLDS == seed % FOLDS
-    return np.random.default_rng(seed).permutation(rows[~tested]), rows[tested]
+    tested = np.arange(len(rows)) % n_folds == seed % n_folds
+    return rows[~tested], rows[tested]
+
+
+def split(y: np.ndarray, max_rows: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Give the contest's training rows, shuffled, and its test rows."""
+    train, test = deal(y, max_rows, seed, FOLDS)
+    return np.random.default_rng(seed).permutation(train), test
 
 
 def take(X: pd.DataFrame, y: np.ndarray, train: np.ndarray, test: np.ndarray) -> tuple:
@@ -93,20 +99,14 @@ def fold(setting: dict[str, Any], seed: int) -> tuple:
 
 def fit(method: str, X: pd.DataFrame, y: np.ndarray, seed: int) -> Any:
     """Fit a method by name."""
-    name = method.removesuffix("-tuned")
-    if name in LIBRARIES:
-        return tuned_rivals.boosting(name, X, y, seed, tuned=name != method)
-    if method == "boosters-mean":
-        return tuned_rivals.mean_of_boosters(X, y, seed)
-    if method == "svm":
-        return tuned_rivals.svm(X, y, seed)
-    if method == "linear":
-        return tuned_rivals.linear(X, y, seed)
+    if method.partition("-")[0] in LIBRARIES:
+        return boosting(method, X, y, seed)
+    if method in SEARCHES:
+        return SEARCHES[method](X, y, seed)
     kind = "Regressor" if y.dtype.kind == "f" else "Classifier"
-    if method == "forest":
-        model = getattr(dfresearch, f"Forest{kind}")(500, Axis("best"), bootstrap=True)
-    elif method == "extra-trees":
-        model = getattr(dfresearch, f"Forest{kind}")(500, Axis("random"), bootstrap=False)
+    if method in FORESTS:
+        splits = Axis(baselines.PLAIN[method])
+        model = getattr(dfresearch, f"Forest{kind}")(500, splits, bootstrap=method == "forest")
     elif method == "gcforest":
         model = getattr(dfresearch, f"DeepForest{kind}")(100, cv=3, patience=1)
     else:
@@ -119,7 +119,7 @@ def warm_up(method: str) -> None:
     """Import a method's libraries and compile our kernels, so that neither is timed."""
     for name in LIBRARIES:
         if method.startswith((name, "boosters")):
-            tuned_rivals.library(name)
+            peers.library(name)
     for dtype in ("float32", "float64"):
         X = np.eye(600, 2, dtype=dtype)
         dfresearch.ForestClassifier(2).fit(X, X[:, 0] > 0).predict(X)
@@ -150,7 +150,6 @@ def score_classes(seen: np.ndarray, y: np.ndarray, model: Any, X: Any) -> dict[s
     if hasattr(model, "predict_proba"):
         is_true = y[:, None] == seen
         never_seen = ~is_true.any(axis=1)
-        scores["brier"] = np.mean(
-            ((model.predict_proba(X) - is_true) ** 2).sum(axis=1) + never_seen
-        )
+        errors = ((model.predict_proba(X) - is_true) ** 2).sum(axis=1)
+        scores["brier"] = np.mean(errors + never_seen)
     return scores

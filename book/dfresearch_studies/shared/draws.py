@@ -3,15 +3,39 @@
 A run records its settings, so a draw gives as many training rows as it is asked for, or fails.
 """
 
+import warnings
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from sklearn.model_selection import train_test_split
 
 from dfresearch import datasets
 
-Split = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+NAMED = ["adult", "fashion_mnist", "german_credit", "letter", "mnist", "yeast"]
+
+
+class Split(NamedTuple):
+    """Training rows and test rows, each with their targets."""
+
+    X: Any
+    y: np.ndarray
+    X_test: Any
+    y_test: np.ndarray
+
+    def score(self, model: Any) -> float:
+        """Fit a model to the training rows, and score it on the test rows."""
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Stochastic Optimizer")  # We bound an MLP's epochs.
+            model.fit(self.X, self.y)
+        return float(model.score(self.X_test, self.y_test))
+
+
+def load(name: str) -> Any:
+    """A data set that has a loader of its own, or else a UCI table."""
+    stem = name.replace("-", "_")
+    return getattr(datasets, f"load_{stem}")() if stem in NAMED else datasets.load_uci(name)
 
 
 def choose(n_rows: int, available: int, name: str, random_state: Any) -> np.ndarray:
@@ -40,23 +64,36 @@ def draw_table(name: str, n_train: int, n_test: int, seed: int) -> Split:
         )
     order = np.random.default_rng(seed).permutation(len(y))
     train, test = np.split(order, [n_train])
-    return X[train], y[train], X[test[:n_test]], y[test[:n_test]]
+    return Split(X[train], y[train], X[test[:n_test]], y[test[:n_test]])
 
 
-def draw_rows(name: str, n_rows: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Exactly ``n_rows`` random rows of MNIST or of a UCI table."""
-    data = datasets.load_mnist() if name == "mnist" else datasets.load_uci(name)
-    rows = choose(n_rows, len(data.y), name, rng)
-    return np.asarray(data.X)[rows], data.y[rows]
+def draw_standard(name: str, n_train: int, seed: int) -> Split:
+    """Exactly ``n_train`` rows from the training part of a standard split, and its test part."""
+    data = load(name)
+    rows = choose(n_train, len(data.y), name, seed)
+    return Split(data.X.take(rows, axis=0), data.y[rows], data.X_test, data.y_test)
+
+
+def draw_validation(name: str, n_train: int, n_validation: int, seed: int) -> Split:
+    """The training rows of `draw_standard`, and others from the training part to score on."""
+    X, y, _, _ = draw_standard(name, n_train + n_validation, seed)
+    return Split(X[:n_train], y[:n_train], X[n_train:], y[n_train:])
+
+
+def draw_stratified(X: Any, y: np.ndarray, n_train: int, seed: int, strata: Any = None) -> Split:
+    """``n_train`` rows in the shares of the classes, or of ``strata``, and all the others."""
+    strata = y if strata is None else strata
+    parts = train_test_split(X, y, train_size=n_train, stratify=strata, random_state=seed)
+    return Split(*parts[::2], *parts[1::2])
 
 
 def simulate(name: str, n_train: int, n_test: int, seed: int, *sizes: int) -> Split:
     """Independent samples from ``datasets.make_<name>``, which is also given ``sizes``."""
     make = getattr(datasets, f"make_{name.replace('-', '_')}")
     train, test = np.random.default_rng(seed).spawn(2)
-    X, y = make(n_train, *sizes, random_state=train)
-    X_test, y_test = make(n_test, *sizes, random_state=test)
-    return X, y, X_test, y_test
+    return Split(
+        *make(n_train, *sizes, random_state=train), *make(n_test, *sizes, random_state=test)
+    )
 
 
 def mislabel(y: np.ndarray, share: float, seed: int) -> np.ndarray:
@@ -67,14 +104,8 @@ def mislabel(y: np.ndarray, share: float, seed: int) -> np.ndarray:
 
 
 def sample(name: str, n_rows: int, rng: np.random.Generator) -> tuple[pd.DataFrame, np.ndarray]:
-    """Draw up to ``n_rows`` complete rows of a data set, in random order."""
-    loaders = {
-        "adult": datasets.load_adult,
-        "german-credit": datasets.load_german_credit,
-        "letter": datasets.load_letter,
-        "mnist": datasets.load_mnist,
-    }
-    data = loaders[name]() if name in loaders else datasets.load_uci(name)
+    """Draw up to ``n_rows`` complete rows of a data set, with classes numbered from zero."""
+    data = load(name)
     X = pd.DataFrame(data.X)
     rows = rng.permutation(np.flatnonzero(X.notna().all(axis=1)))[:n_rows]
-    return X.iloc[rows].reset_index(drop=True), data.y[rows]
+    return X.iloc[rows].reset_index(drop=True), np.unique(data.y[rows], return_inverse=True)[1]

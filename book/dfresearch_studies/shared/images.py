@@ -1,16 +1,21 @@
-"""The models and the draws that the experiments on MNIST images share."""
+"""The models that the experiments on images of 28×28 pixels share."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
-from dfresearch import ImageForestClassifier, MultiGrainedScanner, datasets
+from dfresearch import ImageForestClassifier, MultiGrainedScanner
 from dfresearch.deep.image_forest import fit_forms, read_forms
 from dfresearch.preprocessing import ImageCodes
 from dfresearch.preprocessing.image_codes import Hyperplanes
-from dfresearch.splits import Axis, Oblique
+from dfresearch.splits import Axis, Oblique, Patch
 
-from .draws import Split, choose
+from .baselines import baseline, cascade, forest
 
 LAM = 0.1
 CODES: dict[str, Any] = {
@@ -21,21 +26,6 @@ CODES: dict[str, Any] = {
     "n_components": 256,
     "shift": 1,
 }
-
-
-def draw(n_train: int, seed: int) -> Split:
-    """Give n_train random training images and their labels, then the whole test set."""
-    data = datasets.load_mnist()
-    rows = choose(n_train, len(data.y), "mnist", seed)
-    return data.X[rows], data.y[rows], data.X_test, data.y_test
-
-
-def draw_validation(n_train: int, n_validation: int, seed: int) -> Split:
-    """Give the training images of `draw`, then others from MNIST's training part."""
-    data = datasets.load_mnist()
-    rows = choose(n_train + n_validation, len(data.y), "mnist", seed)
-    train, held_out = np.split(rows, [n_train])
-    return data.X[train], data.y[train], data.X[held_out], data.y[held_out]
 
 
 def scanner(seed: int, **changes: Any) -> MultiGrainedScanner:
@@ -54,16 +44,9 @@ def scanner(seed: int, **changes: Any) -> MultiGrainedScanner:
 
 
 def image_forest(seed: int, **changes: Any) -> ImageForestClassifier:
-    return ImageForestClassifier(
-        (28, 28),
-        n_estimators=16,
-        max_depth=4,
-        splits=Oblique(scale=False),
-        degree=2,
-        lam=LAM,
-        random_state=seed,
-        **CODES,
-    ).set_params(**changes)
+    model = ImageForestClassifier((28, 28), degree=2, lam=LAM, random_state=seed, **CODES)
+    model.set_params(n_estimators=16, max_depth=4, splits=Oblique(scale=False))
+    return model.set_params(**changes)
 
 
 def image_codes(sorter: Any, seed: int, **changes: Any) -> ImageCodes:
@@ -76,20 +59,37 @@ def hashes(n_trees: int = 16, depth: int = 4) -> Hyperplanes:
     return Hyperplanes(n_partitions=n_trees, n_planes=depth)
 
 
-def predict_from_codes(
-    codes: ImageCodes, X: np.ndarray, y: np.ndarray, X_new: np.ndarray, seed: int
-) -> np.ndarray:
-    """Fit the codes and then the image forest's regression, and classify the new images."""
-    copies = np.vstack(list(codes.fit(X).transform_copies(X)))
-    classes, labels = np.unique(y, return_inverse=True)
-    one_hot = np.eye(len(classes))[labels]
-    prior = one_hot.mean(axis=0)
-    targets = np.tile(one_hot - prior, (codes.n_copies_, 1))
-    penalty = np.full(len(targets), LAM)
-    forms = fit_forms(_after_a_one(copies), targets, penalty, 2, np.random.RandomState(seed))
-    scores = prior + read_forms(forms, _after_a_one(codes.transform(X_new)))
-    return classes[scores.argmax(axis=1)]
+@dataclass
+class CodeRegression(ClassifierMixin):
+    """The image forest's regression, on codes that come from any sorter."""
+
+    codes: ImageCodes
+
+    def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
+        copies = np.vstack(list(self.codes.fit(X).transform_copies(X)))
+        self.classes_ = np.unique(y)
+        one_hot = y[:, None] == self.classes_
+        self.prior_ = one_hot.mean(axis=0)
+        targets = np.tile(one_hot - self.prior_, (self.codes.n_copies_, 1))
+        penalty, rng = np.full(len(targets), LAM), np.random.RandomState(self.codes.random_state)
+        self.forms_ = fit_forms(np.insert(copies, 0, 1, axis=1), targets, penalty, 2, rng)
+        return self
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        scores = read_forms(self.forms_, np.insert(self.codes.transform(X), 0, 1, axis=1))
+        return self.classes_[np.argmax(self.prior_ + scores, axis=1)]
 
 
-def _after_a_one(components: np.ndarray) -> np.ndarray:
-    return np.insert(components, 0, 1, axis=1)
+def classifier(method: str, seed: int) -> Any:
+    """Give a method by name. A single forest has 1,200 trees, as many as a level of the cascade."""
+    network = MLPClassifier((128,), batch_size=50, alpha=1e-4, max_iter=60, random_state=seed)
+    return {
+        "forest": baseline("forest", 1200, seed),
+        "extra-trees": baseline("extra-trees", 1200, seed),
+        "patch": forest(1200, seed, Patch((28, 28), min_size=1, max_size=5)),
+        "cascade": cascade(100, seed),
+        "scanning": make_pipeline(scanner(seed), cascade(100, seed)),
+        "image-forest": image_forest(seed),
+        "hashes": CodeRegression(image_codes(hashes(), seed)),
+        "mlp": make_pipeline(FunctionTransformer(lambda X: X / np.float32(255)), network),
+    }[method]

@@ -9,6 +9,8 @@ from itertools import pairwise
 import numpy as np
 from scipy.special import log_softmax
 
+from .adam import adam
+
 N_HIDDEN = 128
 N_SHARED = 32
 N_PRIVATE = 8
@@ -27,20 +29,15 @@ def jae(X: np.ndarray, y: np.ndarray, Z: np.ndarray, seed: int) -> np.ndarray:
     unit = X.std()
     X, Z = (X / unit).astype(np.float32), (Z / unit).astype(np.float32)
     network = make_network(X.shape[1], y.max() + 1, rng)
-    layers = [layer for stack in network.values() for layer in stack]
-    means, squares = ([np.zeros_like(layer) for layer in layers] for _ in range(2))
-    for step in range(1, N_STEPS + 1):
+
+    def gradients() -> Stack:
         labelled, unlabelled = (rng.integers(len(rows), size=BATCH) for rows in (X, Z))
         rows = np.vstack([X[labelled], Z[unlabelled]])
         kept = rng.random(rows.shape, np.float32) >= DROPOUT
         slopes = loss_and_slopes(network, rows * kept / (1 - DROPOUT), rows, y[labelled])[1]
-        gradients = [gradient for name in network for gradient in slopes[name]]
-        rate = 0.003 * (1 - step / N_STEPS) * (1 - 0.999**step) ** 0.5 / (1 - 0.9**step)
-        for layer, gradient, mean, square in zip(layers, gradients, means, squares, strict=True):
-            gradient += 1e-12  # Subnormal numbers would slow the updates tenfold.
-            mean += 0.1 * (gradient - mean)
-            square += 0.001 * (gradient**2 - square)
-            layer -= rate * mean / (np.sqrt(square) + 1e-8)
+        return [gradient for name in network for gradient in slopes[name]]
+
+    adam([layer for stack in network.values() for layer in stack], gradients, N_STEPS, rate=0.003)
     codes = _forward(network["encoder"], Z)[-1]
     return _forward(network["softmax"], codes)[-1].argmax(axis=1)
 

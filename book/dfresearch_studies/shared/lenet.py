@@ -1,23 +1,18 @@
 """A LeNet-like convolutional network for 28×28 digits, as a rival. It needs PyTorch."""
 
+from typing import Any
+
 import numpy as np
 
 from dfresearch.experiments import Unavailable
 
+from .draws import Split
+
 SETTINGS = {"rate": 0.01, "n_steps": 1000, "batch": 32}
 
 
-def predict(
-    X: np.ndarray,
-    y: np.ndarray,
-    X_new: np.ndarray,
-    seed: int,
-    shift: int,
-    rate: float,
-    n_steps: float,
-    batch: float,
-) -> np.ndarray:
-    """Train by Adam and label the new images. Each batch is moved by up to ``shift`` pixels."""
+def accuracy(split: Split, seed: int, shift: int, rate: float, n_steps: Any, batch: Any) -> float:
+    """Train by Adam and score the test images. Each batch is moved by up to ``shift`` pixels."""
     try:
         import torch
         from torch import nn
@@ -33,9 +28,9 @@ def predict(
         *(nn.Linear(120, 84), nn.ReLU()),
         nn.Linear(84, 10),
     ).to(memory_format=torch.channels_last)
-    images = torch.tensor(X.reshape(-1, 1, 28, 28) / np.float32(255))
-    new = torch.tensor(X_new.reshape(-1, 1, 28, 28) / np.float32(255))
-    labels = torch.tensor(y, dtype=torch.long)
+    images = torch.tensor(split.X.reshape(-1, 1, 28, 28) / np.float32(255))
+    new = torch.tensor(split.X_test.reshape(-1, 1, 28, 28) / np.float32(255))
+    labels = torch.tensor(split.y, dtype=torch.long)
     adam = torch.optim.Adam(network.parameters())
     schedule = torch.optim.lr_scheduler.OneCycleLR(adam, rate, total_steps=round(n_steps))
     for _ in range(round(n_steps)):
@@ -47,4 +42,5 @@ def predict(
         adam.step()
         schedule.step()
     with torch.no_grad():
-        return torch.cat([network.eval()(part) for part in new.split(500)]).argmax(dim=1).numpy()
+        scores = torch.cat([network.eval()(part) for part in new.split(500)])
+    return float(np.mean(scores.argmax(dim=1).numpy() == split.y_test))

@@ -6,34 +6,49 @@ came nearest to its figures, and "largest-gain" is where the weights helped most
 """
 
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import Any
 
+from dfresearch import checks
 from dfresearch.experiments import Claim, Setting
+
+from . import baselines
 
 SEARCH_SEEDS = 3
 FRESH_SEEDS = 10
 STAGES = (
-    f"The stage search tries every combination on {SEARCH_SEEDS} seeds. The other stages run one "
-    f"protocol each on {FRESH_SEEDS} fresh seeds: first is the book's reading of the slide, "
-    "closest came nearest to its figures in the search, and largest-gain is where weights helped "
-    "most. plain and weighted are the accuracies of one cascade without and with tree weights. A "
-    "lam of auto is rows × trees / 20. Three seeds may pick the wrong protocol, and to match a "
-    "level is not to find the authors' protocol: several ways of weakening a forest give much the "
-    "same curve. Figures for other numbers of trees are judged under the first reading alone."
+    f"The search tries every combination on {SEARCH_SEEDS} seeds. The book's first reading of the "
+    "slide, the protocol that came closest to its figures and the one with the largest gain from "
+    f"weights then run on {FRESH_SEEDS} fresh seeds. The automatic λ is rows × trees / 20. Three "
+    "seeds may pick the wrong protocol, and to match a level is not to find the authors' "
+    "protocol: several ways of weakening a forest give much the same curve. Figures for other "
+    "numbers of trees are judged under the first reading alone."
 )
 
 
-def both_scores(accuracy: Callable[..., float], setting: Setting, seed: int) -> dict[str, float]:
-    """Score one cascade without weights and with them."""
+def both_scores(accuracy: Callable, choices: Setting, setting: Setting, seed: int) -> dict:
+    """Score one cascade without weights, for which ``lam`` is None, and with them."""
+    for name, values in choices.items():
+        if isinstance(values[0], str):
+            checks.choice(name, setting[name], values)
     if setting["stage"] != "search":
         seed += 1_000_000  # So that no later stage repeats one of the search's draws.
-    plain = accuracy(**setting | {"lam": None}, seed=seed)
-    return {"plain": plain, "weighted": accuracy(**setting, seed=seed)}
+    plain = _remembered(accuracy, seed, **setting | {"lam": None})
+    return {"plain": plain, "weighted": accuracy(setting, seed)}
 
 
-def grid(
-    cells: Mapping[str, Any], choices: Mapping[str, Any], chosen: Mapping[str, Mapping[str, Any]]
-) -> list[dict[str, Any]]:
+@lru_cache(maxsize=1)  # Neighbouring runs differ only in λ, and share their plain cascade.
+def _remembered(accuracy: Callable, seed: int, **setting: Any) -> float:
+    return accuracy(setting, seed)
+
+
+def cascade(setting: Setting, seed: int, **changes: Any) -> Any:
+    """Give a cascade with the setting's trees, leaves and levels."""
+    sizes = {"min_samples_leaf": setting["leaf"], "max_levels": setting["levels"]}
+    return baselines.cascade(setting["n_trees"], seed, patience=None, **sizes, **changes)
+
+
+def grid(cells: Setting, choices: Setting, chosen: Mapping[str, Any]) -> list[Setting]:
     """Give the blocks of all stages, for the slide's cells."""
     blocks = [{"stage": "search", **cells, **choices, "seeds": SEARCH_SEEDS}]
     for stage, protocol in chosen.items():

@@ -9,6 +9,8 @@ from scipy.special import xlogy
 from dfresearch import ForestClassifier
 from dfresearch.splits import Projections
 
+from .baselines import forest
+
 GROUP = 3  # Columns that a rotation forest turns together.
 SAME = 1e-10  # Values closer than this differ only by rounding.
 LEAST_VARIANCE = 1e-8  # As a share of the largest. Flatter directions are dropped.
@@ -34,14 +36,7 @@ def rotation(X: np.ndarray, y: np.ndarray, rng: Any) -> np.ndarray:
 
 def rotation_forest(n_trees: int, seed: int) -> ForestClassifier:
     """Give a forest whose trees see all rows, and try all of their own rotated columns."""
-    return ForestClassifier(
-        n_trees,
-        Projections(rotation),
-        bootstrap=False,
-        max_features=None,
-        min_samples_leaf=1,
-        random_state=seed,
-    )
+    return forest(n_trees, seed, Projections(rotation), bootstrap=False, max_features=None)
 
 
 class Cut(NamedTuple):

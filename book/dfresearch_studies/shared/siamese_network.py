@@ -2,6 +2,10 @@
 
 import numpy as np
 
+from .adam import adam
+
+DROPOUT = 0.2
+
 
 def contrastive(
     layers: list[np.ndarray], pairs: np.ndarray, dissimilar: np.ndarray
@@ -19,22 +23,16 @@ def contrastive(
     return distance, [X.T @ back, back.sum(axis=0), change.T @ slope]
 
 
-def train(
-    pairs: np.ndarray, dissimilar: np.ndarray, seed: int, steps: int = 1000, dropout: float = 0.2
-) -> list[np.ndarray]:
+def train(pairs: np.ndarray, dissimilar: np.ndarray, seed: int) -> list[np.ndarray]:
     """Fit 128 hidden units and 16 outputs by Adam, on float32 features between 0 and 1."""
     rng, p = np.random.default_rng(seed), pairs.shape[2]
     sizes = [([p, 128], p**-0.5), ([128], 0.0), ([128, 16], 0.05)]
     layers = [rng.normal(0, scale, size).astype(np.float32) for size, scale in sizes]
-    means, squares = ([np.zeros_like(layer) for layer in layers] for _ in range(2))
-    for step in range(1, steps + 1):
+
+    def gradients() -> list[np.ndarray]:
         batch = rng.integers(len(pairs), size=50)
-        kept = rng.random((50, 2, p), np.float32) >= dropout
-        gradients = contrastive(layers, pairs[batch] * kept / (1 - dropout), dissimilar[batch])[1]
-        rate = 0.002 * (1 - step / steps) * (1 - 0.999**step) ** 0.5 / (1 - 0.9**step)
-        for layer, gradient, mean, square in zip(layers, gradients, means, squares, strict=True):
-            gradient = gradient + 1e-12  # Subnormal numbers would slow the updates tenfold.
-            mean += 0.1 * (gradient - mean)
-            square += 0.001 * (gradient**2 - square)
-            layer -= rate * mean / (np.sqrt(square) + 1e-8)
+        kept = rng.random((50, 2, p), np.float32) >= DROPOUT
+        return contrastive(layers, pairs[batch] * kept / (1 - DROPOUT), dissimilar[batch])[1]
+
+    adam(layers, gradients, n_steps=1000, rate=0.002)
     return layers

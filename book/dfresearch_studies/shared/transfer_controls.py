@@ -1,15 +1,27 @@
-"""The default `TransferDeepForest` on images, with its forests replaced by an SVM."""
+"""The default `TransferDeepForest`, and the same steps with an SVM in place of its forests."""
+
+from typing import Any
 
 import numpy as np
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
 
+from dfresearch import TransferDeepForest
 from dfresearch.deep.transfer import self_train
 from dfresearch.preprocessing import DomainAligner
 from dfresearch.preprocessing.domains import choose_view, link_neighbours
 
+from . import baselines
+
 C = 10  # A common choice for digits. Nothing was tuned.
+
+
+def adapting_cascade(n_trees: int, seed: int, **changes: Any) -> TransferDeepForest:
+    """Give our recipe. Its splits are axis-aligned, except in one forest if rows have a shape."""
+    model = TransferDeepForest(n_trees, splits=None, cv=3, max_levels=1, **baselines.TREES)
+    model.set_params(align="auto", n_rounds=8, smooth=True, balance=0.8, edges=True, loss=None)
+    return model.set_params(random_state=seed, **changes)
 
 
 def aligned_view(
@@ -22,18 +34,18 @@ def aligned_view(
 
 
 def self_trained_svm(
-    X: np.ndarray, y: np.ndarray, Z: np.ndarray, trust: float, seed: int, n_rounds: int = 8
+    X: np.ndarray, y: np.ndarray, Z: np.ndarray, trust: float, seed: int
 ) -> np.ndarray:
     """Label ``Z`` by the default's own loop of smoothing, balancing and self-training."""
     kernel = rbf_kernel(np.vstack([X, Z]), gamma=1 / (X.shape[1] * X.var()))
     svm = SVC(C=C, kernel="precomputed")
     calibrated = CalibratedClassifierCV(svm, cv=3, ensemble=False)
 
-    def vote(guesses: np.ndarray, taught: np.ndarray, asked: np.ndarray) -> np.ndarray:
-        known = np.concatenate([np.ones(len(y), bool), taught])
-        calibrated.fit(kernel[np.ix_(known, known)], np.concatenate([y, guesses[taught]]))
+    def vote(guesses: np.ndarray, trusted: np.ndarray, asked: np.ndarray) -> np.ndarray:
+        known = np.concatenate([np.ones(len(y), bool), trusted])
+        calibrated.fit(kernel[np.ix_(known, known)], np.concatenate([y, guesses[trusted]]))
         return calibrated.predict_proba(kernel[len(y) :][np.ix_(asked, known)])
 
     shares, rng = np.bincount(y) / len(y), np.random.RandomState(seed)
-    guesses = self_train(vote, link_neighbours(Z), trust, shares, 0.8, n_rounds, rng)
+    guesses = self_train(vote, link_neighbours(Z), trust, shares, 0.8, 8, rng)
     return svm.fit(kernel, np.concatenate([y, guesses])).predict(kernel[len(y) :])

@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from sklearn.svm import SVC, SVR
 
-from .rivals import library
+from .peers import library
 
 FOLDS = 3
 MOST_ROUNDS = 1000
@@ -55,32 +55,27 @@ IN_EVERY_SETTING: dict[str, dict[str, Any]] = {
 }
 
 
-def boosting(name: str, X: pd.DataFrame, y: np.ndarray, seed: int, tuned: bool) -> Any:
-    """Fit one library. Whole numbers in ``y`` are classes, and floats are quantities."""
+def boosting(method: str, X: pd.DataFrame, y: np.ndarray, seed: int) -> Any:
+    """Fit a library at its defaults, or as the method's ending says: tuned, stopped or one-hot.
+
+    Whole numbers in ``y`` are classes, and floats are quantities.
+    """
+    name, _, ending = method.partition("-")
     prepare = FunctionTransformer(_gaps_as_words if name == "catboost" else None)
     X = prepare.fit_transform(X)
-    setting = _tune(name, X, y, seed) if tuned else {}
-    return make_pipeline(prepare, _booster(name, X, y, seed, setting).fit(X, y))
-
-
-def for_long_tables(method: str, X: pd.DataFrame, y: np.ndarray, seed: int) -> Any:
-    """Fit CatBoost at its own rate and rounds, or LightGBM slowly until it stops gaining."""
-    name = method.partition("-")[0]
-    prepare = FunctionTransformer(_gaps_as_words if name == "catboost" else None)
-    X = prepare.fit_transform(X)
-    setting: dict[str, Any] = {"one_hot_max_size": 32}
-    if name == "lightgbm":
-        train, held = _folds(y, seed)[0]
-        patient = {"learning_rate": 0.03, "n_estimators": 3000, "early_stopping_rounds": PATIENCE}
-        trial = _booster(name, X, y, seed, patient)
-        curve = _losses(name, trial, X.iloc[train], y[train], (X.iloc[held], y[held]))
-        setting = {"learning_rate": 0.03, "n_estimators": int(np.argmin(curve)) + 1}
+    if ending == "tuned":
+        setting = _tune(name, X, y, seed)
+    elif ending == "stopped":
+        slow = {"learning_rate": 0.03, "n_estimators": 3000}
+        setting = _stop_early(name, X, y, seed, slow, _folds(y, seed)[:1])[1]
+    else:
+        setting = {"": {}, "one-hot": {"one_hot_max_size": 32}}[ending]
     return make_pipeline(prepare, _booster(name, X, y, seed, setting).fit(X, y))
 
 
 def mean_of_boosters(X: pd.DataFrame, y: np.ndarray, seed: int) -> Any:
     """Tune and fit each library, and average their probabilities or predictions."""
-    fitted = [(name, FrozenEstimator(boosting(name, X, y, seed, tuned=True))) for name in SETTINGS]
+    fitted = [(n, FrozenEstimator(boosting(f"{n}-tuned", X, y, seed))) for n in SETTINGS]
     mean = VotingClassifier(fitted, voting="soft") if _has_classes(y) else VotingRegressor(fitted)
     return mean.fit(X, y)
 
@@ -190,24 +185,23 @@ def _tune(name: str, X: pd.DataFrame, y: np.ndarray, seed: int) -> dict[str, Any
     """Give the setting of the lowest held-out loss, with the rounds at which it got there."""
     trials = []
     for own in SETTINGS[name]:
-        setting = IN_EVERY_SETTING[name] | own
+        setting = IN_EVERY_SETTING[name] | own | {"n_estimators": MOST_ROUNDS}
         if name == "catboost" and _has_classes(y) and y.max() == 1:
             # Its default, which it would lower to 1 in a refit of under 200 rounds.
             setting["leaf_estimation_iterations"] = 10
-        patient = setting | {"n_estimators": MOST_ROUNDS, "early_stopping_rounds": PATIENCE}
-        curves = []
-        for train, held in _folds(y, seed):
-            model = _booster(name, X, y, seed, patient)
-            curves.append(_losses(name, model, X.iloc[train], y[train], (X.iloc[held], y[held])))
-        loss = np.mean([min(curve) for curve in curves])
-        rounds = np.mean([np.argmin(curve) + 1 for curve in curves])
-        trials.append((loss, setting | {"n_estimators": int(np.ceil(rounds))}))
+        trials.append(_stop_early(name, X, y, seed, setting, _folds(y, seed)))
     return min(trials, key=lambda trial: trial[0])[1]
 
 
-def _losses(name: str, model: Any, X: pd.DataFrame, y: np.ndarray, held: Any) -> list[float]:
-    """Fit, and give the library's own loss on the held-out rows after each round."""
-    model.fit(X, y, eval_set=[held], **{"verbose": False} if name == "xgboost" else {})
-    (by_metric,) = [curves for rows, curves in model.evals_result_.items() if rows != "learn"]
-    (curve,) = by_metric.values()
-    return curve
+def _stop_early(name: str, X: Any, y: Any, seed: int, setting: dict, folds: list) -> tuple:
+    """Give the library's least held-out loss, and the setting with the rounds that reach it."""
+    curves = []
+    quiet = {"verbose": False} if name == "xgboost" else {}
+    for train, held in folds:
+        model = _booster(name, X, y, seed, setting | {"early_stopping_rounds": PATIENCE})
+        model.fit(X.iloc[train], y[train], eval_set=[(X.iloc[held], y[held])], **quiet)
+        (by_metric,) = [losses for rows, losses in model.evals_result_.items() if rows != "learn"]
+        curves += by_metric.values()
+    loss = np.mean([min(curve) for curve in curves])
+    rounds = np.mean([np.argmin(curve) + 1 for curve in curves])
+    return loss, setting | {"n_estimators": int(np.ceil(rounds))}

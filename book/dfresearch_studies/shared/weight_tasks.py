@@ -4,20 +4,21 @@ from typing import Any
 
 import numpy as np
 
-from dfresearch import DeepForestClassifier, ForestClassifier, ForestRegressor, TreeWeights
+from dfresearch import ForestRegressor, TreeWeights
+from dfresearch.experiments import Setting
 from dfresearch.splits import Axis
 
-from .baselines import baseline
-from .draws import draw_rows
+from . import baselines, draws, measures
 
 N_TEST = 2000
+WEAK_DEPTH = {"planted": 2, "needles": 3}  # Of the trees on each simulation.
 PROTOCOL = (
-    "The seed draws n_train training rows and 2,000 other rows for scoring. A cascade has two "
-    "levels of 2 + 2 forests with n_trees trees in each of three folds, and fits its weights on "
-    "held-out rows. forest and extra-trees have 12 × n_trees fully grown trees, as many as a "
-    "level. planted has three Gaussian classes in shares 5:3:2 that differ in 2 of 20 features; "
-    "there a level has four forests of depth 2 that try one feature at a node, so that most "
-    "trees of the first level are noise."
+    "The seed draws the training rows and 2,000 others for scoring. A cascade has two levels of 2 "
+    "+ 2 forests in three folds, and fits its weights on held-out rows. The random forest and "
+    "extra trees have as many trees as a level, 12 times a forest's, fully grown. The planted "
+    "signal has three Gaussian classes in shares 5:3:2 that differ in 2 of 20 features; there a "
+    "level has four forests of depth 2 that try one feature at a node, so that most trees of the "
+    "first level are noise."
 )
 
 
@@ -27,38 +28,42 @@ def draw(dataset: str, n_rows: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
         y, X = rng.choice(3, n_rows, p=[0.5, 0.3, 0.2]), rng.normal(size=(n_rows, 20))
         X[:, :2] += 4 * np.eye(3)[y, 1:]
         return X, y
-    return draw_rows(dataset, n_rows, rng)
+    if dataset == "needles":
+        y = rng.integers(3, size=n_rows)
+        return rng.normal(size=(n_rows, 50)) + 3 * np.eye(3, 50)[y], y
+    data = draws.load(dataset)
+    rows = draws.choose(n_rows, len(data.y), dataset, rng)
+    return np.asarray(data.X)[rows], data.y[rows]
 
 
-def evaluate(
-    setting: dict[str, Any], seed: int, weighting: Any, leaf: int
-) -> tuple[Any, dict[str, float]]:
-    """Fit a baseline forest, or a cascade with leaves of ``leaf`` rows; give it and its scores."""
-    method, n, n_trees = setting["method"], setting["n_train"], setting["n_trees"]
-    X, y = draw(setting["dataset"], n + N_TEST, seed)
-    model: Any
-    if method in ("forest", "extra-trees"):
-        model = baseline(method, 12 * n_trees, seed)
+def fit(setting: Setting, seed: int, n_train: int, leaf: int, **changes: Any) -> tuple:
+    """Fit a plain forest, or a cascade with leaves of ``leaf`` rows. Give it and the test rows."""
+    method, name, n_trees = setting["method"], setting["dataset"], setting["n_trees"]
+    X, y = draw(name, n_train + N_TEST, seed)
+    if method in baselines.PLAIN:
+        model = baselines.baseline(method, 12 * n_trees, seed)
+    elif name in WEAK_DEPTH:
+        weak = baselines.forest(n_trees, seed, max_features=1, min_samples_leaf=leaf)
+        model = baselines.cascade(
+            4 * [weak.set_params(max_depth=WEAK_DEPTH[name])], seed, **changes
+        )
     else:
-        model = DeepForestClassifier(weighting=weighting, cv=3, max_levels=2, patience=None)
-        if setting["dataset"] == "planted":
-            weak = ForestClassifier(n_trees, Axis(), max_depth=2, max_features=1)
-            model.set_params(forests=[weak.set_params(min_samples_leaf=leaf)] * 4)
-        else:
-            model.set_params(n_estimators=n_trees, splits=Axis(), min_samples_leaf=leaf)
-    model.set_params(max_features="sqrt", random_state=seed).fit(X[:n], y[:n])
-    vectors, goals = model.predict_proba(X[n:]), y[n:, None] == model.classes_
-    return model, {
-        "accuracy": np.mean(model.classes_[vectors.argmax(axis=1)] == y[n:]),
-        "squared_error": np.mean(np.sum((vectors - goals) ** 2, axis=1)),
-    }
+        model = baselines.cascade(n_trees, seed, min_samples_leaf=leaf, **changes)
+    return model.fit(X[:n_train], y[:n_train]), X[n_train:], y[n_train:]
+
+
+def evaluate(setting: Setting, seed: int, weighting: Any, leaf: int) -> tuple[Any, dict]:
+    """Fit a plain forest or two levels, and give the model and its scores."""
+    two_levels = {"weighting": weighting, "max_levels": 2, "patience": None}
+    model, X, y = fit(setting, seed, setting["n_train"], leaf, **two_levels)
+    return model, measures.score_shares(model.predict_proba(X), model.classes_, y, "squared_error")
 
 
 def plain_forest(y: np.ndarray, seed: int) -> Any:
     """Give a random forest of 100 trees, for numbers if ``y`` holds floats."""
     if y.dtype.kind == "f":
         return ForestRegressor(100, Axis(), max_features=1.0, bootstrap=True, random_state=seed)
-    return ForestClassifier(100, Axis(), max_features="sqrt", bootstrap=True, random_state=seed)
+    return baselines.forest(100, seed)
 
 
 def goals(forest: Any, y: np.ndarray) -> np.ndarray:

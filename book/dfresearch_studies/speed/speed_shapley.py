@@ -1,7 +1,5 @@
 """The CPU time of Shapley values, beside shap's on scikit-learn's forest."""
 
-import time
-import timeit
 from functools import partial
 from importlib.util import find_spec
 
@@ -9,25 +7,22 @@ from sklearn.ensemble import RandomForestClassifier
 
 from dfresearch.experiments import Experiment, Setting, Unavailable
 from dfresearch.importance import contributions
-from dfresearch_studies.shared.baselines import forest
-from dfresearch_studies.shared.bench_data import arrays
+from dfresearch_studies.shared import baselines, bench_data, bench_worker
 
 
 def measure(setting: Setting, seed: int) -> dict[str, float]:
-    X, y, X_test, _ = arrays(setting["dataset"], setting["n_train"], seed)
+    X, y, X_test, _ = bench_data.arrays(setting["dataset"], setting["n_train"], seed)
     if not find_spec("shap"):
         raise Unavailable("shap is not installed")
     from shap import TreeExplainer
 
     rows = X_test[: setting["n_rows"]]
-    ours = forest(setting["n_trees"], seed).fit(X, y)
+    ours = baselines.forest(setting["n_trees"], seed).fit(X, y)
     theirs = RandomForestClassifier(setting["n_trees"], random_state=seed).fit(X, y)
     parts = contributions(ours, rows)  # This also loads the compiled code.
-    works = (
-        partial(contributions, ours, rows),
-        partial(TreeExplainer(theirs).shap_values, rows, check_additivity=False),
-    )
-    own, peer = (timeit.timeit(work, timer=time.process_time, number=1) for work in works)
+    explain = partial(TreeExplainer(theirs).shap_values, check_additivity=False)
+    own = bench_worker.timed(contributions, ours, rows)[1]["seconds"]
+    peer = bench_worker.timed(explain, rows)[1]["seconds"]
     miss = abs(parts.baseline + parts.values.sum(axis=1) - ours.predict_proba(rows)).max()
     return {"seconds": own, "peer_seconds": peer, "speedup": peer / own, "miss": miss}
 
@@ -41,7 +36,6 @@ EXPERIMENT = Experiment(
     function=measure,
     grid=[{**COMMON, "dataset": ["mnist", "letter", "continuous", "spambase"]}],
     quick=[{**COMMON, "dataset": "spambase", "n_rows": 10}],
-    cpu_seconds=30,
     timings=["seconds", "peer_seconds", "speedup", "miss"],
     show=["seconds", "peer_seconds", "speedup"],
     columns="measurement",

@@ -1,12 +1,10 @@
 """How long a new process takes to its first prediction, with and without compiled kernels."""
 
-import subprocess
-import sys
 import tempfile
 import time
 
 from dfresearch.experiments import Experiment, Setting
-from dfresearch_studies.shared.bench import OURS, environment
+from dfresearch_studies.shared import peers
 
 DATA = "import numpy as np; X = np.random.default_rng({seed}).random((100, 4)); y = X[:, 0] > 0.5\n"
 FOREST = "from dfresearch import *; pack(ForestClassifier(10).fit(X, y)).predict(X)"
@@ -16,12 +14,9 @@ PEER = "from sklearn.ensemble import RandomForestClassifier as F; F(10).fit(X, y
 def _process(script: str, cache: str) -> tuple[float, float, str]:
     """Give a new process's CPU time, wall time and messages."""
     script += "\nimport time; print(time.process_time())"  # Windows hides it from a parent.
-    wall = time.perf_counter()
-    variables = environment(OURS) | {"NUMBA_CACHE_DIR": cache}
-    done = subprocess.run(
-        [sys.executable, "-c", script], env=variables, capture_output=True, text=True, check=True
-    )
-    return float(done.stdout), time.perf_counter() - wall, done.stderr
+    start = time.perf_counter()
+    done = peers.run(peers.OURS, ["-c", script], NUMBA_CACHE_DIR=cache)
+    return float(done.stdout), time.perf_counter() - start, done.stderr
 
 
 def measure(setting: Setting, seed: int) -> dict[str, float]:
@@ -52,7 +47,6 @@ EXPERIMENT = Experiment(
     function=measure,
     grid=[{"method": "forest", "seeds": 3}],
     quick=[{"method": "forest", "seeds": 1}],
-    cpu_seconds=100,
     timings=[*SHOW, "first_wall", "later_wall"],
     show=SHOW,
     columns="measurement",

@@ -5,8 +5,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from dfresearch.experiments import Experiment, Setting
-from dfresearch_studies.shared.bench import RACE, machine_bound, race, side_by_side
-from dfresearch_studies.shared.bench_data import DATA
+from dfresearch_studies.shared import bench
 
 NAMES = ["wall", "peak_mib", "added_mib", "accuracy"]
 
@@ -27,27 +26,25 @@ def measure(setting: Setting, seed: int) -> dict[str, float]:
         for n_threads, times in control.items():
             times.append(_hashing_seconds(n_threads))
 
-    one, two = race(setting, seed, [{}, {"n_jobs": 2}], seconds=3.5, between=time_control)
+    one, two = bench.race(setting, seed, [{}, {"n_jobs": 2}], seconds=3.5, between=time_control)
     ratios = {"speedup": one["wall"] / two["wall"], "control": min(control[1]) / min(control[2])}
     # A lone thread that had to wait for a core would make two threads look better than they are.
-    return (
-        ratios | {"core_share": one["seconds"] / one["wall"]} | side_by_side(one, two, "two", NAMES)
-    )
+    ratios["core_share"] = one["seconds"] / one["wall"]
+    return ratios | bench.side_by_side(one, two, "two", NAMES)
 
 
 SETTING = {"method": "forest", "dataset": "mnist", "seeds": 3}
 EXPERIMENT = Experiment(
     name="speed-threads",
     protocol=(
-        "A random forest of full trees. The control is the same ratio for hashing, and nears 2 "
-        "only if two cores are free; core_share is one thread's CPU time over its wall time, and "
-        f"nears 1 only if nothing competes with it. {DATA} {RACE}"
+        "A random forest of full trees. The control is hashing, whose speed-up nears 2 only if "
+        "two cores are free. The share of a core is one thread's CPU time over its time by the "
+        f"clock, and nears 1 only if nothing competes with it. {bench.PROTOCOL}"
     ),
     function=measure,
     grid=[SETTING | {"n_train": 10_000, "n_trees": 100}],
     quick=[SETTING | {"n_train": 2000, "n_trees": 20}],
-    cpu_seconds=30,
-    timings=["speedup", "control", "core_share", *machine_bound("two", NAMES)],
+    timings=["speedup", "control", "core_share", *bench.machine_bound("two", NAMES)],
     show=["speedup", "control", "core_share"],
     columns="measurement",
     digits=2,

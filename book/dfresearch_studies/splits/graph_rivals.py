@@ -1,37 +1,32 @@
 """Graph splits on tasks that no method solves, against rivals that also know the graph."""
 
+from functools import partial
 from math import isqrt
 from typing import Any
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from dfresearch import checks, datasets
 from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch.splits import Graph
-from dfresearch_studies.shared.baselines import forest
-from dfresearch_studies.shared.draws import Split, simulate
+from dfresearch_studies.shared import baselines, draws
 
 N_REGIONS = 12
 
 
-def draw(name: str, n_train: int, seed: int) -> Split:
+def draw(name: str, n_train: int, seed: int) -> draws.Split:
     if name == "subnetwork":
-        return simulate(name, n_train, 2000, seed)
+        return draws.simulate(name, n_train, 2000, seed)
     mice = datasets.load_mice()
     if name == "mice-sex":
-        X, y, groups = mice.X, mice.sex, [f"{a} {b}" for a, b in zip(mice.y, mice.sex, strict=True)]
-    else:
-        regions = np.random.default_rng(seed).choice(mice.shape[0], N_REGIONS, replace=False)
-        networks = mice.X.reshape(-1, *mice.shape)[:, regions][:, :, regions]
-        X, y, groups = networks.reshape(len(networks), -1), mice.y, mice.y
-    X, X_test, y, y_test = train_test_split(
-        X, y, train_size=n_train, stratify=groups, random_state=seed
-    )
-    return X, y, X_test, y_test
+        strata = [f"{strain} {sex}" for strain, sex in zip(mice.y, mice.sex, strict=True)]
+        return draws.draw_stratified(mice.X, mice.sex, n_train, seed, strata)
+    regions = np.random.default_rng(seed).choice(mice.shape[0], N_REGIONS, replace=False)
+    networks = mice.X.reshape(-1, *mice.shape)[:, regions][:, :, regions]
+    return draws.draw_stratified(networks.reshape(len(networks), -1), mice.y, n_train, seed)
 
 
 def describe(X: np.ndarray, view: str) -> np.ndarray:
@@ -46,12 +41,13 @@ def measure(setting: Setting, seed: int) -> dict[str, float]:
     checks.choice("dataset", setting["dataset"], ["subnetwork", "mice-sex", "mice-regions"])
     X, y, X_test, y_test = draw(setting["dataset"], setting["n_train"], seed)
     if setting["method"] == "graph":
-        model = forest(setting["n_trees"], seed, Graph(isqrt(X.shape[1]), 2, None, "both"))
+        splits = Graph(isqrt(X.shape[1]), 2, None, "both")
+        model = baselines.forest(setting["n_trees"], seed, splits)
     else:
         learner, view = setting["method"].split("-")
         X, X_test = describe(X, view), describe(X_test, view)
         if learner == "forest":
-            model = forest(setting["n_trees"], seed)
+            model = baselines.forest(setting["n_trees"], seed)
         else:
             model = make_pipeline(StandardScaler(), LogisticRegression(C=0.1, max_iter=1000))
     return {"accuracy": model.fit(X, y).score(X_test, y_test)}
@@ -65,15 +61,16 @@ def blocks(dataset: str, n_train: Any, seeds: int) -> list[Any]:
     ]
 
 
+claim = partial(Claim, high="graph", by=["dataset"])
 EXPERIMENT = Experiment(
     name="graph-rivals",
     protocol=(
-        "subnetwork has the draws of structured-simulations. mice-sex tells males from females, "
-        "and mice-regions tells the strains apart from 12 regions that the seed draws. Both train "
-        "on n_train of the 32 mice, balanced, and score the others, so their intervals cover the "
-        "split and not the choice of mice. graph is Graph at its defaults. The rivals read each "
-        "edge once, or each node's degree. linear is logistic regression on standardised columns, "
-        "with C = 0.1. Nothing is tuned, and a forest tries the square root of its columns."
+        "The planted subnetwork has the draws of “Structured splits in simulations”. For the "
+        "strains of mice the seed draws 12 regions. Both tasks on the 32 mice train on a balanced "
+        "part and score the others, so their intervals cover the split and not the choice of mice. "
+        "Graph splits are at their defaults. The rivals read each edge once, or each node's "
+        "degree. The linear model is logistic regression on standardised columns, with C = 0.1. "
+        "Nothing is tuned, and a forest tries the square root of its columns."
     ),
     function=measure,
     grid=[
@@ -86,24 +83,12 @@ EXPERIMENT = Experiment(
     tolerance=0.001,  # The linear models depend on the BLAS library's sums.
     show=["accuracy"],
     claims=[
-        Claim(
+        claim(
             "Graph splits beat axis-aligned ones on networks",
-            high="graph",
             low="forest-edges",
-            by=["dataset"],
             source="Perry's talk",
         ),
-        Claim(
-            "Graph splits beat a forest on the nodes' degrees",
-            high="graph",
-            low="forest-degrees",
-            by=["dataset"],
-        ),
-        Claim(
-            "Graph splits beat a linear model on the nodes' degrees",
-            high="graph",
-            low="linear-degrees",
-            by=["dataset"],
-        ),
+        claim("Graph splits beat a forest on the nodes' degrees", low="forest-degrees"),
+        claim("Graph splits beat a linear model on the nodes' degrees", low="linear-degrees"),
     ],
 )

@@ -6,16 +6,9 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 
-from dfresearch import ForestClassifier
 from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch.splits import Oblique
-from dfresearch_studies.shared.images import (
-    draw_validation,
-    hashes,
-    image_codes,
-    image_forest,
-    predict_from_codes,
-)
+from dfresearch_studies.shared import baselines, draws, images
 
 N_VALIDATION = 3000
 N_WINDOWS = 30_000
@@ -35,7 +28,7 @@ class Recorder(BaseEstimator):
 
 def labelled_windows(X: np.ndarray, y: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """Give the windows as any sorter with this seed will see them, and their images' classes."""
-    codes = image_codes(Recorder(), seed, shift=0, n_components=1).fit(X)
+    codes = images.image_codes(Recorder(), seed, shift=0, n_components=1).fit(X)
     seen = codes._coder.sorter.seen_
     windows, labels = [], []
     for label in np.unique(y):
@@ -49,30 +42,23 @@ def labelled_windows(X: np.ndarray, y: np.ndarray, seed: int) -> tuple[np.ndarra
 def label_trees(X: np.ndarray, y: np.ndarray, n_trees: int, depth: int, seed: int) -> Any:
     windows, labels = labelled_windows(X, y, seed)
     rows = np.random.default_rng(seed).permutation(len(labels))[:N_WINDOWS]
-    forest = ForestClassifier(
-        n_trees,
-        Oblique(scale=False),
-        max_features=8,
-        min_samples_leaf=20,
-        max_depth=depth,
-        bootstrap=True,
-        random_state=seed,
-    )
+    forest = baselines.forest(n_trees, seed, Oblique(scale=False), max_depth=depth)
+    forest.set_params(max_features=8, min_samples_leaf=20)
     return FrozenEstimator(forest.fit(windows[rows], labels[rows]))
 
 
 def measure(setting: Setting, seed: int) -> dict[str, float]:
-    X, y, X_new, y_new = draw_validation(setting["n_train"], N_VALIDATION, seed)
+    split = draws.draw_validation("mnist", setting["n_train"], N_VALIDATION, seed)
     method, n_trees, depth = setting["method"], setting["n_trees"], setting["depth"]
     if method == "shape-trees":
-        model = image_forest(seed, n_estimators=n_trees, max_depth=depth, shift=0)
-        return {"accuracy": model.fit(X, y).score(X_new, y_new)}
+        model = images.image_forest(seed, n_estimators=n_trees, max_depth=depth, shift=0)
+        return {"accuracy": split.score(model)}
     if method == "hashes":
-        sorter = hashes(n_trees, depth)
+        sorter = images.hashes(n_trees, depth)
     else:
-        sorter = label_trees(X, y, n_trees, depth, seed)
-    predicted = predict_from_codes(image_codes(sorter, seed, shift=0), X, y, X_new, seed)
-    return {"accuracy": np.mean(predicted == y_new)}
+        sorter = label_trees(split.X, split.y, n_trees, depth, seed)
+    codes = images.image_codes(sorter, seed, shift=0)
+    return {"accuracy": split.score(images.CodeRegression(codes))}
 
 
 TREES = {"shape-trees": "the shapes of windows", "label-trees": "the images' labels"}
@@ -80,16 +66,13 @@ SHARED = {"method": ["hashes", *TREES], "n_train": 1000, "seeds": 10}
 EXPERIMENT = Experiment(
     name="image-sorters",
     protocol=(
-        "The seed draws n_train images and 3,000 others, on which it scores, all from MNIST's "
-        "training part. shape-trees is ImageForestClassifier without shifted copies. label-trees "
-        "grows the trees on 30,000 windows, each labelled with its image's class, and tries 8 "
-        "candidates at a node. hashes has depth random hyperplanes in place of each tree."
+        "The seed draws the training images and 3,000 others to score, all from MNIST's training "
+        "part. Trees on shapes are the image forest without shifted copies. Trees on labels grow "
+        "on 30,000 windows, each labelled with its image's class, and try 8 candidates at a node. "
+        "Random hyperplanes take the place of each tree, one for each step of its depth."
     ),
     function=measure,
-    grid=[
-        SHARED | {"n_trees": [1, 16], "depth": 4},
-        SHARED | {"n_trees": 4, "depth": 6},
-    ],
+    grid=[SHARED | {"n_trees": [1, 16], "depth": 4}, SHARED | {"n_trees": 4, "depth": 6}],
     quick=[SHARED | {"n_train": 300, "n_trees": 1, "depth": 4, "seeds": 3}],
     tolerance=0.005,  # Principal components depend on the BLAS library's sums.
     show=["accuracy"],

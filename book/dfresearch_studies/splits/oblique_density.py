@@ -14,11 +14,14 @@ SHARED = {
 }
 EXPERIMENT = Experiment(
     name="oblique-density",
-    protocol="As in oblique-simulations. Density 1 draws single features, with replacement.",
+    protocol=(
+        "As in “Oblique splits in simulations”. Projections of one feature are drawn with "
+        "replacement."
+    ),
     function=measure,
     grid=[SHARED | {"density": [1, 1.5, 2, 3, 5, 10], "seeds": 10}],
     quick=[SHARED | {"density": [1, 3], "n_train": 1000, "seeds": 3}],
     timings=["fit_seconds"],
     show=["error"],
-    columns="candidates",
+    columns="measurement",
 )

@@ -1,6 +1,6 @@
 """Axis-aligned, dense oblique and sparse oblique forests on simulations."""
 
-import time
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from dfresearch import ForestClassifier, checks
 from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch.splits import Axis, Oblique, SparseOblique
-from dfresearch_studies.shared.draws import simulate
+from dfresearch_studies.shared import baselines, bench_worker, draws
 
 
 def make_forest(setting: Setting, n_features: int, seed: int) -> ForestClassifier:
@@ -19,23 +19,14 @@ def make_forest(setting: Setting, n_features: int, seed: int) -> ForestClassifie
         "axis": Axis(),
         "dense": Oblique(scale=True),
         "sparse": SparseOblique(setting["density"], scale=True),
-    }
-    return ForestClassifier(
-        setting["n_trees"],
-        splits[setting["method"]],
-        max_features={"p": None, "sqrt": "sqrt"}[setting["candidates"]],
-        min_samples_leaf=1,
-        max_depth=None,
-        bootstrap=True,
-        random_state=seed,
-    )
+    }[setting["method"]]
+    candidates = None if setting["candidates"] == "p" else "sqrt"
+    return baselines.forest(setting["n_trees"], seed, splits, max_features=candidates)
 
 
 def fit_seconds(forest: ForestClassifier, X: np.ndarray, y: np.ndarray) -> float:
     ForestClassifier(1, forest.splits).fit(X[:9], y[:9])  # Loading the kernels is not timed.
-    start = time.process_time()
-    forest.fit(X, y)
-    return time.process_time() - start
+    return bench_worker.timed(forest.fit, X, y)[1]["seconds"]
 
 
 def root_snr(stumps: ForestClassifier, mu: np.ndarray) -> float:
@@ -49,9 +40,8 @@ def measure(setting: Setting, seed: int) -> dict[str, float]:
     name, p = setting["dataset"], setting["n_features"]
     checks.choice("dataset", name, ["sparse-parity", "orthant", "trunk", "rotated-trunk"])
     gaussian = name.endswith("trunk")
-    X, y, X_test, y_test = simulate(
-        "trunk" if gaussian else name, setting["n_train"], 2000 if gaussian else 10000, seed, p
-    )
+    source, n_test = ("trunk", 2000) if gaussian else (name, 10_000)
+    X, y, X_test, y_test = draws.simulate(source, setting["n_train"], n_test, seed, p)
     mu = 1 / np.sqrt(np.arange(1, p + 1))
     if name == "rotated-trunk":
         # The noise is the same in every direction, so moving the means is a rotation.
@@ -72,26 +62,27 @@ def blocks(seeds: int, methods: tuple[str, ...] = ("axis", "dense"), **data: Any
 
 PARITY: dict[str, Any] = {"dataset": "sparse-parity", "n_features": 20, "candidates": "p"}
 ORTHANT: dict[str, Any] = {"dataset": "orthant", "n_features": 6, "candidates": "p"}
-TRUNK: dict[str, Any] = {"dataset": ["trunk", "rotated-trunk"], "candidates": "sqrt"}
+TRUNK: dict[str, Any] = {"n_features": [10, 100, 1000], "candidates": "sqrt", "n_train": 100}
 SPARSE = {"method": "sparse", "density": 2}
 TALK = "Perry's talk"
+RIVALS = {"dense": "dense", "axis": "axis-aligned"}
+claim = partial(Claim, by=["dataset"], source=TALK)
+errs_more = partial(claim, low="sparse", measurement="error")
 EXPERIMENT = Experiment(
     name="oblique-simulations",
     protocol=(
-        "The seed draws n_train training rows and 10,000 test rows, or 2,000 for Trunk. "
-        "rotated-trunk has Trunk's distance between the classes, spread evenly over the features. "
-        "A node tries p or √p candidates; density is the mean number of features in a sparse one. "
-        "snr is the true signal-to-noise ratio of the root's projection, averaged over 30 trees."
+        "The seed draws the training rows and 10,000 test rows, or 2,000 for Trunk. Rotated Trunk "
+        "has Trunk's distance between the classes, spread evenly over the features. The features "
+        "in a sparse projection are a mean. The signal-to-noise ratio is the true one of the "
+        "root's projection, averaged over 30 trees."
     ),
     function=measure,
     grid=[
         *blocks(10, **PARITY, n_train=[1000, 5000]),
         *blocks(10, ("axis",), **PARITY, n_train=10000),
         *blocks(10, **ORTHANT, n_train=[400, 2000]),
-        *blocks(10, **TRUNK, n_features=[10, 100, 1000], n_train=100),
-        *blocks(
-            50, ("axis",), **TRUNK | {"dataset": "trunk"}, n_features=[10, 100, 1000], n_train=100
-        ),
+        *blocks(10, **TRUNK, dataset=["trunk", "rotated-trunk"]),
+        *blocks(50, ("axis",), **TRUNK, dataset="trunk"),
     ],
     quick=blocks(3, **ORTHANT, n_train=400),
     tolerance={"snr": 1e-9},
@@ -104,32 +95,16 @@ EXPERIMENT = Experiment(
         "also asks for two, but repeats its runs on one fixed sample, where we draw new ones."
     ),
     claims=[
-        Claim(
+        claim(
             "Sparse splits have a better signal-to-noise ratio than dense ones",
             high="sparse",
             low="dense",
             measurement="snr",
-            by=["dataset"],
-            source=TALK,
         ),
-        Claim(
-            "Sparse splits are faster than dense ones",
-            high="dense",
-            low="sparse",
-            measurement="fit_seconds",
-            by=["dataset"],
-            source=TALK,
-        ),
+        claim("Sparse splits are faster than dense ones", "dense", "sparse", "fit_seconds"),
         *(
-            Claim(
-                f"Sparse splits are more accurate than {words} ones in simulations",
-                high=rival,
-                low="sparse",
-                measurement="error",
-                by=["dataset"],
-                source=TALK,
-            )
-            for rival, words in [("dense", "dense"), ("axis", "axis-aligned")]
+            errs_more(f"Sparse splits are more accurate than {words} ones in simulations", rival)
+            for rival, words in RIVALS.items()
         ),
     ],
 )

@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.ensemble import RandomForestClassifier
 
 from dfresearch.experiments import Claim, Experiment, Setting
-from dfresearch_studies.shared import other_python
+from dfresearch_studies.shared import peers
 from dfresearch_studies.shared.draws import simulate
 
 from .oblique_simulations import make_forest
@@ -20,7 +20,7 @@ def measure(setting: Setting, seed: int) -> dict[str, float]:
     shared = {"n_estimators": n_trees, "max_features": 1.0, "random_state": seed}
     if method == "treeple":
         arguments = shared | {"feature_combinations": DENSITY}
-        predicted = other_python.predict(TREEPLE, arguments, X, y, X_test)
+        predicted = peers.predict(TREEPLE, arguments, X, y, X_test)
     elif method == "scikit-learn":
         predicted = RandomForestClassifier(**shared).fit(X, y).predict(X_test)
     else:
@@ -30,15 +30,16 @@ def measure(setting: Setting, seed: int) -> dict[str, float]:
 
 
 OURS = ["axis", "sparse"]
+PAIRS = [("axis", "scikit-learn", 0.03), ("sparse", "treeple", 0.01)]  # Each with its margin.
 EXPERIMENT = Experiment(
     name="parity-peers",
     protocol=(
-        "The draws of oblique-simulations. Every forest tries 20 candidates at a node, and a "
-        "sparse one has two features in each on average, as in the reference's script. "
+        "The draws of “Oblique splits in simulations”. Every forest tries 20 candidates at a node, "
+        "and a sparse one has two features in each on average, as in the reference's script. "
         "scikit-learn is axis-aligned. treeple 0.10.3 is sparse, and ran with scikit-learn 1.6.1 "
         "in the interpreter that DFRESEARCH_PYTHON_TREEPLE names. The script has 100 trees. We "
-        "came to 500 by a search on two other seeds. That is also the default of rerf, the "
-        "program that the script calls, which we have not run."
+        "came to 500 by a search on two other seeds. That is also the default of rerf, the program "
+        "that the script calls, which we have not run."
     ),
     function=measure,
     grid=[
@@ -58,10 +59,7 @@ EXPERIMENT = Experiment(
                 where={"n_train": 10_000, "n_trees": 100},
                 margin=margin,
             )
-            for ours, peer, margin in [
-                ("axis", "scikit-learn", 0.03),
-                ("sparse", "treeple", 0.01),
-            ]
+            for ours, peer, margin in PAIRS
         ),
         Claim(
             "On sparse parity 500 trees err less than 100",

@@ -1,26 +1,28 @@
 """Patch splits on MNIST."""
 
+from functools import partial
+
 from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch.splits import Patch
-from dfresearch_studies.shared.images import draw
+from dfresearch_studies.shared import draws
 
 from .structured_simulations import accuracy
 
 
 def measure(setting: Setting, seed: int) -> dict[str, float]:
-    split = draw(setting["n_train"], seed)
+    split = draws.draw_standard("mnist", setting["n_train"], seed)
     return {"accuracy": accuracy(setting, Patch((28, 28), 1, 5), split, seed)}
 
 
 METHODS = ["axis", "extra-trees", "sparse", "patch", "shuffled"]
 SHARED = {"n_trees": 100, "seeds": 10}
+claim = partial(Claim, high="patch", by=["n_train"])
 EXPERIMENT = Experiment(
     name="patch-mnist",
     protocol=(
-        "The seed draws n_train images; all 10,000 test images are scored. A node tries 28 "
-        "candidates. Patches have sides of 1 to 5 pixels, which is also our default. shuffled "
-        "uses the same patches after permuting the pixels. At 60,000 every seed has all the "
-        "training images, and changes only the forest."
+        "The seed draws the training images, and all 10,000 test images are scored. A node tries "
+        "28 candidates. Patches have sides of 1 to 5 pixels, which is also our default. At 60,000 "
+        "images a seed changes only the forest."
     ),
     function=measure,
     grid=[
@@ -32,13 +34,7 @@ EXPERIMENT = Experiment(
     answers={"RF": "axis", "MORF": "patch"},
     departures="The reference's rows, trees and candidates are unknown to us.",
     claims=[
-        Claim(
-            "Patch splits beat axis-aligned ones on images",
-            high="patch",
-            low="axis",
-            by=["n_train"],
-            source="Perry's talk",
-        ),
-        Claim("Patch splits beat extra trees on images", "patch", "extra-trees", by=["n_train"]),
+        claim("Patch splits beat axis-aligned ones on images", low="axis", source="Perry's talk"),
+        claim("Patch splits beat extra trees on images", low="extra-trees"),
     ],
 )

@@ -3,26 +3,28 @@
 from math import isqrt
 
 import numpy as np
-from sklearn.model_selection import train_test_split
 
 from dfresearch import datasets
 from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch.splits import Axis, Patch
+from dfresearch_studies.shared import draws
 
 from .structured_simulations import accuracy
 
 
+def load(name: str) -> tuple[np.ndarray, np.ndarray, int]:
+    """Give all of a problem's series, their classes, and how many of them the archive trains on."""
+    data = datasets.load_ucr(name)
+    return np.vstack([data.X, data.X_test]), np.concatenate([data.y, data.y_test]), len(data.y)
+
+
 def measure(setting: Setting, seed: int) -> dict[str, float]:
-    data = datasets.load_ucr(setting["dataset"])
-    X, y = np.vstack([data.X, data.X_test]), np.concatenate([data.y, data.y_test])
+    X, y, n_train = load(setting["dataset"])
     if setting["method"].endswith("-on-steps"):
         X = np.diff(X)
-    X, X_test, y, y_test = train_test_split(
-        X, y, train_size=len(data.y), stratify=y, random_state=seed
-    )
     patch = Patch(X.shape[1:], 1, isqrt(X.shape[1]))
     splits = Axis() if setting["method"] == "axis-on-steps" else patch
-    return {"accuracy": accuracy(setting, splits, (X, y, X_test, y_test), seed)}
+    return {"accuracy": accuracy(setting, splits, draws.draw_stratified(X, y, n_train, seed), seed)}
 
 
 METHODS = ["axis", "sparse", "patch", "patch-on-steps", "axis-on-steps"]
@@ -31,8 +33,8 @@ EXPERIMENT = Experiment(
     name="patch-ucr",
     protocol=(
         "The seed redraws the archive's split, stratified and with the same sizes. Patches are 1 "
-        "to √p steps wide and a node tries √p candidates. patch-on-steps and axis-on-steps see "
-        "the differences between successive values."
+        "to √p steps wide and a node tries √p candidates. Differences are between successive "
+        "values."
     ),
     function=measure,
     grid=[{"method": METHODS, "dataset": SERIES, "n_trees": 100, "seeds": 10}],

@@ -1,14 +1,16 @@
 """Which of the package's classifiers to try on series with one channel or several."""
 
+from functools import partial
 from math import isqrt
 from typing import Any
 
 import numpy as np
-from sklearn.model_selection import train_test_split
 
-from dfresearch import ForestClassifier, ImageForestClassifier, datasets
 from dfresearch.experiments import Claim, Experiment, Setting
-from dfresearch.splits import Axis, Oblique, Patch
+from dfresearch.splits import Patch
+from dfresearch_studies.shared import baselines, draws, images
+
+from . import patch_ucr
 
 N_CHANNELS, N_STEPS, N_TRAIN, N_TEST = 3, 100, 150, 600
 SIMULATED = ["fixed-bump", "moving-bump", "moving-wave"]
@@ -36,78 +38,47 @@ def load(name: str, seed: int) -> tuple[np.ndarray, np.ndarray, int]:
     """Give (rows, channels, steps) series, their classes, and how many to train on."""
     if name in SIMULATED:
         return *simulate(name, seed), N_TRAIN
-    data = datasets.load_ucr(name.removesuffix("-channels"))
-    X, y = np.vstack([data.X, data.X_test]), np.concatenate([data.y, data.y_test])
+    X, y, n_train = patch_ucr.load(name.removesuffix("-channels"))
     n_channels = 4 if name.endswith("-channels") else 1
-    return X.reshape(len(X), -1, n_channels).transpose(0, 2, 1), y, len(data.y)
+    return X.reshape(len(X), -1, n_channels).transpose(0, 2, 1), y, n_train
 
 
 def make_model(method: str, shape: tuple[int, ...], seed: int) -> Any:
     if method == "image-forest":
-        return ImageForestClassifier(
-            shape=None,
-            channel_axis="auto",
-            window=None,
-            n_estimators=16,
-            max_depth=4,
-            splits=Oblique(scale=False),
-            cells=5,
-            smoothing=0.5,
-            power=0.5,
-            n_components=256,
-            degree=2,
-            lam=0.1,
-            shift=1,
-            random_state=seed,
-        )
-    patch = Patch(shape, min_size=1, max_size=(1, isqrt(shape[1])))
-    splits = {"forest": Axis(), "extra-trees": Axis("random"), "patch": patch}[method]
-    bootstrap = method != "extra-trees"
-    return ForestClassifier(
-        300, splits, max_features="sqrt", bootstrap=bootstrap, random_state=seed
-    )
+        return images.image_forest(seed, shape=None, channel_axis="auto", window=None)
+    if method == "patch":
+        return baselines.forest(300, seed, Patch(shape, min_size=1, max_size=(1, isqrt(shape[1]))))
+    return baselines.baseline(method, 300, seed)
 
 
 def measure(setting: Setting, seed: int) -> dict[str, float]:
     X, y, n_train = load(setting["dataset"], seed)
-    X, X_test, y, y_test = train_test_split(X, y, train_size=n_train, stratify=y, random_state=seed)
     model = make_model(setting["method"], X.shape[1:], seed)
-    return {"accuracy": model.fit(X, y).score(X_test, y_test)}
+    return {"accuracy": draws.draw_stratified(X, y, n_train, seed).score(model)}
 
 
 METHODS = ["forest", "extra-trees", "patch", "image-forest"]
-REAL = ["ACSF1", "ArrowHead", "Coffee", "GunPoint", "ItalyPowerDemand"]
-SEVERAL_CHANNELS = ["ACSF1-channels", *SIMULATED]
+on_real = partial(Claim, high="image-forest", where={"dataset": patch_ucr.SERIES})
 EXPERIMENT = Experiment(
     name="series-choice",
     protocol=(
-        "The seed redraws each UCR problem's split, stratified and with the archive's sizes. "
-        "ACSF1-channels reads ACSF1's cycle of four values as four channels. The last three are "
-        "simulated: 150 training series of three channels and 100 steps of white noise, in which "
-        "the class is the channel that has a bump in the middle, a bump anywhere, or a short wave "
-        "anywhere. forest, extra-trees and patch have 300 trees, and a patch is 1 to √steps wide "
-        "within one channel. image-forest is ImageForestClassifier at its defaults. Its way of "
-        "reading a few channels was chosen after trials on ACSF1-channels and such simulations, so "
-        "those four rows may flatter it. The claims were written before the trials."
+        "The seed redraws each UCR problem's split, stratified and with the archive's sizes. The "
+        "four channels of Appliances are its cycle of four values. The simulations have 150 "
+        "training series of three channels and 100 steps of white noise, in which the class is the "
+        "channel that has a bump in the middle, a bump anywhere, or a short wave anywhere. Single "
+        "forests have 300 trees, and a patch is 1 to √steps wide within one channel. The image "
+        "forest is at its defaults. Its way of reading a few channels was chosen after trials on "
+        "Appliances and such simulations, so those four rows may flatter it. The claims were "
+        "written before the trials."
     ),
     function=measure,
-    grid=[{"method": METHODS, "dataset": [*REAL, *SEVERAL_CHANNELS], "seeds": 10}],
+    grid=[{"method": METHODS, "dataset": [*patch_ucr.SERIES, "ACSF1-channels", *SIMULATED]}],
     quick=[{"method": METHODS, "dataset": "GunPoint", "seeds": 3}],
     show=["accuracy"],
     tolerance=0.04,  # Principal components depend on the BLAS library, and Coffee tests 28 rows.
     claims=[
-        Claim(
-            "The image forest beats a plain forest on real series",
-            high="image-forest",
-            low="forest",
-            where={"dataset": REAL},
-        ),
-        Claim(
-            "The image forest beats patch splits on real series",
-            high="image-forest",
-            low="patch",
-            where={"dataset": REAL},
-        ),
+        on_real("The image forest beats a plain forest on real series", low="forest"),
+        on_real("The image forest beats patch splits on real series", low="patch"),
         Claim(
             "The image forest beats patch splits on a pattern that moves",
             high="image-forest",

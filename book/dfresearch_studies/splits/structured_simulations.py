@@ -1,13 +1,14 @@
 """Patch and graph splits on simulations in which the order of the features matters."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from dfresearch import ForestClassifier, checks
+from dfresearch import checks
 from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch.splits import Axis, Graph, Patch, SparseOblique
-from dfresearch_studies.shared.draws import Split, simulate
+from dfresearch_studies.shared import baselines, draws
 
 # The splits of the reference runs, where there are any, and those of our defaults.
 STRUCTURES: dict[str, tuple[Patch | Graph, Patch | Graph]] = {
@@ -19,44 +20,36 @@ STRUCTURES: dict[str, tuple[Patch | Graph, Patch | Graph]] = {
 
 
 def accuracy(
-    setting: Setting, structure: Any, data: Split, seed: int, candidates: int | str = "sqrt"
+    setting: Setting, structure: Any, split: draws.Split, seed: int, **changes: Any
 ) -> float:
-    """Score a method. Any but the three baselines splits by ``structure``."""
-    X, y, X_test, y_test = data
-    method = setting["method"]
-    if method == "shuffled":
-        order = np.random.default_rng([seed, 1]).permutation(X.shape[1])
-        X, X_test = X[:, order], X_test[:, order]
-    baselines = {"axis": Axis(), "extra-trees": Axis("random"), "sparse": SparseOblique(2, True)}
-    forest = ForestClassifier(
-        setting["n_trees"],
-        baselines.get(method, structure),
-        max_features=candidates,
-        min_samples_leaf=1,
-        max_depth=None,
-        bootstrap=method != "extra-trees",
-        random_state=seed,
-    )
-    return float(forest.fit(X, y).score(X_test, y_test))
+    """Score a method. Any but the three plain ones splits by ``structure``."""
+    if setting["method"] == "shuffled":
+        order = np.random.default_rng([seed, 1]).permutation(split.X.shape[1])
+        split = split._replace(X=split.X[:, order], X_test=split.X_test[:, order])
+    plain = {"axis": Axis(), "extra-trees": Axis("random"), "sparse": SparseOblique(2, True)}
+    splits = plain.get(setting["method"], structure)
+    return split.score(baselines.forest(setting["n_trees"], seed, splits, **changes))
 
 
 def measure(setting: Setting, seed: int) -> dict[str, float]:
     name, default = setting["dataset"], setting["method"] == "defaults"
     checks.choice("dataset", name, list(STRUCTURES))
-    data = simulate(name, setting["n_train"], 2000, seed)
-    candidates: int | str = 40 if name == "circle" and not default else "sqrt"
-    return {"error": 1 - accuracy(setting, STRUCTURES[name][default], data, seed, candidates)}
+    data = draws.simulate(name, setting["n_train"], 2000, seed)
+    candidates = 40 if name == "circle" and not default else "sqrt"
+    structure = STRUCTURES[name][default]
+    return {"error": 1 - accuracy(setting, structure, data, seed, max_features=candidates)}
 
 
 METHODS = ["axis", "sparse", "structured", "shuffled"]
 SHARED = {"n_trees": 100, "seeds": 10}
+claim = partial(Claim, low="structured", measurement="error", by=["dataset"])
 EXPERIMENT = Experiment(
     name="structured-simulations",
     protocol=(
-        "The seed draws n_train training and 2,000 test rows. structured sums patches 1 to 15 "
-        "wide on the circle, 4×1 on the bars and 2 to 20 wide on the impulse, and the edges of 2 "
-        "to 6 nodes in the subnetwork. shuffled does the same after permuting the columns. A node "
-        "tries √p candidates, or 40 on the circle. defaults has √p and the default patch sizes."
+        "The seed draws the training rows and 2,000 test rows. Structured splits sum patches 1 to "
+        "15 wide on the circle, 4×1 on the bars and 2 to 20 wide on the impulse, and the edges of "
+        "2 to 6 nodes in the subnetwork. A node tries √p candidates, or 40 on the circle. At the "
+        "defaults it tries √p, with the default patch sizes."
     ),
     function=measure,
     grid=[
@@ -77,20 +70,11 @@ EXPERIMENT = Experiment(
         "unknown we use √p. Our patches on the circle wrap round."
     ),
     claims=[
-        Claim(
+        claim(
             "Structured splits beat axis-aligned ones where feature indices matter",
             high="axis",
-            low="structured",
-            measurement="error",
-            by=["dataset"],
             source="Perry's talk",
         ),
-        Claim(
-            "Structured splits do worse once the features are shuffled",
-            high="shuffled",
-            low="structured",
-            measurement="error",
-            by=["dataset"],
-        ),
+        claim("Structured splits do worse once the features are shuffled", high="shuffled"),
     ],
 )

@@ -1,25 +1,22 @@
 """DisDF's accuracy on small tables, with λ chosen fairly and with λ chosen on the test rows."""
 
-from dfresearch import DeepForestClassifier
+import numpy as np
+
 from dfresearch.experiments import Claim, Experiment, Setting
-from dfresearch.splits import Axis
-from dfresearch_studies.shared.draws import draw_table
+from dfresearch_studies.shared import baselines, draws
 
 from .disdf import CASCADES
 
 
 def measure(setting: Setting, seed: int) -> dict[str, float]:
-    X, y, X_test, y_test = draw_table(setting["dataset"], 100, 1000, seed)
-    make, own = CASCADES[setting["method"]]
-    shared = {"cv": 3, "max_levels": 20, "patience": 1, "random_state": seed} | own
-    if make is DeepForestClassifier:  # It has no λ, so it gets as many tries at its seed.
-        tries, chosen = [{"random_state": seed + 1000 * k} for k in range(3)], 0
-        models = [make(30, Axis(), **shared | each) for each in tries]
-    else:
-        models = [make(30, Axis(), **shared | {"lam": lam}) for lam in (1000, 10, 0)]
-        held_out = [model.fit(X[:67], y[:67]).score(X[67:], y[67:]) for model in models]
-        chosen = held_out.index(max(held_out))
-    scores = [model.fit(X, y).score(X_test, y_test) for model in models]
+    split, own = draws.draw_table(setting["dataset"], 100, 1000, seed), CASCADES[setting["method"]]
+    if "lam" in own:
+        models = [baselines.cascade(30, seed, **own | {"lam": lam}) for lam in (1000, 10, 0)]
+        inner = draws.Split(split.X[:67], split.y[:67], split.X[67:], split.y[67:])
+        chosen = int(np.argmax([inner.score(model) for model in models]))
+    else:  # It has no λ, so it gets as many tries at its seed.
+        models, chosen = [baselines.cascade(30, seed + 1000 * k, **own) for k in range(3)], 0
+    scores = [split.score(model) for model in models]
     return {"accuracy": scores[chosen], "best_on_test": max(scores)}
 
 

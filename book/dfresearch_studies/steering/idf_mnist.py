@@ -1,77 +1,60 @@
 """Utkin's table of gcForest against IDF on MNIST, and what the slide leaves open."""
 
+from functools import partial
 from typing import Any
 
-import numpy as np
-
-from dfresearch import (
-    DeepForestClassifier,
-    ForestClassifier,
-    ImprovedDeepForest,
-    TreeWeights,
-    datasets,
-)
+from dfresearch import ImprovedDeepForest, TreeWeights
 from dfresearch.experiments import Claim, Experiment, Setting
-from dfresearch.splits import Axis
-from dfresearch_studies.shared.baselines import baseline
-from dfresearch_studies.shared.draws import choose
+from dfresearch_studies.shared import baselines, draws, measures
 
 SLIDE = "Utkin, The Deep Forest and its Modifications (2017)"
 
 
 def build(setting: Setting, seed: int) -> Any:
     method, n_trees, lam = setting["method"], setting["n_trees"], setting["lam"]
-    shared: dict[str, Any] = {"max_features": "sqrt", "min_samples_leaf": 1, "random_state": seed}
-    if method in ("forest", "extra-trees"):
-        return baseline(method, (12 if n_trees <= 100 else 4) * n_trees, seed)
-    shared |= {"n_estimators": n_trees, "splits": Axis()}
-    if method in ("gcforest", "idf"):
-        shared |= {"max_levels": 20, "patience": 1}
-    else:
-        shared |= {"max_levels": 2, "patience": None}
-    if method in ("idf", "idf-printed", "lam-printed"):
-        lam = "auto" if lam is None else lam
-        return ImprovedDeepForest(lam=lam, as_printed=method != "idf", cv=3, **shared)
-    weighting = None
-    if method in ("lam-held-out", "lam-training"):
-        rows = method.removeprefix("lam-")
-        weighting = TreeWeights(lam=lam, rows=rows, step="projected", max_iter=2000)
-    cv = None if method == "gcforest-printed" else 3
-    return DeepForestClassifier(weighting=weighting, cv=cv, **shared)
+    if method in baselines.PLAIN:
+        return baselines.baseline(method, (12 if n_trees <= 100 else 4) * n_trees, seed)
+    two_levels = partial(baselines.cascade, n_trees, seed, max_levels=2, patience=None)
+    weights = partial(TreeWeights, lam=lam, step="projected", max_iter=2000)
+    return {
+        "gcforest": baselines.cascade(n_trees, seed),
+        "idf": baselines.cascade(n_trees, seed, ImprovedDeepForest, lam="auto", as_printed=False),
+        "gcforest-printed": two_levels(cv=None),
+        "idf-printed": two_levels(ImprovedDeepForest, lam="auto", as_printed=True),
+        "lam-printed": two_levels(ImprovedDeepForest, lam=lam, as_printed=True),
+        "lam-training": two_levels(weighting=weights(rows="training")),
+        "lam-held-out": two_levels(weighting=weights(rows="held-out")),
+        "two-levels": two_levels(),
+    }[method]
 
 
 def measure(setting: Setting, seed: int) -> dict[str, float]:
-    data, rng = datasets.load_mnist(), np.random.default_rng(seed)
-    train = choose(setting["n_train"], len(data.y), "mnist", rng)
-    model = build(setting, seed).fit(data.X[train], data.y[train])
-    vectors = model.predict_proba(data.X_test)
-    goals = data.y_test[:, None] == model.classes_
-    found = {
-        "accuracy": np.mean(model.classes_[vectors.argmax(axis=1)] == data.y_test),
-        "squared_error": np.mean(np.sum((vectors - goals) ** 2, axis=1)),
-    }
-    if not isinstance(model, ForestClassifier):
-        effective = 1 / np.sum(np.square(model.weights_), axis=-1)
-        found |= {"levels": model.n_levels_, "share_used": effective.mean() / setting["n_trees"]}
+    X, y, X_test, y_test = draws.draw_standard("mnist", setting["n_train"], seed)
+    model = build(setting, seed).fit(X, y)
+    shares = model.predict_proba(X_test)
+    found = measures.score_shares(shares, model.classes_, y_test, "squared_error")
+    if setting["method"] not in baselines.PLAIN:
+        found["levels"] = model.n_levels_
+        found["share_used"] = measures.share_used(model, setting["n_trees"])
     return found
 
 
 METHODS = ["gcforest-printed", "idf-printed", "gcforest", "idf", "forest", "extra-trees"]
 SWEEPS = ["lam-printed", "lam-training", "lam-held-out"]
 SIZES = [300, 500, 1000, 2000]
+BETTER = "Tree weights improve accuracy"
+by_trees = partial(Claim, by=["n_trees"])
 EXPERIMENT = Experiment(
     name="idf-mnist",
     protocol=(
-        "The seed draws n_train training images; all 10,000 test images are scored. A level has "
-        "2 + 2 forests of n_trees trees. The printed methods have two levels and no folds; "
-        "idf-printed fits its weights on the training rows with the slide's step. gcforest and "
-        "idf are this package's defaults, with three folds and automatic depth. "
-        "λ is rows × trees / 20. forest and extra-trees have as many "
-        "trees as a level: 12 × n_trees (with folds) at 100, and 4 × n_trees (without) at 700 "
-        "and 1,000. The lam- methods set λ to lam and have two levels: as printed, or with folds "
-        "and weights fitted on training or on held-out rows. two-levels is the unweighted "
-        "counterpart of those with folds. The printed methods have 30 seeds, because ten "
-        "left their difference open."
+        "The seed draws the training images, and all 10,000 test images are scored. A level has 2 "
+        "+ 2 forests. As printed, a cascade has two levels and no folds, and IDF fits its weights "
+        "on the training rows with the slide's step. Our defaults have three folds and automatic "
+        "depth. λ is rows × trees / 20. The random forest and extra trees have as many trees as a "
+        "level: 12 times a forest's (with folds) at 100, and 4 times (without) at 700 and 1,000. "
+        "The methods with a stated λ have two levels: as printed, or with folds, like the two "
+        "levels with equal weights. The printed methods have 30 seeds, because ten left their "
+        "difference open."
     ),
     function=measure,
     grid=[
@@ -86,24 +69,13 @@ EXPERIMENT = Experiment(
     tolerance=0.001,  # Under other BLAS kernels, runs agree to rounding.
     answers={"gcF": "gcforest-printed", "IDF": "idf-printed"},
     departures=(
-        "The slide states no test set, depth, λ or number of Frank-Wolfe steps. We use the "
-        "whole test set, two levels, λ = rows × trees / 20 and 2,000 steps, without scanning. "
-        "idf-protocols tries other readings."
+        "The slide states no test set, depth, λ or number of Frank-Wolfe steps. We use the whole "
+        "test set, two levels, λ = rows × trees / 20 and 2,000 steps, without scanning. “IDF's "
+        "table under other protocols” tries other readings."
     ),
     claims=[
-        Claim(
-            "Tree weights improve accuracy (as printed)",
-            high="idf-printed",
-            low="gcforest-printed",
-            by=["n_trees"],
-            source=SLIDE,
-        ),
-        Claim(
-            "Tree weights improve accuracy (our defaults)",
-            high="idf",
-            low="gcforest",
-            by=["n_trees"],
-        ),
+        by_trees(f"{BETTER} (as printed)", "idf-printed", "gcforest-printed", source=SLIDE),
+        by_trees(f"{BETTER} (our defaults)", "idf", "gcforest"),
         Claim(
             "More trees help: 700 against 100",
             high={"n_trees": 700},

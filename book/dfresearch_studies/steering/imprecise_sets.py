@@ -2,12 +2,10 @@
 
 from typing import Any
 
-import numpy as np
-
 from dfresearch import TreeWeights
 from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch.weights import ConstantOddsRatio, Contaminated, PariMutuel
-from dfresearch_studies.shared.weight_tasks import PROTOCOL, evaluate
+from dfresearch_studies.shared import baselines, measures, weight_tasks
 
 SETS = {"contaminated": Contaminated, "odds-ratio": ConstantOddsRatio, "pari-mutuel": PariMutuel}
 
@@ -18,10 +16,9 @@ def measure(setting: Setting, seed: int) -> dict[str, float]:
         within = SETS[method](setting["epsilon"]) if method in SETS else None
         lam: Any = "auto" if method == "penalty" else 0.0
         weighting = TreeWeights(lam=lam, within=within, rows="held-out", step="projected")
-    model, found = evaluate(setting, seed, weighting, leaf=1)
-    if method not in ("forest", "extra-trees"):
-        effective = 1 / np.sum(np.square(model.weights_), axis=-1)
-        found["share_used"] = effective.mean() / setting["n_trees"]
+    model, found = weight_tasks.evaluate(setting, seed, weighting, leaf=1)
+    if method not in baselines.PLAIN:
+        found["share_used"] = measures.share_used(model, setting["n_trees"])
     return found
 
 
@@ -33,8 +30,8 @@ BLOCKS: list[dict[str, Any]] = [
 EXPERIMENT = Experiment(
     name="imprecise-sets",
     protocol=(
-        f"{PROTOCOL} λ is 0, so that only the set holds the weights back, except in penalty, "
-        "which has the whole simplex and λ = rows × trees / 20."
+        f"{weight_tasks.PROTOCOL} λ is 0, so that only the set holds the weights back, except for "
+        "the free weights with a penalty, where it is rows × trees / 20."
     ),
     function=measure,
     grid=[block | SHARED | {"seeds": 20} for block in BLOCKS],

@@ -1,30 +1,30 @@
 """The deep NeuroForest against the unweighted cascade and against tree weights."""
 
-from dfresearch import DeepForestClassifier, DeepNeuroForest, ImprovedDeepForest
+from dfresearch import DeepNeuroForest, ImprovedDeepForest
 from dfresearch.experiments import Claim, Experiment, Setting
-from dfresearch_studies.shared.combiners import DATASETS, PROTOCOL, score
+from dfresearch_studies.shared import combiners
 
 CASCADES = {
-    "cascade": (DeepForestClassifier, {}),
-    "idf": (ImprovedDeepForest, {"lam": "auto", "within": None, "as_printed": False}),
-    "power-only": (DeepNeuroForest, {"n_hidden": 0, "lam": "auto", "max_steps": 50}),
-    "neuroforest": (DeepNeuroForest, {"n_hidden": 4, "lam": "auto", "max_steps": 50}),
+    "cascade": {},
+    "idf": {"kind": ImprovedDeepForest, "lam": "auto", "within": None, "as_printed": False},
+    "power-only": {"kind": DeepNeuroForest, "n_hidden": 0, "lam": "auto", "max_steps": 50},
+    "neuroforest": {"kind": DeepNeuroForest, "n_hidden": 4, "lam": "auto", "max_steps": 50},
 }
 
 
 def measure(setting: Setting, seed: int) -> dict[str, float]:
-    return score(CASCADES, setting, seed)
+    return combiners.score(CASCADES, setting, seed)
 
 
 METHODS = [*CASCADES, "forest", "extra-trees"]
 EXPERIMENT = Experiment(
     name="neuroforest",
     protocol=(
-        PROTOCOL + "power-only is the NeuroForest without hidden units. log_loss is the mean "
-        "negative logarithm of the true class's probability, counted as at least 0.001."
+        f"{combiners.PROTOCOL} Sharpening alone is the NeuroForest without hidden units. The log "
+        "loss counts the true class's probability as at least 0.001."
     ),
     function=measure,
-    grid=[{"method": METHODS, "dataset": DATASETS, "n_trees": 50, "seeds": 10}],
+    grid=[{"method": METHODS, "dataset": combiners.DATASETS, "n_trees": 50, "seeds": 10}],
     quick=[{"method": METHODS, "dataset": "needles", "n_trees": 20, "seeds": 3}],
     show=["accuracy"],
     # The networks' last digits depend on the BLAS library, and can change the depth.

@@ -1,6 +1,7 @@
 """The same trees under ever freer weights, beside three simpler ways to mend a forest."""
 
 import time
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,11 @@ from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch.forest import fitted
 from dfresearch.importance.explanations import node_means
 from dfresearch.weights.sets import project_to_simplex
-from dfresearch_studies.shared import contest
-from dfresearch_studies.shared.weight_tasks import (
-    goals,
-    mean_votes,
-    plain_forest,
-    weights_out_of_bag,
-)
+from dfresearch_studies.shared import contest, weight_tasks
+from dfresearch_studies.shared.weight_tasks import goals, mean_votes
+
+PENALTIES = [0, 1, 3, 10, 30, 100]
+LEAF_SIZES = [2, 5, 10, 20]
 
 
 def attention(forest: Any, X: pd.DataFrame, drawn: np.ndarray) -> list[np.ndarray]:
@@ -56,19 +55,15 @@ def candidates(method: str, forest: Any, X: pd.DataFrame, y: np.ndarray) -> list
     votes = forest.predict_votes(X)
     plain = mean_votes(votes, ~drawn)
     if method == "tree-weights":
-        return [votes @ weights_out_of_bag(forest, X[:n], y)]
+        return [votes @ weight_tasks.weights_out_of_bag(forest, X[:n], y)]
     if method == "attention":
         return [mean_votes(votes, ~drawn * weights) for weights in attention(forest, X, drawn)]
     if method == "stretch":
         centre = goals(forest, y).mean(axis=0)
         return [centre + factor * (plain - centre) for factor in np.linspace(0.5, 2, 31)]
     if method == "shrinkage":
-        return [
-            mean_votes(shrunken_votes(forest, X, lam), ~drawn) for lam in (0, 1, 3, 10, 30, 100)
-        ]
-    others = [
-        clone(forest).set_params(min_samples_leaf=size).fit(X[:n], y) for size in (2, 5, 10, 20)
-    ]
+        return [mean_votes(shrunken_votes(forest, X, lam), ~drawn) for lam in PENALTIES]
+    others = [clone(forest).set_params(min_samples_leaf=size).fit(X[:n], y) for size in LEAF_SIZES]
     return [plain, *(mean_votes(other.predict_votes(X), ~drawn) for other in others)]
 
 
@@ -79,7 +74,7 @@ def measure(setting: Setting, seed: int) -> dict[str, float]:
         raise ValueError(f"{setting['dataset']} needs the setting task={task}.")
     train, test = contest.split(y, setting["max_rows"], seed)
     start, n = time.process_time(), len(train)
-    forest = plain_forest(y, seed).fit(X.iloc[train], y[train])
+    forest = weight_tasks.plain_forest(y, seed).fit(X.iloc[train], y[train])
     answers = candidates(setting["method"], forest, X.iloc[np.append(train, test)], y[train])
     answers = answers if y.dtype.kind == "f" else list(project_to_simplex(np.array(answers)))
     best = min(answers, key=lambda own: np.sum((own[:n] - goals(forest, y[train])) ** 2))[n:]
@@ -103,38 +98,39 @@ RIVALS = {
 }
 BLOCK = {"method": [*RIVALS, OURS], "max_rows": contest.MAX_ROWS}
 TASKS = ("classification", "regression")
-ERROR: dict[str, Any] = {"by": ["task"], "smallest": 0.02}
-CLASSES = {"task": "classification"}
+errs_more = partial(Claim, low=OURS, measurement="log_squared_error", by=["task"], smallest=0.02)
+beats = partial(Claim, high=OURS, where={"task": "classification"})
 EXPERIMENT = Experiment(
     name="node-weights",
     protocol=(
-        "The tables and folds are those of blend-classes and blend-numbers. A first trial of node "
-        "weights saw these tables; the rule for the penalty was designed on others. Every method "
-        "starts from the same random forest of 100 trees. Leaf and node weights choose their "
-        "penalty in three folds. Tree weights are fitted out of bag, with the default penalty for "
-        "the rows that a tree votes on. The others take the setting with the least out-of-bag "
-        "squared error: attention one of 6 sharpnesses, the leaf size one of 5 from 1 to 20 rows, "
-        "the stretch about the mean one of 31 factors from 0.5 to 2, and hierarchical shrinkage "
-        "one of 6 penalties from 0 to 100. The squared error is the Brier score, or is relative "
-        "to the target's variance. Claims are about its logarithm, in which 0.02 is 2%."
+        "The tables and folds are those set aside for the blend. A first trial of node weights saw "
+        "these tables; the rule for the penalty was designed on others. Every method starts from "
+        "the same random forest of 100 trees. Leaf and node weights choose their penalty in three "
+        "folds. Tree weights are fitted out of bag, with the default penalty for the rows that a "
+        "tree votes on. The others take the setting with the least out-of-bag squared error: "
+        "weights for each row one of 6 sharpnesses, the leaf size one of 5 from 1 to 20 rows, the "
+        "stretch about the mean one of 31 factors from 0.5 to 2, and hierarchical shrinkage one of "
+        "6 penalties from 0 to 100. The squared error is the Brier score, or is relative to the "
+        "target's variance. In its logarithm, 0.02 is 2%."
     ),
-    departures="Attention is a softmax of minus the squared distance to the leaf's centre, in "
-    "standardised columns. The published attention forest also has trainable weights. Node weights "
-    "met our aim of at most five times the forest's time. They missed the others: a point of "
-    "accuracy, 8% of the error, a clear lead over the three repairs, and no table 3% worse.",
+    departures=(
+        "Tree weights for each row are a softmax of minus the squared distance to the leaf's "
+        "centre, in standardised columns. The published attention forest also has trainable "
+        "weights. Node weights met our aim of at most five times the forest's time. They missed "
+        "the others: a point of accuracy, 8% of the error, a clear lead over the three repairs, "
+        "and no table 3% worse."
+    ),
     function=measure,
     grid=[BLOCK | {"task": task, "dataset": datasets.list_set_aside(task)} for task in TASKS],
     quick=[BLOCK | {"task": "regression", "dataset": "servo", "seeds": 2}],
     show=["log_squared_error"],
-    cpu_seconds=400,
     timings=["seconds"],
     tolerance=0.02,
     claims=[
-        Claim(f"Node weights err less than {name}", rival, OURS, "log_squared_error", **ERROR)
-        for rival, name in RIVALS.items()
-    ]
-    + [
-        Claim(f"Node weights are more accurate than {name}", OURS, rival, where=CLASSES)
-        for rival, name in RIVALS.items()
+        *(errs_more(f"Node weights err less than {name}", high=r) for r, name in RIVALS.items()),
+        *(
+            beats(f"Node weights are more accurate than {name}", low=r)
+            for r, name in RIVALS.items()
+        ),
     ],
 )

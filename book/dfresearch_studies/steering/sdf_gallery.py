@@ -8,7 +8,7 @@ from sklearn.metrics import pairwise_distances_argmin
 from dfresearch import SiameseDeepForest, datasets, draw_pairs
 from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch.preprocessing import EdgeHistograms
-from dfresearch.splits import Axis
+from dfresearch_studies.shared import baselines
 
 N_PAIRS, N_QUERIES, N_GALLERY, N_TREES = 1000, 200, 100, 50
 
@@ -21,9 +21,8 @@ def nearest(method: str, train: Any, X: np.ndarray, gallery: np.ndarray, seed: i
         edges = EdgeHistograms((28, 28), cells=8, reach=0.75, power=4).fit(gallery)
         return pairwise_distances_argmin(edges.transform(X), edges.transform(gallery))
     shape = (28, 28) if method == "sdf-shape" else None
-    model = SiameseDeepForest(
-        N_TREES, Axis(), features="learned", shape=shape, cv=3, max_levels=1, random_state=seed
-    )
+    model = baselines.cascade(N_TREES, seed, SiameseDeepForest, max_levels=1)
+    model.set_params(features="learned", shape=shape)
     return model.fit(*train).kneighbors(X, gallery, 1, return_distance=False)[:, 0]
 
 
@@ -32,8 +31,8 @@ def measure(setting: Setting, seed: int) -> dict[str, float]:
     searched, others = rng.permutation(10).reshape(2, 5)
     rows = rng.permutation(np.flatnonzero(np.isin(data.y_test, searched)))
     queries, gallery = rows[:N_QUERIES], rows[-N_GALLERY:]
-    taught = np.isin(data.y, searched if setting["classes"] == "seen" else others)
-    train = draw_pairs(data.X[taught], data.y[taught], N_PAIRS, random_state=seed)
+    known = np.isin(data.y, searched if setting["classes"] == "seen" else others)
+    train = draw_pairs(data.X[known], data.y[known], N_PAIRS, random_state=seed)
     found = nearest(setting["method"], train, data.X_test[queries], data.X_test[gallery], seed)
     return {"accuracy": np.mean(data.y_test[gallery[found]] == data.y_test[queries])}
 
@@ -43,11 +42,10 @@ EXPERIMENT = Experiment(
     name="sdf-gallery",
     protocol=(
         "The seed picks five digits, and among their test images 200 queries and a gallery of 100. "
-        "accuracy is the share of queries whose best match shows the same digit. The Siamese "
-        "forests have one level of 50 trees a forest, and learn from 1,000 pairs of training "
-        "images: of the same five digits (seen) or of the other five (unseen). sdf-shape is told "
-        "that the rows are images. pixels and edges learn nothing: they take the cosine of the "
-        "pixels, and the distance between edge histograms."
+        "A query is right if its best match shows the same digit. The Siamese forests have one "
+        "level of 50 trees a forest, and learn from 1,000 pairs of training images, of the same "
+        "five digits or of the other five. The cosine of the pixels and the distance between edge "
+        "histograms learn nothing."
     ),
     function=measure,
     grid=[{"method": METHODS, "classes": ["seen", "unseen"], "seeds": 10}],

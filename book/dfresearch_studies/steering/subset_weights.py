@@ -1,10 +1,12 @@
 """Weights on small simplices, as printed and repaired, against the unweighted cascade."""
 
+from functools import partial
+
 import numpy as np
 
 from dfresearch import SubsetWeights, TreeWeights
 from dfresearch.experiments import Claim, Experiment, Setting
-from dfresearch_studies.shared.weight_tasks import PROTOCOL, evaluate
+from dfresearch_studies.shared import weight_tasks
 
 
 def measure(setting: Setting, seed: int) -> dict[str, float]:
@@ -16,7 +18,8 @@ def measure(setting: Setting, seed: int) -> dict[str, float]:
     }.get(method)
     if weighting is not None:
         weighting.set_params(**shared)
-    model, found = evaluate(setting, seed, weighting, leaf=1 if method == "pure-leaves" else 5)
+    leaf = 1 if method == "pure-leaves" else 5
+    model, found = weight_tasks.evaluate(setting, seed, weighting, leaf)
     if weighting is not None:
         found["n_weights"] = np.mean([len(w) for folds in model.weights_[0] for w in folds]).item()
     return found
@@ -24,12 +27,13 @@ def measure(setting: Setting, seed: int) -> dict[str, float]:
 
 METHODS = ["unweighted", "cells-printed", "cells", "tree-weights", "pure-leaves"]
 BLOCK = {"method": [*METHODS, "forest", "extra-trees"], "n_train": 400, "n_trees": 30}
+claim = partial(Claim, by=["dataset"])
 EXPERIMENT = Experiment(
     name="subset-weights",
     protocol=(
-        f"{PROTOCOL} Cascades have leaves of at least 5 rows, except pure-leaves, which is "
-        "unweighted and allows 1. Each axis has 4 intervals, and λ is rows × weights / 20. "
-        "cells-printed differs from cells only in the slides' loss and grid."
+        f"{weight_tasks.PROTOCOL} Cascades have leaves of at least 5 rows, and pure leaves may "
+        "have 1. Each axis has 4 intervals, and λ is rows × weights / 20. As printed, the small "
+        "simplices differ from the repaired ones only in the slides' loss and grid."
     ),
     function=measure,
     grid=[BLOCK | {"dataset": ["planted", "spambase", "satellite", "mnist"], "seeds": 20}],
@@ -37,14 +41,13 @@ EXPERIMENT = Experiment(
     show=["accuracy"],
     tolerance=0.002,
     claims=[
-        Claim("Weights on small simplices improve accuracy", "cells", "unweighted", by=["dataset"]),
-        Claim(
+        claim("Weights on small simplices improve accuracy", "cells", "unweighted"),
+        claim(
             "Weights on small simplices lower the squared error",
             high="unweighted",
             low="cells",
             measurement="squared_error",
-            by=["dataset"],
         ),
-        Claim("The repaired loss beats the printed one", "cells", "cells-printed", by=["dataset"]),
+        claim("The repaired loss beats the printed one", "cells", "cells-printed"),
     ],
 )

@@ -1,7 +1,7 @@
 """Transfer between two collections of handwritten digits."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -9,27 +9,17 @@ from scipy import ndimage
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 
-from dfresearch import DeepForestClassifier, TransferDeepForest, checks, datasets
+from dfresearch import checks, datasets
 from dfresearch.experiments import Claim, Experiment, Setting, Unavailable
 from dfresearch.preprocessing import DomainAligner
-from dfresearch.splits import Axis
-from dfresearch_studies.shared.baselines import baseline
-from dfresearch_studies.shared.draws import choose
+from dfresearch_studies.shared import baselines, draws, transfer_controls
 from dfresearch_studies.shared.joint_autoencoders import jae
-from dfresearch_studies.shared.transfer_controls import C, aligned_view, self_trained_svm
+from dfresearch_studies.shared.transfer_controls import C, adapting_cascade
 from dfresearch_studies.shared.transfer_projections import attm, cdda
 
 SIZES = {"mnist": 2000, "usps": 1800, "optdigits": 1800}
 DIRECTIONS = [f"{source}-{target}" for source in SIZES for target in SIZES]
 LOSSES = ["printed", "surrogate", "entropy"]
-DEFAULT: dict[str, Any] = {
-    "shape": (16, 16),
-    "align": "auto",
-    "n_rounds": 8,
-    "smooth": True,
-    "balance": 0.8,
-    "edges": True,
-}
 # How each variant of the adapting cascade departs from the default.
 VARIANTS: dict[str, dict[str, Any]] = {
     "no-shape": {"shape": None, "align": True},
@@ -58,20 +48,24 @@ def load(name: str) -> tuple[np.ndarray, np.ndarray]:
         except FileNotFoundError as error:
             raise Unavailable(f"{error} Or call datasets.load_usps() to download them.") from None
         return (data.X.reshape(-1, 16, 16) + 1) / 2, data.y
-    data, side = (datasets.load_mnist(), 28) if name == "mnist" else (datasets.load_uci(name), 8)
+    data, side = draws.load(name), 28 if name == "mnist" else 8
     return np.asarray(data.X).reshape(-1, side, side), data.y
+
+
+def as_rows(images: np.ndarray, unit_length: bool) -> np.ndarray:
+    """Resize (rows, side, side) images to 16×16, and flatten them."""
+    zoom = (1, 16 / images.shape[1], 16 / images.shape[2])
+    X = ndimage.zoom(images * 1.0, zoom, order=1, mode="nearest", grid_mode=True).reshape(-1, 256)
+    return (X / np.linalg.norm(X, axis=1, keepdims=True) if unit_length else X).astype(np.float32)
 
 
 def draw(name: str, percent: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
     images, y = load(name)
-    rows = choose(SIZES[name] * percent // 100, len(y), name, seed)
-    zoom = (1, 16 / images.shape[1], 16 / images.shape[2])
-    X = ndimage.zoom(images[rows] * 1.0, zoom, order=1, mode="nearest", grid_mode=True)
-    X = X.reshape(len(rows), -1)
-    return (X / np.linalg.norm(X, axis=1, keepdims=True)).astype(np.float32), y[rows]
+    rows = draws.choose(SIZES[name] * percent // 100, len(y), name, seed)
+    return as_rows(images[rows], unit_length=True), y[rows]
 
 
-def label_without_cascade(
+def label_target(
     method: str, X: np.ndarray, y: np.ndarray, Z: np.ndarray, n_trees: int, seed: int
 ) -> np.ndarray:
     """Label the target rows by a rival, or by a control that gets the default's help."""
@@ -79,10 +73,11 @@ def label_without_cascade(
         X = DomainAligner((16, 16)).fit_transform(X, X_target=Z)
     if rival := RIVALS.get(method.removesuffix("-aligned")):
         return rival(X, y, Z, seed)
-    X, Z, trust = aligned_view(X, y, Z, (16, 16), seed)
+    X, Z, trust = transfer_controls.aligned_view(X, y, Z, (16, 16), seed)
     if method == "svm-default":
-        return self_trained_svm(X, y, Z, trust, seed)
-    model = SVC(C=C) if method == "svm-edges" else baseline("extra-trees", 12 * n_trees, seed)
+        return transfer_controls.self_trained_svm(X, y, Z, trust, seed)
+    trees = method == "trees-edges"
+    model = baselines.baseline("extra-trees", 12 * n_trees, seed) if trees else SVC(C=C)
     return model.fit(X, y).predict(Z)
 
 
@@ -92,59 +87,49 @@ def measure(setting: Setting, seed: int) -> dict[str, float]:
     source, target = setting["direction"].split("-")
     (X, y), (Z, truth) = (draw(name, setting["percent"], seed) for name in (source, target))
     if method in [*RIVALS, *ALIGNED_RIVALS, *SVMS, "trees-edges"]:
-        return {"accuracy": np.mean(label_without_cascade(method, X, y, Z, n_trees, seed) == truth)}
-    shared: dict[str, Any] = {"max_features": "sqrt", "min_samples_leaf": 1, "random_state": seed}
-    model: Any
+        return {"accuracy": np.mean(label_target(method, X, y, Z, n_trees, seed) == truth)}
     if method in VARIANTS:
-        shared |= DEFAULT | VARIANTS[method]
-        model = TransferDeepForest(n_trees, loss=None, cv=3, max_levels=1, **shared)
+        model = adapting_cascade(n_trees, seed, shape=(16, 16)).set_params(**VARIANTS[method])
         model.fit(X, y, X_target=Z)
         return {"accuracy": model.score(Z, truth), "found_shape": int(model.shape_ == (16, 16))}
     if method in LOSSES:
-        shared |= {"loss": method, "lam": len(Z) * n_trees / 20, "max_levels": 2}
-        model = TransferDeepForest(n_trees, Axis(), as_printed=True, **shared).fit(X, y, X_target=Z)
-        return {"accuracy": model.score(Z, truth)}
+        model = adapting_cascade(n_trees, seed, as_printed=True, max_levels=2)
+        model.set_params(loss=method, lam=len(Z) * n_trees / 20)
+        return {"accuracy": model.fit(X, y, X_target=Z).score(Z, truth)}
     if method == "1-nn":
-        return {"accuracy": KNeighborsClassifier(1).fit(X, y).score(Z, truth)}
-    model = {
-        "forest": baseline("forest", 8 * n_trees, seed),
-        "extra-trees": baseline("extra-trees", 8 * n_trees, seed),
-        "cascade": DeepForestClassifier(
-            n_trees, Axis(), cv=None, max_levels=2, patience=None, **shared
-        ),
-    }[method]
-    return {"accuracy": model.fit(X, y).score(Z, truth)}
-
-
-def claim(text: str, high: str, low: str, **more: Any) -> Claim:
-    return Claim(text, high=high, low=low, where={"percent": 100}, by=["direction"], **more)
+        plain = KNeighborsClassifier(1)
+    elif method == "cascade":
+        plain = baselines.cascade(n_trees, seed, cv=None, max_levels=2, patience=None)
+    else:
+        plain = baselines.baseline(method, 8 * n_trees, seed)
+    return {"accuracy": plain.fit(X, y).score(Z, truth)}
 
 
 METHODS = ["forest", "extra-trees", "cascade", *LOSSES, "no-shape", "default"]
 TREELESS = ["1-nn", *RIVALS, *ALIGNED_RIVALS, *SVMS]
+ON_THE_SLIDE = ["1-NN", "ATTM", "JAE", "CDDA-a", "CDDA-b"]
 CONTROLS = ["no-shape-auto", "trees-edges"]
 ABLATIONS = ["no-edges", "no-smoothing", "no-self-training"]
 USPS = ["mnist-usps", "usps-mnist"]
 FROM_MNIST = ["mnist-optdigits", "mnist-usps"]
 FULL = {"percent": 100, "n_trees": 50, "seeds": 10}
 SMALL = {"percent": 25, "n_trees": 20, "seeds": 3}
+claim = partial(Claim, where={"percent": 100}, by=["direction"])
 EXPERIMENT = Experiment(
     name="tldf-digits",
     protocol=(
-        "The direction is source-target. The seed draws 2,000 MNIST and 1,800 USPS or optdigits "
-        "images, or a percent of that. They are resized bilinearly to 16×16, margins included, and "
-        "scaled to unit length. All target images are seen without labels, then scored. cascade "
-        "has two levels of 2 + 2 forests of n_trees trees, grown on the whole source; printed, "
-        "surrogate and entropy weigh its trees, with λ = target rows × n_trees / 20. forest and "
-        "extra-trees have as many trees, 8 × n_trees. default is TransferDeepForest, which keeps "
-        "12 × n_trees and is given the images' shape. no-shape is not given it, and is told to "
-        "align; no-shape-auto decides that itself. no-edges, no-smoothing and no-self-training "
-        "each take one step from default. svm-default is default with an RBF SVM (C = 10) for "
-        "every forest, and no folds. svm-edges and trees-edges (12 × n_trees extra trees) learn "
-        "from the aligned source's edge histograms alone. attm, jae, cdda-a and cdda-b are our "
-        "readings of the slide's rivals; with -aligned they get default's aligned source. No "
-        "setting was chosen on USPS's labels, but the check for drift had to notice its images. "
-        "cascade and printed got more seeds because ten left their difference open."
+        "The seed draws 2,000 MNIST images and 1,800 from USPS or the optical digits, or a "
+        "percentage of that. They are resized bilinearly to 16×16, margins included, and scaled to "
+        "unit length. All target images are seen without labels, then scored. The cascade has two "
+        "levels of 2 + 2 forests, grown on the whole source, and TLDF weighs its trees, with λ = "
+        "target rows × trees / 20. The random forest and extra trees have as many trees, 8 times a "
+        "forest's. Our recipe is TransferDeepForest, which keeps 12 times a forest's trees and is "
+        "told the images' shape. Not told the shape, it is told to align; told nothing, it decides "
+        "that itself. With SVMs (RBF, C = 10) in place of every forest, it has no folds. The SVM "
+        "and the extra trees (12 times a forest's) on aligned edges learn from the source's edge "
+        "histograms alone. Aligned rivals get our recipe's aligned source. No setting was chosen "
+        "on USPS's labels, but the check for drift had to notice its images. The cascade and TLDF "
+        "as printed got more seeds because ten left their difference open."
     ),
     function=measure,
     grid=[
@@ -158,14 +143,7 @@ EXPERIMENT = Experiment(
         {"method": ["1-nn", *RIVALS, *SVMS], "direction": FROM_MNIST, "percent": 25, "seeds": 3},
         {"method": METHODS + ABLATIONS, "direction": FROM_MNIST, **SMALL},
     ],
-    answers={
-        "TLDF": "printed",
-        "1-NN": "1-nn",
-        "ATTM": "attm",
-        "JAE": "jae",
-        "CDDA-a": "cdda-a",
-        "CDDA-b": "cdda-b",
-    },
+    answers={"TLDF": "printed"} | {name: name.lower() for name in ON_THE_SLIDE},
     departures=(
         "The slide states no protocol, depth, number of trees or λ. We follow the usual protocol "
         "with our own draws and resizing, and grow two levels of 50 trees a forest. ATTM, JAE "
@@ -183,15 +161,15 @@ EXPERIMENT = Experiment(
         claim("Edge histograms improve transfer", "default", "no-edges"),
         claim("Smoothing improves transfer", "default", "no-smoothing"),
         claim("Self-training improves transfer", "default", "no-self-training"),
-        claim("The default transfers better with forests than with SVMs", "default", "svm-default"),
+        claim("Our recipe transfers better with forests than with SVMs", "default", "svm-default"),
         claim(
-            "SVMs in place of its forests change the default by under a point",
+            "SVMs in place of its forests change our recipe by under a point",
             "default",
             "svm-default",
             margin=0.01,
             equal=True,
         ),
         claim("Extra trees beat an SVM on aligned edge histograms", "trees-edges", "svm-edges"),
-        claim("On aligned pixels the default beats our CDDA-b", "no-edges", "cdda-b-aligned"),
+        claim("On aligned pixels our recipe beats our CDDA-b", "no-edges", "cdda-b-aligned"),
     ],
 )

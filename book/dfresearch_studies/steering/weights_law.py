@@ -5,22 +5,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dfresearch import datasets
+from dfresearch import checks, datasets
 from dfresearch.experiments import Claim, Experiment, Setting
-from dfresearch_studies.shared import combiners, contest
-from dfresearch_studies.shared.weight_tasks import (
-    goals,
-    mean_votes,
-    plain_forest,
-    weights_out_of_bag,
-)
+from dfresearch_studies.shared import contest, weight_tasks
+
+MOST_ROWS = 5000  # For training and testing together.
 
 
 def predicted_gain(forest: Any, X: Any, y: np.ndarray) -> float:
     """Give the share of the squared error that weights should remove, from out-of-bag votes."""
     votes, unseen = forest.predict_votes(X), forest.bootstrap_counts() == 0
-    mean = mean_votes(votes, unseen)
-    error, departures = mean - goals(forest, y), votes - mean[:, :, None]
+    mean = weight_tasks.mean_votes(votes, unseen)
+    error, departures = mean - weight_tasks.goals(forest, y), votes - mean[:, :, None]
     disagreement = np.sum(departures**2, axis=1)[unseen].mean()
     harm = np.where(unseen, np.einsum("ict,ic->it", departures, error), np.nan)
     noise = np.mean(np.nanvar(harm, axis=0, ddof=1) / unseen.sum(axis=0))
@@ -32,35 +28,36 @@ def predicted_gain(forest: Any, X: Any, y: np.ndarray) -> float:
 
 
 def measure(setting: Setting, seed: int) -> dict[str, float]:
+    checks.count("n_train", setting["n_train"], most=MOST_ROWS - 1)
     name = setting["dataset"]
     if name == "parity":
         X, y = datasets.make_sparse_parity(5000, random_state=seed)
     else:
-        X, y = combiners.draw(name, seed) if name == "needles" else contest.table(name)
+        X, y = weight_tasks.draw(name, 2500, seed) if name == "needles" else contest.table(name)
     order = np.random.default_rng(seed).permutation(len(y))
-    train, test = np.split(order[:5000], [min(setting["n_train"], len(y) // 2)])
-    X, forest = pd.DataFrame(X), plain_forest(y, seed)
+    train, test = np.split(order[:MOST_ROWS], [min(setting["n_train"], len(y) // 2)])
+    X, forest = pd.DataFrame(X), weight_tasks.plain_forest(y, seed)
     if name == "needles":
         forest.set_params(max_features=1, max_depth=3)
     forest.fit(X.iloc[train], y[train])
     if setting["method"] == "predicted":
         return {"gain": predicted_gain(forest, X.iloc[train], y[train])}
-    errors = forest.predict_votes(X.iloc[test]) - goals(forest, y[test])[:, :, None]
-    weights = weights_out_of_bag(forest, X.iloc[train], y[train])
+    errors = forest.predict_votes(X.iloc[test]) - weight_tasks.goals(forest, y[test])[:, :, None]
+    weights = weight_tasks.weights_out_of_bag(forest, X.iloc[train], y[train])
     return {"gain": 1 - np.sum((errors @ weights) ** 2) / np.sum(errors.mean(axis=2) ** 2)}
 
 
-TABLES = [*datasets.list_uci(), *contest.LOADERS, *datasets.list_regression(), *contest.SET_ASIDE]
+TABLES = [*datasets.list_uci(), *contest.NAMED, *datasets.list_regression(), *contest.SET_ASIDE]
 BLOCK = {"method": ["predicted", "measured"], "n_train": 500}
 EXPERIMENT = Experiment(
     name="weights-law",
     protocol=(
-        "A random forest of 100 trees grows on n_train rows, or on half of a smaller table, and "
-        "its weights are fitted out of bag. The gain is the share of the squared error that they "
-        "remove on other rows, up to 5,000 in all. The prediction reads only the out-of-bag "
-        "votes. In needles, 3 of 50 columns matter, and trees of depth 3 try one at a node. The "
-        "formula was tried on parity, needles and ten of the tables before these runs, and has no "
-        "fitted constant. Only the mean gain was claimed beforehand, not the order of the tables."
+        "A random forest of 100 trees grows on the training rows, or on half of a smaller table, "
+        "and its weights are fitted out of bag. The gain is measured on other rows, up to 5,000 in "
+        "all, and predicted from the out-of-bag votes alone. In Needles, 3 of 50 columns matter, "
+        "and trees of depth 3 try one at a node. The formula was tried on both simulations and ten "
+        "of the tables before these runs, and has no fitted constant. Only the mean gain was "
+        "claimed beforehand, not the order of the tables."
     ),
     function=measure,
     grid=[
@@ -69,7 +66,6 @@ EXPERIMENT = Experiment(
     ],
     quick=[BLOCK | {"dataset": "needles", "seeds": 2}],
     show=["gain"],
-    cpu_seconds=150,
     tolerance=0.002,
     claims=[
         Claim(

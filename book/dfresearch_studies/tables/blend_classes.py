@@ -1,6 +1,6 @@
 """The blended forest against boosting, an SVM and plain forests, on tables of classes."""
 
-from typing import Any
+from functools import partial
 
 from dfresearch import datasets
 from dfresearch.experiments import Claim, Experiment
@@ -9,17 +9,11 @@ from dfresearch_studies.shared import contest
 
 SET_ASIDE = {"tables": "set-aside", "dataset": datasets.list_set_aside("classification")}
 # Default CatBoost needs over 20 minutes for one fit to soybean, with its 19 classes.
-BUNDLED = [name for name in [*datasets.list_uci(), *contest.LOADERS] if name != "soybean"]
+BUNDLED = [name for name in [*datasets.list_uci(), *contest.NAMED] if name != "soybean"]
 DEVELOPMENT = {"tables": "development", "dataset": BUNDLED}
 SIZE = {"max_rows": contest.MAX_ROWS}
-RIVALS = [*contest.UNTUNED[1:], *contest.TUNED, "boosters-mean"]
 WORDS = catalogue.labels("blend-classes")
-
-
-def claim(text: str, high: str, low: str, measurement: str, **more: Any) -> Claim:
-    return Claim(text, high, low, measurement, where={"tables": "set-aside"}, **more)
-
-
+claim = partial(Claim, where={"tables": "set-aside"})
 EXPERIMENT = Experiment(
     name="blend-classes",
     protocol=contest.PROTOCOL,
@@ -31,27 +25,19 @@ EXPERIMENT = Experiment(
     ],
     quick=[DEVELOPMENT | {"dataset": "glass", "method": ["blend", "forest"], "seeds": 2} | SIZE],
     show=["accuracy"],
-    cpu_seconds=8600,
     timings=["seconds"],
     tolerance=0.02,
     departures="The claims are older than the rule for rows that come again, which we designed "
-    "after a loss on maternal_health. Without it, the lead over default boosting is not clear, "
+    "after a loss on Maternal health. Without it, the lead over default boosting is not clear, "
     "and of the aims fixed before the design the blend met only those for regression and time. "
     "The development tables shaped the design, so they flatter the blend.",
     claims=[
-        *(claim(f"{WORDS[r]}: the blend is more accurate", "blend", r, "accuracy") for r in RIVALS),
+        *(claim(f"{WORDS[r]}: the blend is more accurate", "blend", r) for r in contest.RIVALS),
         *(
             claim(f"{WORDS[r]}: the blend has a lower Brier score", r, "blend", "brier")
-            for r in RIVALS
+            for r in contest.RIVALS
         ),
-        claim(
-            "The blend keeps up with tuned CatBoost",
-            "blend",
-            "catboost-tuned",
-            "accuracy",
-            margin=0.005,
-            after_runs=True,
-        ),
+        claim(contest.KEEPS_UP, "blend", "catboost-tuned", margin=0.005, after_runs=True),
         claim("The blend takes less time than CatBoost", "catboost", "blend", "seconds"),
     ],
 )

@@ -58,13 +58,14 @@ def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
 EXPERIMENT = Experiment(
     name="blend-copies",
     protocol=(
-        "patterns has 120 rows of six small integers, each with a random label of three, drawn "
-        "1,000 times for training and again for testing. oversampled is german_credit with each "
-        "training row of the rarer class taken three times. It and maternal_health have the folds "
-        "of blend-classes. A method that ends in together gets the copies as groups, so it never "
-        "recalls a row; with parted, each row is a group of its own. The forest has 500 trees. "
-        "The default was designed after its loss on patterns and maternal_health had been seen. "
-        "Balanced accuracy, which is what oversampling aims at, was added after the first runs."
+        "The repeated patterns are 120 rows of six small integers, each with a random label of "
+        "three, drawn 1,000 times for training and again for testing. Oversampled credit is German "
+        "credit with each training row of the rarer class taken three times. It and Maternal "
+        "health have the folds of “The blend on tables of classes”. Copies kept together are given "
+        "as groups, so no row is recalled; parted, each row is a group of its own. The forest has "
+        "500 trees. The default was designed after its loss on the patterns and Maternal health "
+        "had been seen. Balanced accuracy, which is what oversampling aims at, was added after the "
+        "first runs."
     ),
     function=measure,
     grid=[{"dataset": TABLES, "method": METHODS}],

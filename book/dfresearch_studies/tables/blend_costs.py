@@ -8,10 +8,8 @@ from dfresearch import BlendedForestClassifier, ForestClassifier
 from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch_studies.shared import contest
 
-TABLES = [
-    *("adult", "german_credit", "haberman", "hypothyroid", "ionosphere"),
-    *("magic", "mammographic", "spambase", "spectf", "wdbc"),
-]
+TABLES = ["adult", "german_credit", "haberman", "hypothyroid", "ionosphere", "magic"]
+TABLES += ["mammographic", "spambase", "spectf", "wdbc"]
 METHODS = ["blend-costs", "blend-threshold", "forest-threshold", "blend"]
 
 
@@ -48,9 +46,10 @@ def claim(text: str, rival: str, margin: float = 0.0) -> Claim:
 EXPERIMENT = Experiment(
     name="blend-costs",
     protocol=(
-        "The folds are dealt as in blend-classes. A false alarm costs 1, and to overlook a row of "
-        "the rarer class costs miss. A threshold is tuned for that cost in five folds of the "
-        "training rows. The relative cost is over that of the better constant answer."
+        "The folds are dealt as in “The blend on tables of classes”. A false alarm costs 1, and a "
+        "miss is to overlook a row of the rarer class. A threshold is tuned for those costs in "
+        "five folds of the training rows. The relative cost is over that of the better constant "
+        "answer."
     ),
     function=measure,
     grid=[{"dataset": TABLES, "method": METHODS, "miss": 5, "max_rows": 1000}],

@@ -22,15 +22,14 @@ def measure(setting: Setting, seed: int) -> dict[str, float]:
 EXPERIMENT = Experiment(
     name="blend-nodes",
     protocol=(
-        "The set-aside tables are cut to max_rows rows, and dealt into five folds. The refined "
-        "forest gets an equal member's weight, an eighth. In a first trial on these folds, a "
-        "learned weight was about that large, and gained nothing."
+        "The set-aside tables are cut to the most rows allowed, and dealt into five folds. The "
+        "refined forest gets an equal member's weight, an eighth. In a first trial on these folds, "
+        "a learned weight was about that large, and gained nothing."
     ),
     function=measure,
     grid=[{"method": "blend", "dataset": contest.SET_ASIDE, "max_rows": 600, "seeds": 5}],
     quick=[{"method": "blend", "dataset": "servo", "max_rows": 600, "seeds": 2}],
     columns="measurement",
-    cpu_seconds=150,
     tolerance=0.02,
     claims=[
         Claim(

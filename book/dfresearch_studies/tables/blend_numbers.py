@@ -1,6 +1,6 @@
 """The blended forest against boosting, an SVM and plain forests, on regression tables."""
 
-from typing import Any
+from functools import partial
 
 from dfresearch import datasets
 from dfresearch.experiments import Claim, Experiment
@@ -10,14 +10,8 @@ from dfresearch_studies.shared import contest
 SET_ASIDE = {"tables": "set-aside", "dataset": datasets.list_set_aside("regression")}
 DEVELOPMENT = {"tables": "development", "dataset": datasets.list_regression()}
 ENTRIES = {"method": contest.UNTUNED + contest.TUNED, "max_rows": contest.MAX_ROWS}
-RIVALS = [*contest.UNTUNED[1:], *contest.TUNED, "boosters-mean"]
 WORDS = catalogue.labels("blend-numbers")
-
-
-def claim(text: str, high: str, measurement: str, **more: Any) -> Claim:
-    return Claim(text, high, "blend", measurement, where={"tables": "set-aside"}, **more)
-
-
+claim = partial(Claim, low="blend", measurement="log_error", where={"tables": "set-aside"})
 EXPERIMENT = Experiment(
     name="blend-numbers",
     protocol=(
@@ -33,18 +27,11 @@ EXPERIMENT = Experiment(
     ],
     quick=[DEVELOPMENT | ENTRIES | {"dataset": "airfoil", "method": "blend", "seeds": 2}],
     show=["relative_error"],
-    cpu_seconds=2900,
     timings=["seconds"],
     tolerance=0.02,
     claims=[
-        *(claim(f"{WORDS[r]}: the blend has a lower error", r, "log_error") for r in RIVALS),
-        claim(
-            "The blend keeps up with tuned CatBoost",
-            "catboost-tuned",
-            "log_error",
-            margin=0.01,
-            after_runs=True,
-        ),
-        claim("The blend takes less time than CatBoost", "catboost", "seconds"),
+        *(claim(f"{WORDS[r]}: the blend has a lower error", r) for r in contest.RIVALS),
+        claim(contest.KEEPS_UP, "catboost-tuned", margin=0.01, after_runs=True),
+        claim("The blend takes less time than CatBoost", "catboost", measurement="seconds"),
     ],
 )
