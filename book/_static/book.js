@@ -1,10 +1,35 @@
 const article = document.querySelector("article, .bd-search-container");
 const phone = matchMedia("(max-width: 600px)");
 
-// A table of sentences that does not fit a phone becomes a list of rows, with a label for each cell.
-function stackIfProse(table) {
+function replaceText(root, old, by) {
+  const texts = document.createTreeWalker(root, NodeFilter.SHOW_TEXT);
+  while (texts.nextNode()) {
+    const text = texts.currentNode;
+    if (text.data.includes(old)) text.data = text.data.replaceAll(old, by);
+  }
+}
+
+// In a sentence, a mean stays on the line of its interval, and a comma on that of its formula.
+for (const sentence of article.querySelectorAll(".cell_output > :is(p, ul)")) {
+  replaceText(sentence, " ± ", "\xa0±\xa0");
+}
+for (const formula of article.querySelectorAll("span.math")) {
+  const [marks] = formula.nextSibling?.data?.match(/^[,.:;?)]+/) ?? [];
+  if (!marks) continue;
+  formula.nextSibling.deleteData(0, marks.length);
+  const line = document.createElement("span");
+  line.className = "unbroken";
+  formula.replaceWith(line);
+  line.append(formula, marks);
+}
+
+// A table that does not fit a phone becomes a list of rows, with a label for each cell, if it holds
+// sentences or if its settings leave no room for its first result.
+function stackIfUnreadable(table, width) {
   const cells = [...table.querySelectorAll("tbody :is(td, th)")];
-  if (!cells.some((cell) => cell.textContent.length > 45)) return;
+  const result = table.closest(".dfresearch-table") && cells.find((cell) => cell.textContent.includes("±"));
+  const hidesResults = result && result.offsetLeft + result.offsetWidth > width;
+  if (!hidesResults && !cells.some((cell) => cell.textContent.length > 45)) return;
   const headings = table.tHead?.rows[0].cells;
   for (const cell of cells) {
     cell.dataset.label = headings?.[cell.cellIndex]?.innerText ?? "";
@@ -22,7 +47,9 @@ function markIfCut(box) {
   // Both change the widths, so measure without them.
   box.classList.remove("scrolls");
   table?.classList.remove("stacked");
-  if (table && phone.matches && isCut()) stackIfProse(table);
+  // An interval may go under its mean, if that is what it takes to show every column.
+  if (table && isCut()) replaceText(table, "\xa0±", " ±");
+  if (table && phone.matches && isCut()) stackIfUnreadable(table, box.clientWidth);
   box.classList.toggle("scrolls", isCut());
 }
 const resizes = new ResizeObserver((entries) => entries.forEach(({ target }) => markIfCut(target)));
