@@ -1,7 +1,7 @@
 """Fast random forests, and deep forests that you can steer."""
 
 from . import migrations  # noqa: F401  (lets stored models find their classes)
-from .blend.estimators import BlendedForestClassifier, BlendedForestRegressor
+from .blend import BlendedForestClassifier, BlendedForestRegressor
 from .deep.discriminative import DiscriminativeDeepForest
 from .deep.gcforest import DeepForestClassifier, DeepForestRegressor
 from .deep.image_forest import ImageForestClassifier

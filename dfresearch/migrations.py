@@ -27,7 +27,7 @@ from .deep.siamese import SiameseDeepForest
 from .deep.stacking import StackedClassifier
 from .deep.transfer import TransferDeepForest
 from .forest import ForestClassifier, ForestRegressor, TreeModel
-from .preprocessing.image_codes import WindowCoder, plan_moves
+from .preprocessing.images import WindowCoder, plan_moves
 from .table import Schema
 from .trees.bagging import Bags
 from .trees.storage import Terms, Trees

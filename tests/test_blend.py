@@ -22,8 +22,7 @@ from dfresearch import (
     checks,
     pack,
 )
-from dfresearch.blend.estimators import weigh
-from dfresearch.blend.members import MEMBERS, Boosting, Standard, whitened_view
+from dfresearch.blend import MEMBERS, Boosting, Standard, weigh, whitened_view
 from dfresearch.forest import Recipe, Rows
 from dfresearch.importance import contributions
 from dfresearch.trees.predict import collect_votes

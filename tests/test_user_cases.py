@@ -79,7 +79,7 @@ def each(models, but=()):
 
 @pytest.fixture
 def model(request, monkeypatch):
-    monkeypatch.setattr("dfresearch.preprocessing.image_codes.N_WINDOWS", 500)
+    monkeypatch.setattr("dfresearch.preprocessing.images.N_WINDOWS", 500)
     return clone(request.param).set_params(random_state=0)
 
 

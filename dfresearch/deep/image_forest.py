@@ -13,9 +13,8 @@ from .. import checks
 from ..base import Array, Classifier, ProgressBar, Rng, make_rng
 from ..forest import Recipe, Rows, check_n_trees, read_rows
 from ..packing import Packable
-from ..preprocessing import image_codes
-from ..preprocessing.image_codes import CodeParameters, ImageCodes
-from ..preprocessing.images import Layout, learn_pixels, read_pixels
+from ..preprocessing import images
+from ..preprocessing.images import CodeParameters, ImageCodes, Layout, learn_pixels, read_pixels
 from ..splits import Graph, Oblique, Patch, Splits
 from ..threads import map_rows
 from ..trees.predict import collect_votes
@@ -166,7 +165,7 @@ class ImageForestClassifier(CodeParameters, Classifier, Packable):
         rows = read_rows(self, X, y, sample_weight, None)
         rows = rows.take(rows.weight > 0)
         X, y, weight = rows.X, rows.y, rows.weight
-        layout = image_codes.plan_layout(self.shape, self.channel_axis, self._schema)
+        layout = images.plan_layout(self.shape, self.channel_axis, self._schema)
         self._schema = self._schema.with_shape(layout.shape)
         self._check_room(rows.n_classes, len(X), layout)
         rng = make_rng(self.random_state)
@@ -219,15 +218,15 @@ class ImageForestClassifier(CodeParameters, Classifier, Packable):
             raise ValueError("The trees read a window's components: Patch and Graph do not apply.")
 
     def _check_room(self, n_classes: int, n_rows: int, layout: Layout) -> None:
-        n_copies = n_rows * len(image_codes.plan_moves(layout, self.shift))
-        width = 1 + min(self.n_components, n_copies, image_codes.N_SAMPLED)
+        n_copies = n_rows * len(images.plan_moves(layout, self.shift))
+        width = 1 + min(self.n_components, n_copies, images.N_SAMPLED)
         # For each class the ridge holds three copies of its form, and three numbers for each row.
         n_bytes = n_classes * (20 * width**self.degree + 24 * n_copies)
         what = f"The regression on {n_rows:,} rows"
         checks.memory(n_bytes, what, "Lower n_components, degree or shift.", n_classes)
 
     def _make_codes(self, layout: Layout) -> ImageCodes:
-        windows = image_codes.plan_windows(layout, self.window)
+        windows = images.plan_windows(layout, self.window)
         recipe = Recipe(
             self.n_estimators,
             self._stand_ins["splits"] if self.splits is None else self.splits,

@@ -16,8 +16,7 @@ from scipy.special import roots_sh_legendre, softmax
 
 from .. import checks
 from ..base import Array, overridden
-from ..blend.estimators import BlendedForest
-from ..blend.members import Blend, View
+from ..blend import Blend, BlendedForest, View
 from ..forest import TreeModel, fitted, is_refined
 from ..table import Schema
 from ..threads import map_rows

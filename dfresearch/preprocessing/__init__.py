@@ -4,8 +4,7 @@ They are transformers, so any classifier can follow them. That tells how much th
 """
 
 from .domains import DomainAligner
-from .image_codes import ImageCodes
-from .images import EdgeHistograms
+from .images import EdgeHistograms, ImageCodes
 from .pairs import PairFeatures
 
 __all__ = ["DomainAligner", "EdgeHistograms", "ImageCodes", "PairFeatures"]

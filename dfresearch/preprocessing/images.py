@@ -1,12 +1,14 @@
-"""Rows that are flattened series, images or volumes: their shape, windows, ink and edges.
+"""Rows that are flat series, images or volumes: their shape, windows, ink, edges and codes.
 
 A row's shape comes from the axes of ``X`` or from ``shape=``, and never from its values. An image's
 is (height, width), (height, width, channels) or (channels, height, width).
 """
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial, reduce
+from itertools import product
 from math import isqrt, prod
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -14,12 +16,15 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
-from sklearn.base import TransformerMixin
+from scipy.linalg import eigh
+from scipy.sparse import coo_array
+from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
 from .. import checks
-from ..base import Array, Estimator, Names
+from ..base import Array, Estimator, Names, make_rng
 from ..table import Schema
+from ..threads import map_rows
 
 Shape = tuple[int, ...]
 
@@ -382,3 +387,377 @@ def edge_histograms(images: Array, cells: int, reach: float, power: int) -> Arra
             strength *= along / np.sqrt(squared)
         sums.append((left @ strength @ right.T).reshape(len(images), -1))
     return np.hstack(sums)
+
+
+# Images described by which shapes their windows have, and where.
+#
+# A `WindowCoder` sorts an image's windows into bins and counts the visits to each in each cell of a
+# grid. `ImageCodes` scales the pixels, shifts the images, and keeps the codes' principal axes.
+
+N_WINDOWS = 10_000  # What the sorter learns from: hundreds for each bin of a partition.
+OVERDRAW = 4  # They are picked by contrast from this many times as many, since most are blank.
+N_PROTOTYPES = 32  # The shapes that it learns to tell apart; more than a partition has bins.
+N_PATTERNS = 8  # A grey window's components: its slopes, bars and corners. The rest is noise.
+N_COLOUR_PATTERNS = 16  # Twice as many leave room for differences between the channels.
+# Contrasts, in standard deviations of the pixels.
+FLAT = 0.03  # A window with less has no shape, and is not sorted. That saves most of the work.
+SOFTENING = 0.15  # Added before dividing by the contrast, so that faint noise is not blown up.
+SHADING = 0.25  # The length of brightness and contrast beside a code of length one: a hint only.
+FAINTEST_AXIS = 1e-5  # As a share of the first eigenvalue. Below lies the rounding of float32.
+
+
+@dataclass(frozen=True)
+class Windows:
+    """Where the windows lie."""
+
+    size: Shape
+    stride: Shape
+
+    def view(self, images: Array) -> Array:
+        """Give (rows, *positions, channels, *size). The border is repeated outwards."""
+        margins = [(0, 0), *[((side - 1) // 2,) * 2 for side in self.size], (0, 0)]
+        return slide(np.pad(images, margins, "edge"), self.size, self.stride)
+
+
+def leading_axes(square: Array, n: int) -> tuple[Array, Array]:
+    """Give up to n leading eigenvalues that are clearly positive, and their vectors as columns."""
+    values, vectors = eigh(square, subset_by_index=(max(0, len(square) - n), len(square) - 1))
+    keep = np.flatnonzero(values > FAINTEST_AXIS * max(values[-1], 1e-3))[::-1]
+    # The signs are arbitrary, and would otherwise depend on the LAPACK library.
+    signs = np.where(np.sqrt(np.arange(len(square)) + 1) @ vectors[:, keep] < 0, -1.0, 1.0)
+    return values[keep], vectors[:, keep] * signs
+
+
+def pooling_weights(positions: tuple[int, ...], cells: int, smoothing: float) -> Array:
+    """Give each position's weight in each cell; shape (positions, cells), columns summing to 1."""
+    factors = []
+    for n in positions:
+        k = min(cells, n)
+        offset = (np.arange(n)[:, None] + 0.5) * k / n - (np.arange(k) + 0.5)  # In cell widths.
+        excess = offset**2 - (offset**2).min(axis=0)
+        bell = np.exp(-excess / (2 * smoothing**2)) if smoothing else 1.0 * (abs(offset) <= 0.5)
+        factors.append(bell / bell.sum(axis=0))
+    return reduce(np.kron, factors)
+
+
+@dataclass(repr=False, eq=False)
+class Hyperplanes(BaseEstimator):
+    """A sorter that learns nothing: a bin is a pattern of sides of random planes through zero."""
+
+    n_partitions: int = 16
+    n_planes: int = 4
+    random_state: Any = None
+
+    def fit(self, patterns: Array, shapes: Array) -> Self:
+        size = patterns.shape[1], self.n_partitions * self.n_planes
+        self.normals_ = self.random_state.normal(size=size)
+        return self
+
+    def apply(self, patterns: Array) -> Array:
+        sides = (patterns @ self.normals_ > 0).reshape(-1, self.n_partitions, self.n_planes)
+        return sides @ 2 ** np.arange(self.n_planes)
+
+
+@dataclass(frozen=True, eq=False)
+class WindowCoder:
+    """From (rows, *sides, channels) images of unit variance to pooled counts of bins."""
+
+    windows: Windows
+    basis: Array  # (window entries, patterns); blind to each channel's brightness
+    sorter: Any  # It reads a window's patterns, with its contrast divided out.
+    n_bins: Array  # (partitions,)
+    pooling: Array  # (positions, cells)
+    power: float
+
+    def batch_size(self) -> int:
+        """Tell how many images have windows and bins that take a few megabytes."""
+        numbers_an_image = len(self.pooling) * (len(self.basis) + len(self.n_bins))
+        return min(256, max(1, 2**21 // numbers_an_image))
+
+    def __call__(self, images: Array) -> Array:
+        """Give (rows, bins * cells + shading) codes in float32."""
+        n_images, n_positions = len(images), len(self.pooling)
+        view = self.windows.view(images)
+        patterns, contrast = _normalise(view.reshape(n_images * n_positions, -1) @ self.basis)
+        codes = self._count_visits(patterns, contrast) ** self.power
+        codes /= np.maximum(np.linalg.norm(codes, axis=1, keepdims=True), 1e-30)
+        # The codes have lost brightness, colour and overall contrast, which may be the class.
+        middle: Any = (..., *[side // 2 for side in self.windows.size])
+        centres = view[middle].reshape(n_images, n_positions, -1)
+        maps = np.dstack([centres, contrast.reshape(n_images, -1, 1)])
+        shading = (self.pooling.T @ maps).reshape(n_images, -1)
+        return np.hstack([codes, SHADING / np.sqrt(shading.shape[1]) * shading], dtype=np.float32)
+
+    def _count_visits(self, patterns: Array, contrast: Array) -> Array:
+        """Add up the windows' contrasts by image, bin and cell; shape (images, bins * cells)."""
+        n_positions, n_cells = self.pooling.shape
+        n_images, n_bins = len(patterns) // n_positions, int(self.n_bins.sum())
+        active = np.flatnonzero(contrast > FLAT).astype(np.int32)
+        if len(active) == 0:
+            return np.zeros((n_images, n_bins * n_cells), np.float32)
+        image, position = np.divmod(active, n_positions)
+        # A bin beyond those of the sample is too rare to matter, and joins the last.
+        bins = np.minimum(_sort(self.sorter, patterns[active]), self.n_bins[:, None] - 1)
+        bins += (np.cumsum(self.n_bins, dtype=np.int32) - self.n_bins)[:, None]
+        bins += image * n_bins
+        amounts = np.tile(contrast[active].astype(np.float32), len(bins))
+        places = bins.ravel(), np.tile(position, len(bins))
+        visits = coo_array((amounts, places), (n_images * n_bins, n_positions))
+        return (visits @ self.pooling.astype(np.float32)).reshape(n_images, -1)
+
+
+def _sort(sorter: Any, patterns: Array) -> Array:
+    """Give the (partitions, windows) bins."""
+    bins = np.asarray(sorter.apply(patterns))
+    if bins.dtype.kind not in "iu" or bins.shape[:1] != (len(patterns),):
+        raise ValueError(f"The sorter's apply must give integers for each window: {bins!r:.80}")
+    return bins.reshape(len(patterns), -1).T.astype(np.int32, copy=False)
+
+
+def _normalise(patterns: Array) -> tuple[Array, Array]:
+    contrast = np.sqrt(np.einsum("ij,ij->i", patterns, patterns))
+    return patterns / (contrast[:, None] + SOFTENING), contrast
+
+
+# From images of any range to the principal components of their codes.
+
+N_SAMPLED = 1500  # Images from which all is learned. Their components cost the cube of this.
+MOST_PIXELS = 2**23  # Of those, the sorter sees no more than this, since each window is a copy...
+LEAST_IMAGES = 10  # ...unless that would leave it fewer images than this.
+WINDOWS_A_SIDE = 6  # A default window then shows a piece of a stroke: 5 pixels of MNIST's 28.
+LEAST_WINDOW = 3  # Fewer pixels have a slope but no shape.
+POSITIONS_A_SIDE = 24  # Larger images take a longer stride, so that each costs about the same.
+LEAST_SHIFTED = 16  # On a shorter side, one pixel is too far to move.
+MOST_SHIFT = 10**6  # Beyond the side of any image.
+FARTHEST = 1e4  # In standard deviations. Beyond, a new pixel is clipped, so that float32 holds it.
+
+Move = tuple[int, int]  # An axis, and the pixels by which an image is shifted along it.
+
+
+@dataclass(repr=False, eq=False)
+class CodeParameters:
+    """Those that `ImageCodes` describes and the image forest passes on to it."""
+
+    shape: Sequence[int] | None = None
+    _: KW_ONLY
+    channel_axis: int | str | None = "auto"
+    window: int | Sequence[int] | None = None
+    cells: int = 5
+    smoothing: float = 0.5
+    power: float = 0.5
+    n_components: int = 256
+    shift: int = 1
+    n_jobs: int | None = None
+    random_state: Any = None
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class ImageCodes(CodeParameters, Describer):
+    """Describe an image or a series by which shapes its windows have, and where.
+
+    A *sorter* puts each window into one bin of each of its partitions, whatever the window's
+    brightness and contrast. An image's code counts the visits to each bin in each cell of a coarse
+    grid, and the result is the codes' principal components. No label is read.
+
+    :class:`~dfresearch.ImageForestClassifier` is this with trees for the sorter, followed by ridge
+    regression.
+
+    Parameters
+    ----------
+    shape, channel_axis, window
+        As in :class:`~dfresearch.ImageForestClassifier`.
+    sorter : estimator, optional
+        Its ``fit(windows, shapes)`` gets the windows' principal components, labelled with the
+        nearest of 32 prototypes. Its ``apply(windows)`` gives their (windows, partitions) bins,
+        counted from 0, as a forest's does. By default, 16 partitions by 4 random hyperplanes
+        each.
+    cells, smoothing, power, n_components
+        As in :class:`~dfresearch.ImageForestClassifier`.
+    shift : int, default=1
+        The components are also learned from copies moved by this many pixels, both ways along
+        each axis that has at least 16. :meth:`transform_copies` describes such copies.
+    n_jobs, random_state
+        As in :class:`~dfresearch.ForestClassifier`.
+
+    Attributes
+    ----------
+    shape_ : tuple of int
+        The shape that was given or assumed.
+    channel_axis_ : int or None
+        The axis of ``shape_`` that was taken for channels.
+    n_features_out_ : int
+        The number of components kept.
+    n_copies_ : int
+        How many arrays :meth:`transform_copies` gives.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from sklearn.svm import SVC
+    >>> X, y = load_digits(return_X_y=True)
+    >>> model = make_pipeline(ImageCodes(random_state=0), SVC()).fit(X[:300], y[:300])
+    >>> model.score(X[300:], y[300:]) > 0.9
+    True
+    """
+
+    _learned = ("shape_", "n_copies_", "_layout", "_offset", "_unit", "_coder", "_centre", "_axes")
+
+    sorter: Any = None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
+
+    @property
+    def channel_axis_(self) -> int | None:
+        layout = self._layout
+        return layout.channel_axis if layout.unit_axis is None else layout.unit_axis
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the sorter and the components from images, flat or not. ``y`` is ignored."""
+        self._start_fit()
+        self._check_parameters()
+        schema, X = learn_pixels(self, X)
+        self._layout = plan_layout(self.shape, self.channel_axis, schema)
+        self.shape_ = self._layout.shape
+        self._schema = schema.with_shape(self.shape_)
+        windows = plan_windows(self._layout, self.window)
+        moves = plan_moves(self._layout, self.shift)
+        self.n_copies_ = len(moves)
+        rng = make_rng(self.random_state)
+        which_move, rows = np.divmod(rng.permutation(len(moves) * len(X))[:N_SAMPLED], len(X))
+
+        sample = X[np.unique(rows)[: max(LEAST_IMAGES, MOST_PIXELS // X.shape[1])]]
+        self._learn_range(sample)
+        self._coder = self._learn_coder(self._images(sample), windows, rng)
+
+        codes = [
+            self._stream(partial(self._code, move), X[rows[which_move == k]])
+            for k, move in enumerate(moves)
+            if k in which_move
+        ]
+        self._learn_components(np.vstack(codes))
+        return self
+
+    def transform(self, X: Any) -> Array:
+        """Describe images, from (rows, features) to (rows, components) in float32."""
+        return next(self.transform_copies(X))
+
+    def transform_copies(self, X: Any) -> Iterator[Array]:
+        """Yield :meth:`transform` of the images and then of each shifted copy, to train on."""
+        X = read_pixels(self, X)
+        for move in plan_moves(self._layout, self.shift):
+            yield self._stream(partial(self._components, move), X)
+
+    def _check_parameters(self) -> None:
+        checks.count("cells", self.cells)
+        checks.count("n_components", self.n_components)
+        checks.number("power", self.power, zero=False)
+        checks.number("smoothing", self.smoothing)
+        if self.sorter is not None and not hasattr(self.sorter, "apply"):
+            raise ValueError(f"sorter needs fit and apply, as a forest has; got {self.sorter!r}.")
+
+    def _learn_range(self, X: Array) -> None:
+        """Find each channel's least value and standard deviation."""
+        images = self._layout.unflatten(X)
+        axis = -1 if self._layout.unit_axis is None else 1 + self._layout.unit_axis
+        pixels = np.moveaxis(images, axis, -1).reshape(-1, images.shape[axis]) * 1.0
+        least = pixels.min(axis=0).astype(np.float64)
+        width = pixels.max(axis=0) - least
+        width = np.where(width > 0, width, 1)
+        shares = (pixels - least) / width  # Raw squares could overflow.
+        spread = shares.std(axis=0)
+        self._offset, self._unit = least, width * np.where(spread > 0, spread, 1)
+        if self._layout.unit_axis is not None:
+            # A window spans these channels, and must not see a step between their levels.
+            along = (-1, *[1] * (images.ndim - axis - 1))
+            self._offset = (least + width * shares.mean(axis=0)).reshape(along)
+            self._unit = self._unit.reshape(along)
+
+    def _learn_coder(self, images: Array, windows: Windows, rng: Any) -> WindowCoder:
+        """Fit a sorter on a sample of the windows."""
+        view = windows.view(images)
+        n_channels = images.shape[-1]
+        places = view.shape[: images.ndim - 1]
+        drawn = view[np.unravel_index(rng.randint(prod(places), size=OVERDRAW * N_WINDOWS), places)]
+        drawn = drawn.reshape(len(drawn), n_channels, -1)
+        drawn = (drawn - drawn.mean(axis=2, keepdims=True)).reshape(len(drawn), -1)
+        n_patterns = N_PATTERNS if n_channels == 1 else N_COLOUR_PATTERNS
+        basis = leading_axes(drawn.T @ drawn, n_patterns)[1]
+        basis = basis / np.sqrt(len(basis)) if basis.size else np.zeros((len(basis), 1))
+        patterns, contrast = _normalise(drawn @ basis)
+        chance = contrast + 1e-12
+        patterns = patterns[rng.choice(len(drawn), N_WINDOWS, p=chance / chance.sum())]
+
+        # A small window says little of its image's class, so the sorter learns shapes instead.
+        prototypes = patterns[:N_PROTOTYPES]
+        nearest = (2 * patterns @ prototypes.T - (prototypes**2).sum(axis=1)).argmax(axis=1)
+        sorter = Hyperplanes() if self.sorter is None else clone(self.sorter)
+        if "random_state" in sorter.get_params():
+            sorter.set_params(random_state=rng).fit(patterns, nearest).set_params(random_state=None)
+        else:
+            sorter.fit(patterns, nearest)
+        n_bins = _sort(sorter, patterns).max(axis=1).astype(np.int32) + 1
+        pooling = pooling_weights(places[1:], self.cells, self.smoothing)
+        return WindowCoder(windows, basis, sorter, n_bins, pooling, self.power)
+
+    def _learn_components(self, codes: Array) -> None:
+        self._centre = codes.mean(axis=0, dtype=np.float64).astype(np.float32)
+        codes -= self._centre
+        values, vectors = leading_axes((codes @ codes.T).astype(np.float64), self.n_components)
+        # Scaled so that the components of a typical image have unit length.
+        scale = np.sqrt(values * values.sum() / len(codes))
+        self._axes = codes.T @ (vectors / scale).astype(np.float32)
+        self.n_features_out_ = len(values)
+
+    def _images(self, X: Array) -> Array:
+        with np.errstate(over="ignore"):
+            images = (self._layout.unflatten(X) - self._offset) / self._unit
+        return np.clip(images, -FARTHEST, FARTHEST)
+
+    def _code(self, move: Move, X: Array) -> Array:
+        axis, pixels = move
+        images = self._images(X)
+        if pixels:
+            images = images.take(np.arange(images.shape[axis]) + pixels, axis, mode="clip")
+        return self._coder(images)
+
+    def _components(self, move: Move, X: Array) -> Array:
+        return (self._code(move, X) - self._centre) @ self._axes
+
+    def _stream(self, function: Callable[[Array], Array], X: Array) -> Array:
+        step = self._coder.batch_size()
+        return map_rows(lambda rows: function(X[rows]), len(X), self.n_jobs, step)
+
+
+def plan_layout(shape: Any, channel_axis: Any, schema: Schema) -> Layout:
+    """Read the rows' axes. A series of few channels is scanned like a narrow image."""
+    side = isqrt(schema.n_features)
+    flat = (side, side) if side**2 == schema.n_features else (schema.n_features,)
+    layout = Layout.read(shape, channel_axis, schema, flat)
+    axis = layout.channel_axis
+    is_series = channel_axis == "auto" and len(layout.shape) == 2
+    if is_series and axis is not None and 1 < layout.shape[axis] <= MOST_CHANNELS:
+        return replace(layout, channel_axis=None, unit_axis=axis)
+    return layout
+
+
+def plan_windows(layout: Layout, window: Any) -> Windows:
+    """Check a user's window against the rows, or choose one."""
+    usual = [min(n, max(LEAST_WINDOW, round(n / WINDOWS_A_SIDE))) for n in layout.sides]
+    if window is None:
+        window = usual
+    elif layout.unit_axis is not None and len(checks.as_tuple(window)) == 1:  # It counts steps.
+        usual[1 - layout.unit_axis] = checks.as_tuple(window)[0]
+        window = usual
+    stride = tuple(max(1, n // POSITIONS_A_SIDE) for n in layout.sides)
+    return Windows(layout.window(window), stride)
+
+
+def plan_moves(layout: Layout, shift: Any) -> list[Move]:
+    """List the copies of an image to learn from, the first of which is the image itself."""
+    steps = (-shift, shift) if checks.count("shift", shift, 0, MOST_SHIFT) else ()
+    axes = [axis for axis, side in enumerate(layout.sides, 1) if side >= LEAST_SHIFTED]
+    return [(1, 0), *product(axes, steps)]

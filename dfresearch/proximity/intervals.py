@@ -16,7 +16,7 @@ from sklearn.base import clone, is_regressor
 
 from .. import checks
 from ..base import Array
-from ..blend.estimators import BlendedForest
+from ..blend import BlendedForest
 from ..folds import digest_rows, read_groups
 from ..forest import Recipe, Rows, TreeModel, fitted, is_refined, predicts_its_own_way, read_rows
 from ..splits import Axis

@@ -12,8 +12,8 @@ from .columns import Columns
 from .compile import Array, kernel, unsigned
 from .grow import GrowingTree, enlarge, finish_trees, grow_tree, has_room
 from .impurity import Task
+from .masks import bisect
 from .projections import Pool, Sampler, below, uniform
-from .sort import bisect
 from .splitting import Workspace
 from .storage import Trees, join
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from .. import threads
 from .compile import Array, Buffers, helper, kernel, signed, subroutine, unsigned
-from .sort import bisect
+from .masks import bisect
 
 # The values that the kernels can take.
 

@@ -30,7 +30,7 @@ import numpy as np
 from llvmlite import ir
 from numba import extending, types
 
-from .compile import Array, helper, instruction, signed, unsigned
+from .compile import ONE, Array, helper, instruction, signed, unsigned
 
 WORD = 64  # Bits in a mask.
 VECTOR = 16  # Neighbouring values that one comparison takes.
@@ -115,6 +115,17 @@ def above(values: Array, start: int, stop: int, sign: float, floor: float) -> in
     for shift in range(0, min(stop - start, WORD), VECTOR):
         mask |= vector_above(values, start + shift, sign, floor) << shift
     return mask & all_of(start, stop)
+
+
+@helper
+def bisect(rising: Array, first: int, stop: int, value: float) -> int:
+    """Find the first of ``rising[first:stop]`` that is not below ``value``, or else the last."""
+    size = stop - first
+    while size > ONE:
+        half = size >> ONE
+        first += half * unsigned(rising[first + half - ONE] < value)
+        size -= half
+    return first
 
 
 # Scattered rows, a group of eight at a time, as `route_together` takes them. With four:

@@ -19,8 +19,7 @@ import pandas as pd
 from ..threads import slices
 from . import masks
 from .compile import ONE, Array, helper, kernel, put, record, signed, unsigned
-from .masks import GROUP, lowest_bit, prefetch, without_lowest
-from .sort import bisect
+from .masks import GROUP, bisect, lowest_bit, prefetch, without_lowest
 from .storage import LEFT, MISSING_GOES_RIGHT, RIGHT, SHARED_SUBSET, SUBSET, SUM, Terms, Trees
 
 NARROW = 64  # A block of rows with this few features stays in the cache unaided.

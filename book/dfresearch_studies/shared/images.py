@@ -12,7 +12,7 @@ from sklearn.preprocessing import FunctionTransformer
 from dfresearch import ImageForestClassifier, MultiGrainedScanner
 from dfresearch.deep.image_forest import fit_forms, read_forms
 from dfresearch.preprocessing import ImageCodes
-from dfresearch.preprocessing.image_codes import Hyperplanes
+from dfresearch.preprocessing.images import Hyperplanes
 from dfresearch.splits import Axis, Oblique, Patch
 
 from .baselines import baseline, cascade, forest

@@ -1,1 +1,0 @@
-"""The blended forest: unlike members, weighted by their errors on held-out rows."""
