@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from . import __version__, experiments
-from .experiments import definition, results, runner, sources
+from .experiments import definition, results, runner
 from .experiments.results import OUT
 
 __all__ = ["main"]
@@ -111,7 +111,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--kind", choices=["figure", "claim", "table"], help="only verdicts of this kind")
     add("--path", "--out", type=Path, metavar="DIR", help="judge by the runs in this folder")
 
-    sources.book().add_commands(command, settings)
+    runner.book().add_commands(command, settings)
     return parser
 
 
@@ -128,7 +128,7 @@ class _GatherSettings(argparse.Action):
 
 def _reproduce(arguments: argparse.Namespace) -> int:
     """Run an experiment, and print its results beside the published figures."""
-    experiment, show, columns = sources.find(arguments.name), arguments.show, arguments.columns
+    experiment, show, columns = runner.find(arguments.name), arguments.show, arguments.columns
     if arguments.plot and arguments.plot.suffix.lower() not in (".png", ".pdf", ".svg"):
         raise ValueError(f"--plot needs a .png, .pdf or .svg file; got {arguments.plot}.")
     definition.check_names(experiment, [columns, *arguments.set], also=["", "measurement"])
@@ -149,7 +149,7 @@ def _verdicts(arguments: argparse.Namespace) -> int:
     study, path, runs = arguments.name, arguments.path, None
     if path and not study:
         raise ValueError("Name the experiment whose runs are in that folder.")
-    if path or (study and not sources.is_name(study)):
-        runs = results.to_frame(runner.saved(sources.find(study), path or OUT))
+    if path or (study and not runner.is_name(study)):
+        runs = results.to_frame(runner.saved(runner.find(study), path or OUT))
     print(_FORMATS[arguments.format](experiments.verdicts(study, arguments.kind, runs)).rstrip())
     return _SUCCESS

@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from dfresearch.experiments import definition, runner, sources
+from dfresearch.experiments import definition, runner
 from dfresearch.experiments.definition import Experiment, Run, key, plan_runs, setting_of
 from dfresearch.experiments.results import OUT
 
@@ -58,7 +58,7 @@ def _verify(arguments: Namespace) -> int:
     """Recompute a random sample of stored runs, and fail if any differs."""
     path, work, counts = arguments.path, [], Counter[str]()
     present = [n for n in catalogue.names() if path is None or (path / f"{n}.csv").exists()]
-    for experiment in map(sources.find, arguments.names or present):
+    for experiment in map(runner.find, arguments.names or present):
         if arguments.names:
             definition.check_names(experiment, arguments.set, also=["seed"])
         if path or not catalogue.owns(experiment):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import pandas as pd
 from scipy.stats import false_discovery_control
 
-from dfresearch.experiments import Experiment, Table, claims, tables
+from dfresearch.experiments import Experiment, Table, claims, report
 from dfresearch.experiments.claims import Estimate, Verdict, estimate
 from dfresearch.experiments.definition import Run, Setting, describe, in_words, key, where
 
@@ -34,9 +34,9 @@ def verdicts(name: str | None, kind: str | None) -> Table:
         rows += claims.judge(catalogue.find(each), catalogue.stored(each))
     if name is None:
         correct(rows)
-        return claims.to_table(rows, None, kind)
+        return report.verdict_table(rows, None, kind)
     command = f"dfresearch reproduce {name} --out runs && dfresearch verdicts {name} --path runs"
-    table = claims.to_table(rows, catalogue.find(name), kind)
+    table = report.verdict_table(rows, catalogue.find(name), kind)
     table.notes["Remake"] = f"{command} --kind {kind}" if kind else command
     return table
 
@@ -79,7 +79,7 @@ def reword(experiment: Experiment | None, row: Verdict) -> dict[str, str]:
 
 def _in_points(row: Verdict) -> dict[str, str]:
     points = {name: 100 * row[name] for name in ("mean", "high")}
-    cells = {"mean": f"{tables.interval(points, 2)} points"}
+    cells = {"mean": f"{report.interval(points, 2)} points"}
     for name in ("published", "smallest"):
         if row[name]:
             cells[name] = f"{100 * float(row[name]):g} point{'s' * (row[name] != 0.01)}"

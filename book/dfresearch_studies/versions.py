@@ -4,7 +4,7 @@ import hashlib
 from argparse import Namespace
 from collections.abc import Container
 
-from dfresearch.experiments import definition, results, runner, sources
+from dfresearch.experiments import definition, results, runner
 from dfresearch.experiments.definition import Experiment, Run, identity, key, setting_of, where
 from dfresearch.experiments.results import REQUIRED, cells_of, measurements_of, version
 from dfresearch.io.files import write_whole
@@ -75,7 +75,7 @@ def _stamp(run: Run, number: int) -> Run:
 
 def promote(arguments: Namespace) -> int:
     """For maintainers: merge finished runs into the stored results, as a new version."""
-    experiment, out, only = sources.find(arguments.name), arguments.out, arguments.set
+    experiment, out, only = runner.find(arguments.name), arguments.out, arguments.set
     if not owns(experiment):
         raise ValueError("Only the book's own experiments have stored results.")
     definition.check_names(experiment, only, also=["seed"])

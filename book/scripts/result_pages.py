@@ -11,7 +11,7 @@ import yaml
 
 import dfresearch
 from dfresearch import experiments, plot
-from dfresearch.experiments import claims, tables
+from dfresearch.experiments import claims, report
 from dfresearch.experiments.definition import setting_values
 from dfresearch_studies import catalogue, commands, judging, questions
 
@@ -149,7 +149,7 @@ def range_of_means(experiment):
     lines = [f"{experiment.labels['about']}\n"]
     for name, rows in experiments.summary(experiment).groupby("measurement", sort=False):
         ends = rows.sort_values("mean").iloc[[0, -1]].to_dict("records")
-        least, most = (tables.interval(row, experiment.digits) for row in ends)
+        least, most = (report.interval(row, experiment.digits) for row in ends)
         span = f"**{least}**" if least == most else f"from **{least}** to **{most}**, by setting"
         lines.append(f"- {experiment.labels[name]}: {span}")
     return "\n".join([*lines, f"\n{MEANS}"])

@@ -4,13 +4,12 @@ An experiment is a grid of settings, usually with one called ``method``. A run i
 one seed. Runs with the same seed and data settings see the same data, so their differences pair.
 """
 
-from .claims import differences, verdicts
+from .claims import differences
 from .compare import Comparison, compare
 from .definition import Claim, Experiment, Unavailable
 from .definition import Setting as Setting
-from .report import label, plot, published, summary, table
+from .report import Table, label, plot, published, summary, table, verdicts
 from .runner import load, recompute, run
-from .tables import Table
 
 __all__ = [
     "Claim",

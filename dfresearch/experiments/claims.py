@@ -9,37 +9,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr, stdtrit
 
-from .. import checks
-from . import definition, results, tables
+from . import definition
 from .definition import Claim, Experiment, Run, Setting, describe, group, in_words, select, where
-from .runner import Runs, choose
-from .sources import Study, book, find, is_name
+from .runner import Runs, Study, book, choose, find
 
 Verdict = dict[str, Any]  # One row of the verdicts.
 
 MIN_RUNS = 3
-RULES = {
-    "figure": "A published figure is compared with the 95% prediction interval of one run of ours.",
-    "table": "A slide's table is judged on fresh seeds, under protocols that a search picked.",
-    "claim": "A claim is judged by the 95% interval of a mean paired difference.",
-}
-ON = {"figure": "published figures", "claim": "claims in words", "table": "slides' tables"}
-COLUMNS = "experiment kind claim setting measurement published mean low high n verdict"
-COLUMNS += " results_version source departures method own after_runs p_value corrected smallest"
-# The columns of a table of verdicts as it is shown and downloaded.
-HEADINGS = {
-    "title": "Experiment",
-    "claim": "Claim",
-    "where": "Setting",
-    "verdict": "Verdict",
-    "published": "Published",
-    "mean": "Ours",
-    "low": "95% interval from",
-    "high": "95% interval to",
-    "smallest": "Matters from",
-    "measured": "Measured",
-    "n": "Seeds or data sets",
-}
 
 
 class Estimate(NamedTuple):
@@ -157,47 +133,6 @@ def _mean_gain(pairs: list[Run], across: str, settings: list[str]) -> Estimate:
     return estimate([float(np.mean([np.mean(c[u]) for c in cells.values()])) for u in units])
 
 
-def verdicts(name: Study | None = None, kind: Any = None, runs: Runs = None) -> tables.Table:
-    """Judge the published figures and the claims in words.
-
-    Parameters
-    ----------
-    name : str, path or Experiment, optional
-        As for :func:`run`. By default, all of the book's experiments.
-    kind : {"figure", "claim", "table"}, optional
-        Keep only those on figures, on claims in words, or on a slide's table as a whole.
-    runs : DataFrame, optional
-        Judge by these rows, in place of the stored runs. They may also come second, as in
-        ``verdicts(study, runs)``.
-
-    Returns
-    -------
-    Table
-        Its ``data`` has a row for each, with the columns ``claim`` and ``verdict`` among others.
-        A claim is *supported*, *contradicted*, *negligible* (any gain is below the smallest that
-        matters, and there may be a loss), *not ruled out* or *inconclusive*.
-        For the whole book, ``corrected`` holds a claim's verdict at a false discovery rate of 5%.
-
-    Examples
-    --------
-    >>> from dfresearch import experiments
-    >>> len(experiments.verdicts("idf-mnist", "figure").data)
-    24
-    """
-    if isinstance(kind, pd.DataFrame):
-        kind, runs = None, kind
-    checks.choice("kind", kind, [*RULES, None])
-    if runs is None and (name is None or is_name(name)):
-        return book().verdicts(name, kind)
-    experiment = find(name or "")
-    chosen = choose(experiment, runs, {})
-    sides = definition.ordered([m for _, m in definition.sides(c)] for c in experiment.claims)
-    results.check_measurements(chosen, sides)
-    if not (rows := judge(experiment, chosen)):
-        raise ValueError(f"{experiment.name} makes no claim. Give it claims=[Claim(...)].")
-    return to_table(rows, experiment, kind)
-
-
 def judge(experiment: Experiment, runs: list[Run]) -> list[Verdict]:
     """Give a row for each verdict: on what was published, and then on the claims."""
     runs = where(runs, {"quick": False})
@@ -249,29 +184,3 @@ def _claim_row(experiment: Experiment, claim: Claim, setting: Setting, gain: Est
         "after_runs": claim.after_runs,
         "p_value": p_value(gain, bounds) if bounds else None,
     }
-
-
-def _cells(study: Experiment | None, row: Verdict) -> dict[str, str]:
-    cells = {name: definition.text(row[name]) for name in HEADINGS}
-    cells["claim"] += " (claimed after the runs)" * row["after_runs"]
-    cells["mean"] = tables.interval(row, 4 if abs(row["mean"]) < 1 else 2)
-    return cells | {"low": "", "high": "", "n": str(row["n"] or "")} | book().reword(study, row)
-
-
-def to_table(rows: list[Verdict], experiment: Experiment | None, kind: str | None) -> tables.Table:
-    """Lay out the verdicts of one experiment, or without one, those of the whole book."""
-    rows = [row for row in rows if kind in (None, row["kind"])]
-    notes = {"Rule": " ".join(dict.fromkeys(RULES[row["kind"]] for row in rows))}
-    notes |= book().version_notes(rows)
-    notes["Sources"] = " | ".join(dict.fromkeys(row["source"] for row in rows if row["source"]))
-    anchor = f"verdicts {experiment.name if experiment else ''} {kind or ''}"
-    title = f"Verdicts on the {ON[kind]}" if kind else "Verdicts"
-    title += f": {rows[0]['title']}" if experiment and rows else ""
-    columns = [name for name in HEADINGS if not (experiment and name == "title")]
-    labelled = pd.DataFrame(rows, columns=columns).rename(columns=HEADINGS)
-    cells = pd.DataFrame([_cells(experiment, row) for row in rows], columns=columns)
-    cells = cells.loc[:, (cells != "").any()].rename(columns=HEADINGS)
-    data = pd.DataFrame(rows, columns=COLUMNS.split())
-    data = data.astype({"published": float, "smallest": float})
-    link = book().link(experiment) if experiment else ""
-    return tables.Table(anchor, title, cells, data, notes, labelled=labelled, link=link)

@@ -18,9 +18,9 @@ from sklearn import base, compose, impute, metrics, model_selection, pipeline, p
 from .. import checks
 from ..base import Array
 from ..table import Schema, as_pandas, quietly
-from . import claims, results, runner, sources
+from . import claims, results, runner
 from .definition import Run, Setting, Unavailable
-from .tables import escape, number, tabular
+from .report import escape, number, tabular
 
 ALPHA = 0.05
 MOST_CATEGORIES = 100  # With a column of their own. The rarer ones share one.
@@ -108,7 +108,7 @@ def compare(
     tagged = [model for model in models.values() if hasattr(model, "__sklearn_tags__")]
     kinds = {utils.get_tags(model).estimator_type for model in tagged}
     if benchmark and data is None and cv is None:
-        tables = sources.book().benchmark(benchmark, datasets, methods, scoring, list(models))
+        tables = runner.book().benchmark(benchmark, datasets, methods, scoring, list(models))
         kinds.add("classifier" if "accuracy" in tables.stored else "regressor")
     elif models and isinstance(data, Mapping) and data and benchmark is datasets is methods is None:
         tables = _split_tables(data, cv or 5, scoring, kinds)
@@ -126,7 +126,7 @@ def compare(
     for name, model in models.items():
         function = functools.partial(_fit_and_score, model, tables.draw)
         plan = [{"method": name} | fold for fold in tables.folds]
-        runs += maker.make(function, plan, origin | {"source": sources.source(model)}, name)
+        runs += maker.make(function, plan, origin | {"source": runner.code_hash(model)}, name)
     failures = list(dict.fromkeys(maker.skipped))
     if failures and not runs:
         raise ValueError(f"No run succeeded. {failures[0]}")
@@ -152,7 +152,7 @@ def _split_tables(data: Mapping[str, tuple], cv: Any, scoring: Any, kinds: set[s
         table = X, y, splits, given or metrics.get_scorer("accuracy" if has_classes else "r2")
         tables[str(name)] = table
         # As a setting, the hash makes only this table's saved runs stale when it changes.
-        setting = {"dataset": str(name), "contents": sources.source(table)}
+        setting = {"dataset": str(name), "contents": runner.code_hash(table)}
         folds += [setting | {"seed": seed} for seed in range(len(splits))]
 
     def draw(setting: Setting, seed: int) -> tuple:

@@ -1,19 +1,235 @@
-"""An experiment's means and intervals beside the published figures: as numbers, table or plot."""
+"""Results for a reader: means beside the published figures, and verdicts, as tables and plots.
+
+A `Table` shows itself as text, HTML, CSV and LaTeX, the same every time.
+"""
 
 import functools
+import html
 import math
-from collections.abc import Sequence
+import re
+import textwrap
+import unicodedata
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
+from urllib.parse import quote
 
+import numpy as np
 import pandas as pd
 
-from . import claims, definition, results, tables
+from .. import checks
+from ..base import Array
+from . import claims, definition, results
+from .claims import Verdict
 from .definition import Experiment, Run, as_list, group, in_words, ordered, setting_names, text
-from .runner import Runs, choose
-from .sources import Study, book, find
+from .results import to_cell
+from .runner import Runs, Study, book, choose, find, is_name
 
 Names = str | Sequence[str] | None
 MARKS = {"mean": "Dots: means.", "high": "Bars: 95% intervals.", "published": "Stars: published."}
+
+RULES = {
+    "figure": "A published figure is compared with the 95% prediction interval of one run of ours.",
+    "table": "A slide's table is judged on fresh seeds, under protocols that a search picked.",
+    "claim": "A claim is judged by the 95% interval of a mean paired difference.",
+}
+ON = {"figure": "published figures", "claim": "claims in words", "table": "slides' tables"}
+COLUMNS = "experiment kind claim setting measurement published mean low high n verdict"
+COLUMNS += " results_version source departures method own after_runs p_value corrected smallest"
+# The columns of a table of verdicts as it is shown and downloaded.
+HEADINGS = {
+    "title": "Experiment",
+    "claim": "Claim",
+    "where": "Setting",
+    "verdict": "Verdict",
+    "published": "Published",
+    "mean": "Ours",
+    "low": "95% interval from",
+    "high": "95% interval to",
+    "smallest": "Matters from",
+    "measured": "Measured",
+    "n": "Seeds or data sets",
+}
+
+CAPTION = ("Cells", "Rule", "Results")  # The other notes fold away if a page has them.
+PART_COLUMNS, PART_LINES = 5, 41  # The columns of means and the lines in a part of a LaTeX table.
+CELL_WIDTH = 16  # The characters in one line of its cells.
+_MATHS = {"±": "pm", "×": "times", "→": "to", "√": "surd", "≤": "le", "≥": "ge", "≈": "approx"}
+for letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ":  # LaTeX sets them only in maths.
+    spelt = unicodedata.name(letter).split()[-1].replace("LAMDA", "LAMBDA")
+    _MATHS[letter] = spelt.lower() if letter.islower() else spelt.title()
+_WORDS = {"\\": "backslash", "~": "asciitilde", "^": "asciicircum", "`": "asciigrave"}
+_LATEX = {sign: "\\" + sign for sign in "&%$#_{}"} | {sign: f"${sign}$" for sign in "<>|"}
+_LATEX |= {sign: rf"$\{name}$" for sign, name in _MATHS.items()}
+_LATEX |= {sign: rf"\text{name}{{}}" for sign, name in _WORDS.items()}
+_LATEX |= {'"': r"\texttt{\char34}", "°": r"$^\circ$", "á": r"\'a", "−": "$-$"}
+_LATEX |= {"ε": r"$\varepsilon$", "ς": r"$\varsigma$", "ο": "o", "“": "``", "”": "''"}
+
+
+@dataclass(repr=False, eq=False)
+class Table:
+    """A citable table, as :func:`table` and :func:`verdicts` return it.
+
+    It displays itself in Jupyter, with links to its CSV and LaTeX forms.
+
+    Attributes
+    ----------
+    data : DataFrame
+        The numbers behind it, unrounded.
+    anchor : str
+        Its HTML id and LaTeX label.
+
+    Examples
+    --------
+    >>> from dfresearch import experiments
+    >>> experiments.table("idf-mnist").to_csv().startswith("method,")
+    True
+    """
+
+    anchor: str
+    title: str
+    cells: pd.DataFrame  # The text that is shown.
+    data: pd.DataFrame
+    notes: dict[str, str]
+    repeated: Sequence[str] = ()  # The columns that each part of a split table needs.
+    labelled: pd.DataFrame | None = None  # The data in words, for a reader to download.
+    link: str = ""  # Where the book describes the experiment.
+
+    def __post_init__(self) -> None:
+        self.anchor = re.sub(r"[^a-z0-9]+", "-", self.anchor.lower()).strip("-")
+        self.notes = {label: " ".join(note.split()) for label, note in self.notes.items() if note}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Before 0.4, most fields were private, and the cells were lists of text."""
+        vars(self).update({name.lstrip("_"): value for name, value in state.items()})
+        if rows := state.get("_rows"):
+            self.cells = pd.DataFrame(rows[1:], columns=rows[0])
+
+    def _text(self) -> Array:
+        return np.vstack([self.cells.columns, self.cells]).astype(str)
+
+    def to_csv(self) -> str:
+        """Return ``data`` as CSV text, under the names that code uses."""
+        return _csv(self.data)
+
+    def to_latex(self) -> str:
+        """Return the table as LaTeX that needs the packages booktabs, graphicx and longtable.
+
+        A table that is too wide or too long for a page is set in several parts.
+        """
+        lines = [r"\begin{longtable}{@{}l@{}}"]
+        lines.append(rf"\caption{{{escape(self.title)}}}\label{{{self.anchor}}} \\*")
+        for part in _parts(self._text(), self.repeated):
+            lines.append(tabular([[*map(_latex_cell, row)] for row in part]) + r" \\ \addlinespace")
+        lines.append(r"\end{longtable}")
+        for name, note in self.notes.items():
+            lines.append(rf"{{\footnotesize\raggedright\noindent {escape(f'{name}: {note}')}\par}}")
+        return "\n".join(lines) + "\n"
+
+    def __repr__(self) -> str:
+        head, *body = self._text()
+        widths = [max(map(len, column)) for column in self._text().T]
+        rows = [head, ["-" * width for width in widths], *body]
+        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        wrapper = textwrap.TextWrapper(100, subsequent_indent="  ", break_on_hyphens=False)
+        notes = [wrapper.fill(f"{label}: {note}") for label, note in self.notes.items()]
+        return "\n".join([self.title, "", *lines, "", *notes])
+
+    def _repr_html_(self) -> str:
+        head, *body = self._text()
+        rows = "\n".join(_html_row(row, "td") for row in body)
+        notes = {label: _html_note(label, note) for label, note in self.notes.items()}
+        folded = [notes.pop(label) for label in self.notes if self.link and label not in CAPTION]
+        fold = f"<details><summary>Notes</summary>{'<br>'.join(folded)}</details>" if folded else ""
+        csv = _csv(self.data if self.labelled is None else self.labelled)
+        links = [f'<a href="{self.link}">About this experiment</a>'] if self.link else []
+        links.append(_download("CSV", f"{self.anchor}.csv", "text/csv", csv))
+        links.append(_download("LaTeX", f"{self.anchor}.tex", "application/x-tex", self.to_latex()))
+        links.append(f'<a href="#{self.anchor}">Link to this table</a>')
+        return (
+            f'<div id="{self.anchor}" class="dfresearch-table">\n'
+            f"<p><b>{html.escape(self.title)}</b></p>\n"
+            '<div style="overflow-x:auto"><table class="dataframe">\n'
+            f"<thead>{_html_row(head, 'th')}</thead>\n<tbody>\n{rows}\n</tbody>\n"
+            '</table></div>\n<div style="font-size:0.85em;margin:0.5em 0 1em">\n'
+            f"{(' ' if self.link else '<br>').join(notes.values())}<br>\n"
+            f"{' · '.join(links)}\n{fold}</div>\n</div>"
+        )
+
+
+def _csv(frame: pd.DataFrame) -> str:
+    cells = frame.map(to_cell).rename(columns=to_cell)
+    return cells.to_csv(index=False, float_format="%.6g", lineterminator="\n")
+
+
+def number(value: float, digits: int) -> str:
+    return "" if math.isnan(value) else f"{value:z.{digits}f}"
+
+
+def interval(row: dict[str, float], digits: int) -> str:
+    """Write a row's mean, and half its interval if it has one."""
+    half = number(row["high"] - row["mean"], digits)
+    return number(row["mean"], digits) + (f" ± {half}" if half else "")
+
+
+# HTML
+
+
+def _html_row(cells: list[str], tag: str) -> str:
+    row = ""
+    for cell in cells:
+        width = ";min-width:9em" * (len(cell) >= 25)  # Or a sentence may get a word a line.
+        words = html.escape(cell).replace(" ± ", " ±&nbsp;")  # An interval wraps in one piece.
+        row += f'<{tag} style="text-align:left{width}">{words}</{tag}>'
+    return f"<tr>{row}</tr>"
+
+
+def _html_note(label: str, note: str) -> str:
+    words = f"<code>{html.escape(note)}</code>" if label == "Remake" else html.escape(note)
+    return f"<b>{html.escape(label)}:</b> {words}"
+
+
+def _download(label: str, file: str, kind: str, content: str) -> str:
+    return f'<a download="{file}" href="data:{kind};charset=utf-8,{quote(content)}">{label}</a>'
+
+
+# LaTeX
+
+
+def escape(text: str) -> str:
+    text = " ".join(text.split())  # A blank line would end the cell's paragraph.
+    text = "".join(_LATEX.get(character, character) for character in text)
+    text = re.sub(r"([-',])(?=\1)", r"\1{}", text)  # LaTeX would join them into one sign.
+    if text.startswith(("[", "*")):  # The end of the row before would take it as its argument.
+        text = "{}" + text
+    return re.sub(r"(?<!\w)-(?=\d)", "$-$", text)  # A line may break after a hyphen.
+
+
+def _latex_cell(cell: str) -> str:
+    box = r"\parbox[t]{{7.5em}}{{\raggedright {}\strut}}" if len(cell) > CELL_WIDTH else "{}"
+    return box.format(escape(cell))
+
+
+def tabular(rows: Sequence[Sequence[str]]) -> str:
+    """Set a header and rows whose cells are LaTeX. It is scaled down if it is wider than a line."""
+    head, *body = (" & ".join(row) + r" \\" for row in rows)
+    width = r"\ifdim\width>\linewidth\linewidth\else\width\fi"
+    lines = [rf"\resizebox{{{width}}}{{!}}{{\setlength\tabcolsep{{5pt}}%"]
+    lines += [rf"\begin{{tabular}}{{{'l' * len(rows[0])}}}", r"\toprule", head, r"\midrule"]
+    return "\n".join([*lines, *body, r"\bottomrule", r"\end{tabular}}"])
+
+
+def _parts(rows: Array, repeated: Sequence[str]) -> Iterator[list[Array]]:
+    """Cut a table into parts that fit a page. Each has the header and the repeated columns."""
+    shared = [j for j, name in enumerate(rows[0]) if name in repeated]
+    others = np.delete(np.arange(rows.shape[1]), shared)
+    for own in np.array_split(others, math.ceil(len(others) / PART_COLUMNS) if shared else 1):
+        part = rows[(rows[:, own] != "").any(axis=1)][:, sorted([*shared, *own])]
+        pages = np.cumsum([1 + max(map(len, row)) // CELL_WIDTH for row in part[1:]]) // PART_LINES
+        yield from ([part[0], *part[1:][pages == page]] for page in np.unique(pages))
+
+
+# Means
 
 
 def summary(
@@ -112,7 +328,7 @@ def label(name: Study, shown: Any) -> Any:
 
 def table(
     name: Study, runs: Runs = None, *, measurement: Names = None, columns: str = "", **settings: Any
-) -> tables.Table:
+) -> Table:
     """Lay out an experiment's :func:`summary` beside the published figures, for display.
 
     Parameters
@@ -145,7 +361,7 @@ def table(
     means = _means(chosen, names, asked or usual)
     version = book().version_of(experiment, chosen)
     theirs, their_notes = book().add_published(experiment, means, asked or usual, version)
-    ours = [row | {"mean": tables.interval(row, experiment.digits)} for row in means]
+    ours = [row | {"mean": interval(row, experiment.digits)} for row in means]
     cells, down, fixed = _pivot(experiment, ours + theirs, columns or across)
 
     constant = f"{in_words(experiment, fixed)}." if fixed else ""
@@ -168,7 +384,7 @@ def table(
     title += f": {', '.join(label(experiment, unusual))}" if unusual else ""
     data = pd.DataFrame(means)
     cells, down, labelled = (label(experiment, each) for each in (cells, [*down, "seeds"], data))
-    return tables.Table(anchor, title, cells, data, notes, down, labelled, book().link(experiment))
+    return Table(anchor, title, cells, data, notes, down, labelled, book().link(experiment))
 
 
 def _means(runs: list[Run], settings: list[str], measurements: list[str]) -> list[Run]:
@@ -271,3 +487,73 @@ def _lines(experiment: Experiment, means: pd.DataFrame) -> pd.Series:
         is_needed = rest.empty or not rest.duplicated().equals(cells.duplicated())
         cells = cells if is_needed or (name == "method" and cells[name].nunique() > 1) else rest
     return cells.apply(lambda row: in_words(experiment, row.dropna().map(_cell).to_dict()), axis=1)
+
+
+# Verdicts
+
+
+def verdicts(name: Study | None = None, kind: Any = None, runs: Runs = None) -> Table:
+    """Judge the published figures and the claims in words.
+
+    Parameters
+    ----------
+    name : str, path or Experiment, optional
+        As for :func:`run`. By default, all of the book's experiments.
+    kind : {"figure", "claim", "table"}, optional
+        Keep only those on figures, on claims in words, or on a slide's table as a whole.
+    runs : DataFrame, optional
+        Judge by these rows, in place of the stored runs. They may also come second, as in
+        ``verdicts(study, runs)``.
+
+    Returns
+    -------
+    Table
+        Its ``data`` has a row for each, with the columns ``claim`` and ``verdict`` among others.
+        A claim is *supported*, *contradicted*, *negligible* (any gain is below the smallest that
+        matters, and there may be a loss), *not ruled out* or *inconclusive*.
+        For the whole book, ``corrected`` holds a claim's verdict at a false discovery rate of 5%.
+
+    Examples
+    --------
+    >>> from dfresearch import experiments
+    >>> len(experiments.verdicts("idf-mnist", "figure").data)
+    24
+    """
+    if isinstance(kind, pd.DataFrame):
+        kind, runs = None, kind
+    checks.choice("kind", kind, [*RULES, None])
+    if runs is None and (name is None or is_name(name)):
+        return book().verdicts(name, kind)
+    experiment = find(name or "")
+    chosen = choose(experiment, runs, {})
+    sides = definition.ordered([m for _, m in definition.sides(c)] for c in experiment.claims)
+    results.check_measurements(chosen, sides)
+    if not (rows := claims.judge(experiment, chosen)):
+        raise ValueError(f"{experiment.name} makes no claim. Give it claims=[Claim(...)].")
+    return verdict_table(rows, experiment, kind)
+
+
+def _cells(study: Experiment | None, row: Verdict) -> dict[str, str]:
+    cells = {name: definition.text(row[name]) for name in HEADINGS}
+    cells["claim"] += " (claimed after the runs)" * row["after_runs"]
+    cells["mean"] = interval(row, 4 if abs(row["mean"]) < 1 else 2)
+    return cells | {"low": "", "high": "", "n": str(row["n"] or "")} | book().reword(study, row)
+
+
+def verdict_table(rows: list[Verdict], experiment: Experiment | None, kind: str | None) -> Table:
+    """Lay out the verdicts of one experiment, or without one, those of the whole book."""
+    rows = [row for row in rows if kind in (None, row["kind"])]
+    notes = {"Rule": " ".join(dict.fromkeys(RULES[row["kind"]] for row in rows))}
+    notes |= book().version_notes(rows)
+    notes["Sources"] = " | ".join(dict.fromkeys(row["source"] for row in rows if row["source"]))
+    anchor = f"verdicts {experiment.name if experiment else ''} {kind or ''}"
+    title = f"Verdicts on the {ON[kind]}" if kind else "Verdicts"
+    title += f": {rows[0]['title']}" if experiment and rows else ""
+    columns = [name for name in HEADINGS if not (experiment and name == "title")]
+    labelled = pd.DataFrame(rows, columns=columns).rename(columns=HEADINGS)
+    cells = pd.DataFrame([_cells(experiment, row) for row in rows], columns=columns)
+    cells = cells.loc[:, (cells != "").any()].rename(columns=HEADINGS)
+    data = pd.DataFrame(rows, columns=COLUMNS.split())
+    data = data.astype({"published": float, "smallest": float})
+    link = book().link(experiment) if experiment else ""
+    return Table(anchor, title, cells, data, notes, labelled=labelled, link=link)
