@@ -10,12 +10,11 @@ A simulation returns ``X, y``.
 import gzip
 import json
 import os
-import tempfile
 import zlib
 from functools import cache
 from http.client import HTTPException
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryDirectory
 from urllib.request import urlopen
 
 import numpy as np
@@ -26,6 +25,7 @@ from .. import checks
 from ..base import Array
 
 DATA = Path(__file__).parent / "data"
+MANIFEST = json.loads((DATA / "manifest.json").read_text(encoding="utf-8"))
 # USPS digits have no known licence and so are fetched instead of bundled.
 URL = "https://hastie.su.domains/ElemStatLearn/datasets"
 CLASS_COUNTS = {
@@ -34,14 +34,8 @@ CLASS_COUNTS = {
 }
 
 
-@cache
-def _manifest() -> dict[str, dict[str, Any]]:
-    return json.loads((DATA / "manifest.json").read_text(encoding="utf-8"))
-
-
 def _names_in(folder: str) -> list[str]:
-    files = [Path(file) for file in _manifest()]
-    return sorted(file.name.split(".")[0] for file in files if file.parent.name == folder)
+    return sorted(Path(file).name.split(".")[0] for file in MANIFEST if file.startswith(folder))
 
 
 def _checked_name(folder: str, name: str) -> str:
@@ -50,13 +44,9 @@ def _checked_name(folder: str, name: str) -> str:
 
 
 def _read_table(name: str) -> Bunch:
-    entry = _manifest()[f"{name}.csv.gz"]
-    X = pd.read_csv(
-        DATA / f"{name}.csv.gz",
-        dtype=dict.fromkeys(entry["categorical"], "category"),
-        keep_default_na=False,
-        na_values=[""],
-    )
+    entry = MANIFEST[f"{name}.csv.gz"]
+    types = dict.fromkeys(entry["categorical"], "category")
+    X = pd.read_csv(DATA / f"{name}.csv.gz", dtype=types, keep_default_na=False, na_values=[""])
     y = np.array(X.pop("target").tolist(), None if "class_counts" in entry else float)
     if "n_train" not in entry:
         return Bunch(X=X, y=y)
@@ -266,7 +256,7 @@ def list_set_aside(task: str) -> list[str]:
     ['auto_mpg', 'concrete']
     """
     checks.choice("task", task, ["classification", "regression"])
-    entries = {name: _manifest()[f"set_aside/{name}.csv.gz"] for name in _names_in("set_aside")}
+    entries = {name: MANIFEST[f"set_aside/{name}.csv.gz"] for name in _names_in("set_aside")}
     wants_classes = task == "classification"
     return [name for name, entry in entries.items() if ("class_counts" in entry) == wants_classes]
 
@@ -434,13 +424,11 @@ def _find_usps(name: str, download: bool) -> Path:
     if not download:
         raise FileNotFoundError(f"The USPS file {name} was not found. {advice}")
     try:
-        with urlopen(f"{URL}/{name}", timeout=10) as response:
-            content = response.read()
         cache.mkdir(parents=True, exist_ok=True)
         # Only a whole, checked file enters the cache, even when several processes fetch at once.
-        with tempfile.TemporaryDirectory(dir=cache) as drafts:
+        with TemporaryDirectory(dir=cache) as drafts, urlopen(f"{URL}/{name}", timeout=10) as reply:
             draft = Path(drafts) / name
-            draft.write_bytes(content)
+            draft.write_bytes(reply.read())
             _read_usps(draft)
             return draft.replace(cache / name)
     except (OSError, HTTPException, ValueError) as error:
@@ -457,10 +445,9 @@ def _read_usps(path: Path) -> tuple[Array, Array]:
     X, y = table[:, 1:], table[:, 0]
     counts = [int(np.sum(y == digit)) for digit in range(10)]
     if X.shape != (sum(expected), 256) or counts != expected or not np.all(np.abs(X) <= 1):
-        raise ValueError(
-            f"{path} is not a USPS file: expected rows of 256 values in [-1, 1] with class counts "
-            f"{expected}, but found {X.shape[1]} values a row and counts {counts}."
-        )
+        wanted = f"rows of 256 values in [-1, 1] with class counts {expected}"
+        found = f"{X.shape[1]} values a row and counts {counts}"
+        raise ValueError(f"{path} is not a USPS file: expected {wanted}, but found {found}.")
     return np.ascontiguousarray(X), y.astype(np.int64)
 
 
