@@ -82,14 +82,14 @@ def _in_ipython() -> bool:
     return ipython is not None and ipython.get_ipython() is not None
 
 
-def _send(forms: Mapping[str, Any], **options: Any) -> None:
-    """Hand one output, in forms keyed by media type, to IPython. A script prints its text."""
+def _send(media_type: str, content: Any, text: str, **options: Any) -> None:
+    """Hand IPython one output, with the text that can stand for it. A script prints the text."""
     if _in_ipython():
         from IPython.display import display
 
-        display(forms, **options)
+        display({media_type: content, "text/plain": text}, raw=True, **options)
     else:
-        print(forms["text/plain"])
+        print(text)
 
 
 def say(text: str) -> None:
@@ -100,7 +100,7 @@ def say(text: str) -> None:
     >>> say(f"The forest scores **{0.9123:.1%}**.")
     The forest scores **91.2%**.
     """
-    _send({"text/markdown": text, "text/plain": text}, raw=True)
+    _send("text/markdown", text, text)
 
 
 def _check_described(caption: str, alt: str) -> None:
@@ -135,7 +135,7 @@ def show(figure: Figure | Axes, *, caption: str, alt: str) -> None:
     image = Image.open(full).convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE)
     image.save(small, format="png", optimize=True)
     metadata = {"image/png": {"alt": alt, "width": round(image.width * 0.75)}}
-    _send({"image/png": small.getvalue(), "text/plain": alt}, metadata=metadata, raw=True)
+    _send("image/png", small.getvalue(), alt, metadata=metadata)
     say(f"**Figure.** {caption}")
 
 
@@ -181,9 +181,7 @@ def table(frame: pd.DataFrame, formats: str | Mapping[Any, str] = ".3f") -> None
         spec = formats if isinstance(formats, str) else formats.get(name, ".3f")
         rule = "--:" if pd.api.types.is_numeric_dtype(values) else ":--"
         columns.append([text(name), rule, *(text(value, spec) for value in values)])
-    markdown = _as_markdown(columns)
-    plain = markdown if _in_ipython() else _as_text(columns)
-    _send({"text/markdown": markdown, "text/plain": plain}, raw=True)
+    say(_as_markdown(columns) if _in_ipython() else _as_text(columns))
 
 
 def _as_markdown(columns: list[list[str]]) -> str:
@@ -202,6 +200,7 @@ def _as_text(columns: list[list[str]]) -> str:
 
 
 def half_width(values: ArrayLike) -> float:
+    """Half the 95% t-interval of the mean. It is NaN for a single value."""
     sample = np.asarray(values, dtype=float)
     n = len(sample)
     return stats.t.ppf(0.975, n - 1) * sample.std(ddof=1) / np.sqrt(n) if n > 1 else np.nan
@@ -318,13 +317,12 @@ def regions(model: Any, X: ArrayLike, y: ArrayLike, *, ax: Axes | None = None) -
         grid, names = pd.DataFrame(grid, columns=X.columns), list(X.columns)
     predicted = np.asarray(model.predict(grid))
     classes = np.union1d(labels, predicted)
-    colors = [COLORS[k % len(COLORS)] for k in range(len(classes))]
     codes = np.searchsorted(classes, predicted).reshape(u.shape)
-    tints = ListedColormap(colors)
+    tints = ListedColormap([COLORS[k % len(COLORS)] for k in range(len(classes))])
     ax.pcolormesh(u, v, codes, cmap=tints, vmin=-0.5, vmax=len(classes) - 0.5, alpha=0.22)
     for k, label in enumerate(classes):
         (first, second), marker = points[labels == label].T, MARKERS[k % len(MARKERS)]
-        ax.plot(first, second, marker, c=colors[k], mec="white", mew=0.4, label=str(label))
+        ax.plot(first, second, marker, c=tints(k), mec="white", mew=0.4, label=str(label))
     ax.set(xlabel=names[0], ylabel=names[1])
     return ax
 
@@ -403,7 +401,7 @@ def explore(
         spec.setdefault("params", []).append(control)
         _filter_by(column, spec)
     spec |= {"$schema": SCHEMA, "description": alt, "config": VEGA_STYLE}
-    _send({MEDIA_TYPE: spec, "text/plain": alt}, raw=True)
+    _send(MEDIA_TYPE, spec, alt)
     say(f"**Explore.** {caption}")
 
 
