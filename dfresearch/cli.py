@@ -1,7 +1,6 @@
 """The ``dfresearch`` command."""
 
 import argparse
-import io
 import os
 import sys
 import traceback
@@ -33,7 +32,7 @@ def main(argv: list[str] | None = None) -> int:
     experiment,...
     0
     """
-    if isinstance(sys.stdout, io.TextIOWrapper):
+    if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(encoding="utf-8")  # Windows would write a file in its code page.
     arguments = _parser().parse_args(argv)
     resume = "Finished runs are saved: the same command resumes."

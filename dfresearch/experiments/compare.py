@@ -350,7 +350,7 @@ class Comparison:
             rows.append([escape(name), *_with_bold_best(row, self._sign, digits)])
         rows.append([r"\midrule Mean rank", *_with_bold_best(self.ranks[list(self.scores)], -1, 2)])
         comments = "\n".join([*self.notes, self.citation]).strip().splitlines()
-        return "\n".join([*(f"% {comment}" for comment in comments), tabular(rows), ""])
+        return "\n".join([*(f"% {comment}" for comment in comments), tabular(rows, align="r"), ""])
 
     def __repr__(self) -> str:
         heading = f"Mean ranks on {len(self.scores.dropna())} tables (1 is best)"

@@ -210,12 +210,15 @@ def _latex_cell(cell: str) -> str:
     return box.format(escape(cell))
 
 
-def tabular(rows: Sequence[Sequence[str]]) -> str:
-    """Set a header and rows whose cells are LaTeX. It is scaled down if it is wider than a line."""
+def tabular(rows: Sequence[Sequence[str]], align: str = "l") -> str:
+    """Set a header and rows whose cells are LaTeX. It is scaled down if it is wider than a line.
+
+    `align` is for the columns after the first.
+    """
     head, *body = (" & ".join(row) + r" \\" for row in rows)
     width = r"\ifdim\width>\linewidth\linewidth\else\width\fi"
     lines = [rf"\resizebox{{{width}}}{{!}}{{\setlength\tabcolsep{{5pt}}%"]
-    lines += [rf"\begin{{tabular}}{{{'l' * len(rows[0])}}}", r"\toprule", head, r"\midrule"]
+    lines += [rf"\begin{{tabular}}{{l{align * len(rows[0][1:])}}}", r"\toprule", head, r"\midrule"]
     return "\n".join([*lines, *body, r"\bottomrule", r"\end{tabular}}"])
 
 
@@ -454,8 +457,7 @@ def plot(name: Study, runs: Runs = None, *, measurement: Names = None, **setting
     >>> len(experiments.plot("idf-mnist", n_train=300, n_trees=100).axes)
     1
     """
-    from matplotlib import pyplot as plt
-
+    plt = checks.import_extra("matplotlib.pyplot", "dfresearch[plot]")
     experiment = find(name)
     means = summary(experiment, runs, measurement=measurement, **settings)
     means["line"], lines = pd.factorize(_lines(experiment, means))

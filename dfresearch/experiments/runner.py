@@ -32,7 +32,7 @@ import pandas as pd
 from joblib.hashing import NumpyHasher
 from threadpoolctl import threadpool_limits
 
-from .. import __version__, base
+from .. import __version__, base, checks
 from . import definition, results
 from .definition import Experiment, Run, Setting, describe, describe_run, identity, where
 from .results import Location, from_frame, measurements_of
@@ -325,13 +325,10 @@ class Runner:
             yield from pool(map(joblib.delayed(make), plan))
             return
         # joblib's Dask backend would make the runs in this process if the cluster has one thread.
-        try:
-            from distributed import Client, as_completed
-        except ImportError as error:
-            raise ValueError("A scheduler needs Dask: pip install 'dfresearch[dask]'.") from error
-        with Client(self.scheduler, set_as_default=False) as client:
+        dask = checks.import_extra("distributed", "dfresearch[dask]")
+        with dask.Client(self.scheduler, set_as_default=False) as client:
             futures = [client.submit(make, r, pure=False, priority=-n) for n, r in enumerate(plan)]
-            yield from (future.result() for future in as_completed(futures, loop=client.loop))
+            yield from (done.result() for done in dask.as_completed(futures, loop=client.loop))
 
 
 def _resume(out: Path, plan: list[Run], origin: Run) -> results.ResultsFile:

@@ -182,6 +182,7 @@ def test_equal_methods_tie():
     assert (result.ranks == 2).all() and result.friedman == (0, 1)
     assert (result.differences().p_holm == 1).all()
     assert result.to_latex().count("textbf") == 9
+    assert r"\begin{tabular}{lrrr}" in result.to_latex()
     assert pickle.loads(pickle.dumps(result)).ranks.equals(result.ranks)
 
 

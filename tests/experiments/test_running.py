@@ -211,6 +211,15 @@ def test_dask_gives_the_same_measurements_though_a_worker_is_killed():
     assert_complete("out")
 
 
+def test_a_missing_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
+    with pytest.raises(ImportError, match=r"dfresearch\[dask\]"):
+        run(scheduler="unused")
+    with pytest.raises(ImportError, match=r"dfresearch\[plot\]"):
+        experiments.plot("toy", run())
+
+
 def test_a_full_disk_gives_a_clear_error_and_destroys_nothing():
     resource = pytest.importorskip("resource")
     run(out="out", seeds=1)
