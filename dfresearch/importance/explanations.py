@@ -230,39 +230,33 @@ class NodeMeans(NamedTuple):
     parent: Array  # (places,) a node, or -1 at a root
     weight: Array  # (places,) the share of its tree's training weight
     value: Array  # (places, outputs) the mean of the leaves below
-    depth: int  # The most questions on one path.
 
 
 def node_means(trees: Trees, leaf_weights: Array) -> NodeMeans:
     n_nodes = len(trees.nodes)
-    n_places = n_nodes + trees.n_leaves
-    roots, children = (
-        np.where(numbers < 0, n_nodes + ~numbers.astype(int), numbers)
-        for numbers in (trees.roots, trees.nodes["child"])
-    )
-    parent = np.full(n_places, -1)
+    leaves = n_nodes + np.arange(trees.n_leaves)
+    place = np.append(np.arange(n_nodes), leaves[::-1])  # A child ~leaf counts from the back.
+    children = place[trees.nodes["child"]]
+    parent = np.full(len(place), -1)
     parent[children] = np.arange(n_nodes)[:, None]
-    levels = list(trees.layers())
 
-    weight = np.empty(n_places)
-    weight[n_nodes:] = np.maximum(leaf_weights, 1e-30)  # Single precision may round to zero.
-    value = np.empty((n_places, trees.n_outputs))
-    value[n_nodes:] = trees.leaf_values()
-    for level in reversed(levels):
-        below = children[level]
-        weight[level] = weight[below].sum(axis=1)
-        value[level] = (weight[below, None] * value[below]).sum(axis=1) / weight[level, None]
-    return NodeMeans(roots, children, parent, weight, value, len(levels))
+    # Single precision may round a weight to zero.
+    weight = np.append(np.zeros(n_nodes), np.maximum(leaf_weights, 1e-30))
+    value = np.pad(trees.leaf_values(), [(n_nodes, 0), (0, 0)])
+    for layer in reversed(list(trees.layers())):
+        below = children[layer]
+        weight[layer] = weight[below].sum(axis=1)
+        value[layer] = (weight[below, None] * value[below]).sum(axis=1) / weight[layer, None]
+    return NodeMeans(place[trees.roots], children, parent, weight, value)
 
 
 def _shapley_values(trees: Trees, means: NodeMeans, X: Array, n_jobs: int | None) -> Array:
     """Integrate each leaf's part by Gauss-Legendre quadrature, as `add_shapley_values` explains."""
-    column = trees.columns_asked()
     steps = np.empty(len(means.parent), STEP)
     steps["parent"] = means.parent
-    steps["column"][means.children] = column[:, None]
+    steps["column"][means.children] = trees.columns_asked()[:, None]
     steps["share"] = means.weight / means.weight[means.parent]
-    most = 1 + min(means.depth, trees.n_features)  # Columns on a path, and a spare.
+    most = 1 + min(len(list(trees.layers())), trees.n_features)  # Columns on a path, and a spare.
     rules = np.zeros((most // 2 + 1, most // 2, 2))
     for n_points in range(1, len(rules)):
         rules[n_points, :n_points] = np.column_stack(roots_sh_legendre(n_points))

@@ -18,7 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 from .. import checks
 from ..base import Array, make_rng, score_answers, score_outputs
 from ..forest import TreeModel, fitted, predicts_its_own_way
-from ..splits import Graph, Patch
+from ..splits import Graph
 from ..table import as_pandas
 from ..threads import run_in_threads
 from ..trees.predict import collect_votes
@@ -205,23 +205,20 @@ def importance_map(
     names = _column_names(model, _as_table(model, X))
     if len(names) != p:
         raise ValueError(f"X has {len(names)} features, but the model was fitted on {p}.")
-    groups: list[list[Any]] = [[] for _ in range(tile.max() + 1)]
-    for name, number in zip(names, tile, strict=True):
-        groups[number].append(name)
+    groups = pd.Series(names, dtype=object).groupby(tile).agg(list).tolist()
     result = permutation_importance(model, X, y, groups=groups, **options)
     return result.importances_mean[tile].reshape(shape)
 
 
 def _own_shape(model: Any) -> Any:
     """Give the shape that a model was told or has recognised, or else that of its splits."""
-    for shape in (getattr(model, "shape_", None), getattr(model, "shape", None)):
+    splits = getattr(model, "splits", None)
+    for owner, name in [(model, "shape_"), (model, "shape"), (splits, "shape")]:
+        shape = getattr(owner, name, None)
         if shape is not None and not isinstance(shape, str):
             return shape
-    splits = getattr(model, "splits", None)
     if isinstance(splits, Graph):
         return splits.n_nodes, splits.n_nodes
-    if isinstance(splits, Patch):
-        return splits.shape
     raise ValueError("Give the shape of a row: neither this model nor its splits know one.")
 
 
@@ -273,8 +270,7 @@ class Rescorer:
         X = self.X.copy() if isinstance(self.X, pd.DataFrame | np.ndarray) else None
         for order in orders:
             if isinstance(X, pd.DataFrame):
-                for j in columns:
-                    X.isetitem(j, self.X.iloc[order, j].set_axis(X.index))
+                X.isetitem(columns, self.X.iloc[order, columns].set_axis(X.index))
             elif isinstance(X, np.ndarray):
                 X[:, columns] = self.X[np.ix_(order, columns)]
             else:  # A polars or Arrow table, which is never changed in place.
