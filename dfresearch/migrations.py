@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import get_tags
 
-from .base import contents, upgrade
+from .base import Estimator, contents, upgrade
 from .deep.cascade import Member
 from .deep.gcforest import Cascade, DeepForestClassifier, DeepForestRegressor
 from .deep.image_forest import ImageForestClassifier, TreeSorter
@@ -165,47 +165,33 @@ for _folder, _names in OLD_MODULES.items():
 
 
 @upgrade.register
-def _upgrade_image_forest(model: ImageForestClassifier) -> None:
-    """Before format 3, the forest itself held what its `ImageCodes` now do."""
+def _upgrade_to_format_3(model: Estimator) -> None:
     state = model.__dict__
-    if not {"_coder", "classes_"} <= state.keys():
-        return
+    schema = state.get("_schema")
+    if isinstance(model, ImageForestClassifier) and {"_coder", "classes_"} <= state.keys():
+        _move_into_codes(model, state)
+    if isinstance(model, TransferDeepForest) and "classes_" in state:
+        state.setdefault("drifted_", None)  # It had not looked for a drift.
+    if isinstance(model, StackedClassifier) and schema:  # It read its columns, and so knew of text.
+        state.setdefault("_passes_frame", bool(schema.categories))
+    has_splits = isinstance(model, TreeModel | Cascade | MultiGrainedScanner)
+    if has_splits and isinstance(schema, Schema) and "takes_nan" not in vars(schema):
+        model._schema = replace(schema, takes_nan=get_tags(model).input_tags.allow_nan)
+
+
+def _move_into_codes(model: ImageForestClassifier, state: dict[str, Any]) -> None:
+    """Before format 3, an image forest itself held what its `ImageCodes` now do."""
     old = state.pop("_coder")
     codes = model._make_codes(state["_layout"])
     sorter = TreeSorter(codes.sorter.recipe)
     sorter.trees_ = old.trees
     n_bins = np.diff(old.trees.first_leaves(), append=old.trees.n_leaves).astype(np.int32)
     codes._coder = WindowCoder(old.windows, old.basis, sorter, n_bins, old.pooling, old.power)
-    codes._layout = state.pop("_layout")
-    codes._offset = state.pop("_offset")
-    codes._unit = state.pop("_unit")
-    codes._centre = state.pop("_centre")
+    for name in ("_layout", "_offset", "_unit", "_centre"):
+        setattr(codes, name, state.pop(name))
     codes._axes = state.pop("_components")
     codes._schema = Schema("ImageCodes", model.n_features_in_, None, {}).noted_on(codes)
     codes.n_features_out_ = codes._axes.shape[1]
     codes.n_copies_ = len(plan_moves(codes._layout, codes.shift))
     model.shape_ = codes.shape_ = codes._layout.shape
     model._codes = codes
-
-
-@upgrade.register
-def _upgrade_transfer(model: TransferDeepForest) -> None:
-    """Before format 3, a fitted model had not looked for a drift."""
-    if "classes_" in vars(model):
-        model.__dict__.setdefault("drifted_", None)
-    _upgrade_schema(model)
-
-
-@upgrade.register
-def _upgrade_stack(model: StackedClassifier) -> None:
-    """Before format 3, the stack read its columns, and so its schema knew of text."""
-    if "_schema" in vars(model):
-        model.__dict__.setdefault("_passes_frame", bool(model._schema.categories))
-
-
-@upgrade.register
-def _upgrade_schema(model: TreeModel | Cascade | MultiGrainedScanner) -> None:
-    """Before format 3, a schema did not know whether the splits can take NaN."""
-    schema = vars(model).get("_schema")
-    if isinstance(schema, Schema) and "takes_nan" not in vars(schema):
-        model._schema = replace(schema, takes_nan=get_tags(model).input_tags.allow_nan)
