@@ -17,8 +17,8 @@ from ..trees.storage import LEFT, MISSING_GOES_RIGHT, RIGHT, SUBSET, SUM, Trees,
 
 ML = "ai.onnx.ml"
 # The first versions with a TreeEnsemble, which has category sets and works in float64 throughout.
-OPSETS = {"": 21, ML: 5}
-IR_VERSION = 10
+OPSETS = [{"domain": "", "version": 21}, {"domain": ML, "version": 5}]
+VERSIONS = {"opset_import": OPSETS, "ir_version": 10, "producer_version": __version__}
 ACROSS = np.array([1], np.int64)  # The axis of the columns, as operators take it.
 MOST_BYTES = 2**31  # An ONNX model is one protobuf message, which can be no larger.
 
@@ -60,7 +60,7 @@ def to_onnx(forest: Any) -> Any:
     >>> label.tolist(), probabilities.tolist()
     (['yes'], [[0.0, 1.0]])
     """
-    graph = OnnxGraph(checks.import_extra("onnx", "dfresearch[onnx]"))
+    graph = OnnxGraph(checks.import_extra("onnx", "dfresearch[onnx]"), type(forest).__name__)
     schema, trees = _axis_trees(forest)
     codes = _read_columns(graph, schema)
     mean = _mean_vote(graph, codes, trees)
@@ -74,27 +74,27 @@ def to_onnx(forest: Any) -> Any:
         graph.output("probabilities", shares, np.float64, trees.n_outputs)
     else:
         graph.output("prediction", graph.add("Squeeze", mean, ACROSS), np.float64)
-    return graph.to_model(type(forest).__name__)
+    return graph.model
 
 
 class OnnxGraph:
-    """A graph under construction. Its values are known by their names."""
+    """A graph under construction. Its values are known by their names.
 
-    def __init__(self, onnx: Any) -> None:
+    Those of inner values begin with "dfresearch/", which leaves all plain names to the columns.
+    """
+
+    def __init__(self, onnx: Any, name: str) -> None:
         self.onnx = onnx
-        self.names: set[str] = set()
-        self.inputs: list[Any] = []
-        self.outputs: list[Any] = []
-        self.nodes: list[Any] = []
-        self.constants: list[Any] = []
+        self.names: set[str] = set()  # Of the inputs and outputs.
+        self.model = onnx.ModelProto(graph={"name": name}, producer_name="dfresearch", **VERSIONS)
+        self.nodes = self.model.graph.node
 
     def input(self, name: str, dtype: Any, *row_shape: int) -> str:
-        self.inputs.append(self._describe(name, dtype, row_shape))
-        return self.inputs[-1].name
+        return self._declare(self.model.graph.input, name, dtype, row_shape)
 
     def output(self, name: str, value: str, dtype: Any, *row_shape: int) -> None:
-        self.outputs.append(self._describe(name, dtype, row_shape))
-        self.nodes.append(self.onnx.helper.make_node("Identity", [value], [self.outputs[-1].name]))
+        name = self._declare(self.model.graph.output, name, dtype, row_shape)
+        self.nodes.append(self.onnx.helper.make_node("Identity", [value], [name]))
 
     def add(self, operator: str, *inputs: str | Array, **attributes: Any) -> str:
         """Apply an operator to named values and to constants, and name its result."""
@@ -102,34 +102,22 @@ class OnnxGraph:
         for key, value in attributes.items():
             if isinstance(value, np.ndarray):
                 attributes[key] = self.onnx.numpy_helper.from_array(value)
-        result = self._new_name(f"{operator}{len(self.nodes)}")
+        result = f"dfresearch/{operator}{len(self.nodes)}"
         self.nodes.append(self.onnx.helper.make_node(operator, names, [result], **attributes))
         return result
 
-    def to_model(self, name: str) -> Any:
-        helper = self.onnx.helper
-        return helper.make_model(
-            helper.make_graph(self.nodes, name, self.inputs, self.outputs, self.constants),
-            opset_imports=[helper.make_opsetid(*opset) for opset in OPSETS.items()],
-            ir_version=IR_VERSION,
-            producer_name="dfresearch",
-            producer_version=__version__,
-        )
-
     def _constant(self, array: Array) -> str:
-        name = self._new_name(f"constant{len(self.constants)}")
-        self.constants.append(self.onnx.numpy_helper.from_array(array, name))
+        name = f"dfresearch/constant{len(self.model.graph.initializer)}"
+        self.model.graph.initializer.append(self.onnx.numpy_helper.from_array(array, name))
         return name
 
-    def _describe(self, name: str, dtype: Any, row_shape: tuple[int, ...]) -> Any:
-        helper = self.onnx.helper
-        kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
-        return helper.make_tensor_value_info(self._new_name(name), kind, ["rows", *row_shape])
-
-    def _new_name(self, name: str) -> str:
+    def _declare(self, declared: Any, name: str, dtype: Any, row_shape: tuple[int, ...]) -> str:
+        """Add to the inputs or to the outputs, under a name that is still free, and give that."""
         while not name or name in self.names:
             name += "_"
         self.names.add(name)
+        kind = self.onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+        declared.append(self.onnx.helper.make_tensor_value_info(name, kind, ["rows", *row_shape]))
         return name
 
 
@@ -156,28 +144,25 @@ def _read_columns(graph: OnnxGraph, schema: Schema) -> str:
     """Declare the inputs, and give the (rows, features) matrix that `Schema.encode` would."""
     if not schema.categories or schema.names is None:
         return graph.input("X", np.float64, schema.n_features)
-    keys = {j: _keys(schema.names[j], values) for j, values in schema.categories.items()}
-    inputs = [
-        graph.input(str(name), keys[j].dtype if j in keys else np.float64)
-        for j, name in enumerate(schema.names)
-    ]
     columns = []
-    for j, column in enumerate(inputs):
-        if j in keys:
-            if _match_in_float32(keys[j]):
-                column = graph.add("Cast", column, to=graph.onnx.TensorProto.FLOAT)
-                column = graph.add("Cast", column, to=graph.onnx.TensorProto.DOUBLE)
-                keys[j] = keys[j].astype(np.float32).astype(np.float64)
-            column = graph.add(
-                "LabelEncoder",
-                column,
-                domain=ML,
-                keys_tensor=keys[j],
-                values_tensor=np.arange(len(keys[j]), dtype=np.float64),
-                default_tensor=np.array([np.nan]),
-            )
+    for j, name in enumerate(schema.names):
+        if j in schema.categories:
+            column = _read_categories(graph, str(name), _keys(name, schema.categories[j]))
+        else:
+            column = graph.input(str(name), np.float64)
         columns.append(graph.add("Unsqueeze", column, ACROSS))
     return graph.add("Concat", *columns, axis=1)
+
+
+def _read_categories(graph: OnnxGraph, name: str, keys: Array) -> str:
+    """Declare an input, and give its values' (rows,) positions among ``keys``, or NaN."""
+    column = graph.input(name, keys.dtype)
+    if _match_in_float32(keys):
+        column = graph.add("Cast", column, to=graph.onnx.TensorProto.FLOAT)
+        column = graph.add("Cast", column, to=graph.onnx.TensorProto.DOUBLE)
+        keys = keys.astype(np.float32).astype(np.float64)
+    lookup = {"keys_tensor": keys, "values_tensor": np.arange(len(keys), dtype=np.float64)}
+    return graph.add("LabelEncoder", column, domain=ML, default_tensor=np.array([np.nan]), **lookup)
 
 
 def _match_in_float32(keys: Array) -> bool:
@@ -220,7 +205,7 @@ def _mean_vote(graph: OnnxGraph, codes: str, trees: Trees) -> str:
 def _project(graph: OnnxGraph, scores: str, n_classes: int) -> str:
     """Do to (rows, classes) scores what `project_to_simplex` does."""
     falling = graph.add("TopK", scores, np.array([n_classes], np.int64), axis=1)
-    graph.nodes[-1].output.append(graph._new_name("order"))  # The operator gives that too.
+    graph.nodes[-1].output.append("dfresearch/order")  # The operator gives that too.
     excess = graph.add("Sub", graph.add("CumSum", falling, np.array(1, np.int64)), np.ones(1))
     shifts = graph.add("Div", excess, np.arange(1.0, n_classes + 1))
     shift = graph.add("ReduceMax", shifts, ACROSS)
@@ -248,21 +233,20 @@ def describe_ensemble(trees: Trees) -> tuple[dict[str, Any], Array]:
     subsets = trees.terms_of(np.flatnonzero(is_subset))
     # "At most the threshold" is true on our left, and "in the set" on our right.
     true_side = np.where(is_subset, RIGHT, LEFT)
-    children = np.take_along_axis(nodes["child"], np.column_stack([true_side, 1 - true_side]), 1)
+    # Row 0 has each node's child if the answer is false, and row 1 if it is true.
+    children = np.take_along_axis(nodes["child"].T, np.array([1 - true_side, true_side]), 0)
 
     # Above each root goes a stem, a question whose answer is always true. The operator cannot
     # start at a leaf, and some runtimes misread a root that has one leaf and one node below it.
-    children = np.vstack([np.column_stack([trees.roots, np.full(n_trees, ~0)]), children])
+    children = np.hstack([[np.full(n_trees, ~0), trees.roots], children])
     # The nodes lie tree by tree, and each tree's begin with its root.
     with_nodes = np.flatnonzero(trees.roots >= 0)
     sizes = np.diff(trees.roots[with_nodes], append=len(nodes))
     tree_of_node = np.concatenate([np.arange(n_trees), np.repeat(with_nodes, sizes)])
     is_leaf = children < 0
-    # The stems' false leaves come first, so their numbers are below those of all real nodes.
-    side, parent = np.nonzero(is_leaf.T[::-1])
-    side = 1 - side
     targets = children.astype(np.int64) + n_trees
-    targets[parent, side] = np.arange(len(parent))
+    # The stems' false leaves come first, so their numbers are below those of all real nodes.
+    targets[is_leaf] = np.arange(is_leaf.sum())
 
     def after_stems(stem: Any, values: Array) -> Array:
         return np.concatenate([np.full(n_trees, stem), values])
@@ -275,14 +259,14 @@ def describe_ensemble(trees: Trees) -> tuple[dict[str, Any], Array]:
         "nodes_modes": after_stems(AT_MOST, np.where(is_subset, MEMBER, AT_MOST)).astype(np.uint8),
         "nodes_splits": after_stems(np.inf, nodes["threshold"]),
         "nodes_missing_value_tracks_true": after_stems(1, missing_is_true).tolist(),
-        "nodes_truenodeids": targets[:, 0].tolist(),
-        "nodes_falsenodeids": targets[:, 1].tolist(),
-        "nodes_trueleafs": is_leaf[:, 0].astype(int).tolist(),
-        "nodes_falseleafs": is_leaf[:, 1].astype(int).tolist(),
-        "leaf_targetids": tree_of_node[parent].tolist(),
-        "leaf_weights": np.arange(len(parent), dtype=np.float64),
+        "nodes_falsenodeids": targets[0].tolist(),
+        "nodes_truenodeids": targets[1].tolist(),
+        "nodes_falseleafs": is_leaf[0].astype(int).tolist(),
+        "nodes_trueleafs": is_leaf[1].astype(int).tolist(),
+        "leaf_targetids": tree_of_node[np.nonzero(is_leaf)[1]].tolist(),
+        "leaf_weights": targets[is_leaf].astype(np.float64),
     }
     if is_subset.any():
         ends = subsets.start[1:].astype(np.int64)  # A NaN follows each set's codes.
         attributes["membership_values"] = np.insert(subsets.value, ends, np.nan)
-    return attributes, (~children[parent, side]).astype(np.int32)
+    return attributes, (~children[is_leaf]).astype(np.int32)

@@ -124,6 +124,12 @@ def test_a_column_may_have_the_name_of_an_output():
     assert_agrees(model, X)
 
 
+def test_a_column_may_have_the_name_of_a_step():
+    names = ["kind", "LabelEncoder0", "constant0", "Unsqueeze1"]
+    X = pd.DataFrame(dict.fromkeys(names, ["a", "b"] * 10))
+    assert_agrees(TreeClassifier().fit(X, [0, 1] * 10), X)
+
+
 @pytest.mark.parametrize("name", ["oblique", "patch", "sparse oblique"])
 def test_sums_of_columns_are_refused(case, name):
     with pytest.raises(ValueError, match="weighted sums of columns"):
