@@ -14,11 +14,10 @@ from dataclasses import fields, is_dataclass
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from fractions import Fraction
-from functools import singledispatch
 from inspect import isfunction, isroutine
 from io import BytesIO
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 from uuid import UUID, uuid4
 from zipfile import ZIP_DEFLATED, ZipFile
 
@@ -77,9 +76,7 @@ def save(model: Any, path: str | os.PathLike, *, trusted: Iterable[Any] = ()) ->
     _refuse_nameless_code(model)
     with _failing_as("The model cannot be saved"):
         data = _with_header(skops.dumps(spell_out(model)))
-    names = _check_trust(skops.get_untrusted_types(data=data), names, "The model")
-    with _failing_as("The model cannot be saved, since it would not load again"):
-        validate(skops.loads(data, trusted=names))
+    _read(skops, data, names, "The model", "cannot be saved, since it would not load again")
     write_whole(path, data)
 
 
@@ -120,12 +117,22 @@ def load(path: str | os.PathLike, *, trusted: Iterable[Any] = ()) -> Any:
     names = trusted_names(trusted)
     data = Path(path).read_bytes()
     _check_header(data, path)
-    with _failing_as(f"{path} is damaged"):
-        untrusted = skops.get_untrusted_types(data=data)
-    names = _check_trust(untrusted, names, str(path))
-    with _failing_as(f"{path} is damaged, or needs code that is not installed"):
+    return _read(skops, data, names, str(path), "is damaged")
+
+
+def _read(skops: Any, data: bytes, trusted: list[str], holder: str, fault: str) -> Any:
+    """Check the code that an archive names, and only then build its model and check that."""
+    with _failing_as(f"{holder} {fault}"):
+        names = skops.get_untrusted_types(data=data)
+    if unknown := sorted(name for name in names if not (name in trusted or _is_ours(name))):
+        raise ValueError(
+            f"{holder} refers to code that is not trusted: {', '.join(unknown)}. If you know that "
+            f"code, pass trusted={unknown} to both save and load. A packed model needs no loss "
+            "or split function."
+        )
+    with _failing_as(f"{holder} {fault}, or needs code that is not installed"):
         model = skops.loads(data, trusted=names)
-    with _failing_as(f"{path} is damaged"):
+    with _failing_as(f"{holder} {fault}"):
         validate(model)
     return model
 
@@ -164,19 +171,7 @@ def _check_header(data: bytes, path: Any) -> None:
             f"{path} has format {header['format']}, from dfresearch {header.get('release')}. "
             f"This is {__version__}, which reads formats up to {FORMAT}: upgrade to a newer one."
         )
-    if not is_whole:
-        raise ValueError(f"{path} is damaged: its contents have changed since it was saved.")
-
-
-def _check_trust(found: list[str], trusted: list[str], holder: str) -> list[str]:
-    """Give back the names that a file holds, if all are trusted."""
-    if unknown := sorted(name for name in found if not (name in trusted or _is_ours(name))):
-        raise ValueError(
-            f"{holder} refers to code that is not trusted: {', '.join(unknown)}. If you know that "
-            f"code, pass trusted={unknown} to both save and load. A packed model needs no loss "
-            "or split function."
-        )
-    return found
+    _require(is_whole, f"{path} is damaged: its contents have changed since it was saved")
 
 
 def _is_ours(name: str) -> bool:
@@ -264,10 +259,8 @@ PLAIN_DATA = (
 
 def trusted_names(trusted: Iterable[Any]) -> list[str]:
     """Name what is always trusted of other packages, and whatever the caller trusts."""
-    if isinstance(trusted, str) or is_code(trusted):
+    if isinstance(trusted, str) or is_code(trusted) or not isinstance(trusted, Iterable):
         trusted = [trusted]
-    if not isinstance(trusted, Iterable):
-        raise TypeError(f"trusted must be a list of functions, classes or names; got {trusted!r}.")
     splitters = [kind for kind in vars(model_selection).values() if hasattr(kind, "get_n_splits")]
     scorers = [metrics.get_scorer(name) for name in metrics.get_scorer_names()]
     public = [getattr(metrics, name) for name in metrics.__all__]
@@ -279,7 +272,7 @@ def _name_of(code: Any) -> str:
     if isinstance(code, str):
         return code
     if not is_code(code):
-        raise TypeError(f"trusted must list functions, classes or their names; got {code!r}.")
+        raise TypeError(f"trusted must be a list of functions, classes or names; got {code!r}.")
     return f"{code.__module__}.{code.__name__}"
 
 
@@ -288,36 +281,27 @@ def _name_of(code: Any) -> str:
 # It stores a dictionary's keys as text, for one, and so reads the key False back as True.
 
 
-class Spelling(NamedTuple):
-    kind: type
-    spell: Callable[[Any], tuple]  # From a value to its parts.
-    read: Callable[..., Any]  # And back.
-
-
 def _as_text(value: Any) -> tuple[str]:
     return (str(value),)
 
 
-# Files hold these keys, so none may change.
-SPELLINGS = {
-    "date": Spelling(date, _as_text, date.fromisoformat),
-    "datetime": Spelling(datetime, _as_text, datetime.fromisoformat),
-    "decimal": Spelling(Decimal, _as_text, Decimal),
-    "dict": Spelling(dict, lambda value: (list(value.items()),), dict),
-    "fraction": Spelling(Fraction, Fraction.as_integer_ratio, Fraction),
-    "frozenset": Spelling(frozenset, lambda value: (list(value),), frozenset),
-    "index": Spelling(pd.Index, lambda index: (index.tolist(),), pd.Index),
-    "interval": Spelling(pd.Interval, lambda i: (i.left, i.right, i.closed), pd.Interval),
-    "pandas timedelta": Spelling(pd.Timedelta, _as_text, pd.Timedelta),
-    "period": Spelling(pd.Period, lambda value: (str(value.start_time), value.freqstr), pd.Period),
-    "range": Spelling(range, lambda value: (value.start, value.stop, value.step), range),
-    "series": Spelling(pd.Series, lambda s: (s.to_numpy(), s.index.tolist()), pd.Series),
-    "time": Spelling(time, _as_text, time.fromisoformat),
-    "timedelta": Spelling(timedelta, lambda t: (t.days, t.seconds, t.microseconds), timedelta),
-    "timestamp": Spelling(pd.Timestamp, _as_text, pd.Timestamp),
-    "uuid": Spelling(UUID, _as_text, UUID),
+def _as_pickled(value: Any) -> tuple:
+    return value.__reduce__()[1]
+
+
+IN_ISO_FORM = (date, datetime, time)  # These read text by `fromisoformat`.
+# From a value to the arguments from which its class makes it again.
+SPELLINGS: dict[type, Callable[[Any], tuple]] = {
+    **dict.fromkeys([*IN_ISO_FORM, pd.Timedelta, pd.Timestamp, UUID], _as_text),
+    **dict.fromkeys([Decimal, Fraction, frozenset, pd.Interval, range, timedelta], _as_pickled),
+    dict: lambda value: (list(value.items()),),
+    pd.Index: lambda index: (index.tolist(),),
+    pd.Period: lambda period: (str(period.start_time), period.freqstr),
+    pd.Series: lambda series: (series.to_numpy(), series.index.tolist()),
 }
-KEYS = {spelling.kind: key for key, spelling in SPELLINGS.items()}
+# Files hold these keys, so none may change.
+KEYS = {kind: kind.__name__.lower() for kind in SPELLINGS} | {pd.Timedelta: "pandas timedelta"}
+KINDS = {key: kind for kind, key in KEYS.items()}
 
 
 class Spelled:
@@ -326,28 +310,22 @@ class Spelled:
     arguments: tuple
 
     def __new__(cls, key: str, *parts: Any) -> Any:
-        return SPELLINGS[key].read(*parts)
+        kind: Any = KINDS[key]
+        return kind.fromisoformat(*parts) if kind in IN_ISO_FORM else kind(*parts)
 
     def __reduce__(self) -> tuple:
         return Spelled, self.arguments
 
 
-def spell_out(model: Any) -> Any:
-    """Give a copy of the model, with `Spelled` in place of such values."""
+def spell_out(whole: Any) -> Any:
+    """Give a copy, with `Spelled` in place of such values."""
     # Told that it has copied an object already, `deepcopy` puts that copy in its place.
     copies: dict[int, Any] = {}
-
-    def spell_within(whole: Any) -> None:
-        for value in filter(_needs_spelling, contents(whole)):
-            if id(value) not in copies:
-                key = KEYS[type(value)]
-                parts = SPELLINGS[key].spell(value)
-                spell_within(parts)  # The ends of an interval may be dates.
-                spelled = copies[id(value)] = object.__new__(Spelled)
-                spelled.arguments = (key, *deepcopy(parts, copies))
-
-    spell_within(model)
-    plain = deepcopy(model, copies)
+    for value in filter(_needs_spelling, contents(whole)):
+        parts = spell_out(SPELLINGS[type(value)](value))  # The ends of an interval may be dates.
+        copies[id(value)] = object.__new__(Spelled)
+        copies[id(value)].arguments = (KEYS[type(value)], *parts)
+    plain = deepcopy(whole, copies)
     for part in contents(plain):  # After `set_fit_request`, which points back at its model.
         if type(part).__name__.endswith("MetadataRequest") and not isinstance(part.owner, str):
             part.owner = type(part.owner).__name__
@@ -362,7 +340,8 @@ def _needs_spelling(value: Any) -> bool:
 
 # Checks of a loaded model. The kernels check no bounds, so every index must be right already.
 
-NODE_DTYPES = [node_dtype(t, f) for t in (np.float32, np.float64) for f in (np.int16, np.int32)]
+FLOATS = (np.float32, np.float64)
+NODE_DTYPES = [node_dtype(t, f) for t in FLOATS for f in (np.int16, np.int32)]
 MOST = 2**31 - 1  # The kernels count in int32.
 
 
@@ -374,7 +353,18 @@ def validate(model: Any) -> None:
         _require(not (isinstance(part, type) and part in MODEL_CLASSES), "it holds a bare class")
         if type(part) in MODEL_CLASSES:
             _check_attributes(part)
-        _check_part(part)
+        # Other parts are read by NumPy alone, which checks its own bounds. SciPy's loops are
+        # compiled too, and by default it looks only at the arrays' lengths.
+        if isinstance(part, Trees):
+            _check_trees(part)
+        elif isinstance(part, Bags):
+            _check_bags(part)
+        elif isinstance(part, TreeModel) and part.__sklearn_is_fitted__():
+            _check_forest(part)
+        elif isinstance(part, ProximityImputer) and hasattr(part, "_totals"):
+            sparse.csr_array(part._totals, part._totals_shape).check_format(full_check=True)
+        elif sparse.issparse(part) and hasattr(part, "check_format"):
+            part.check_format(full_check=True)
 
 
 def _check_attributes(part: Any) -> None:
@@ -385,12 +375,6 @@ def _check_attributes(part: Any) -> None:
         _require(hasattr(part, field.name), f"{kind.__name__}.{field.name} is missing")
 
 
-@singledispatch
-def _check_part(part: Any) -> None:
-    """Most objects are read by NumPy alone, which checks its own bounds."""
-
-
-@_check_part.register
 def _check_trees(trees: Trees) -> None:
     checks.count("the number of features", trees.n_features, 1, MOST)
     checks.count("the number of outputs", trees.n_outputs, 1, MOST)
@@ -402,19 +386,17 @@ def _check_trees(trees: Trees) -> None:
     _check_branches(trees)
     _check_questions(trees)
     if trees.leaf_weights is not None:
-        _check_array("the leaves' weights", trees.leaf_weights, np.float32, np.float64)
-        _require(len(trees.leaf_weights) == trees.n_leaves, "the leaves' weights are miscounted")
+        _check_array("the leaves' weights", trees.leaf_weights, *FLOATS, size=trees.n_leaves)
 
 
 def _check_rows(name: str, rows: Any, n_columns: int) -> None:
     _require(type(rows) is Terms, f"{name} are not sparse rows")
     _check_array(f"the starts of {name}", rows.start, np.uint32)
-    _check_array(f"the indices of {name}", rows.index, np.uint32)
-    _check_array(name, rows.value, np.float64)
     start = rows.start.astype(np.int64)
     is_ordered = len(start) and start[0] == 0 and (np.diff(start) >= 0).all()
     _require(is_ordered, f"the starts of {name} are out of order")
-    _require(start[-1] == len(rows.index) == len(rows.value), f"{name} are miscounted")
+    _check_array(f"the indices of {name}", rows.index, np.uint32, size=start[-1])
+    _check_array(name, rows.value, np.float64, size=start[-1])
     _check_range(f"an index of {name}", rows.index, 0, n_columns)
     _require(np.isfinite(rows.value).all(), f"{name} are not all finite")
 
@@ -446,7 +428,6 @@ def _check_questions(trees: Trees) -> None:
     _require(sizes[rows.astype(int)].all(), "a node lacks its terms")
 
 
-@_check_part.register
 def _check_bags(bags: Bags) -> None:
     checks.count("the number of training rows", bags.n_rows, 1, MOST)
     checks.count("the number of draws", bags.n_draws, 0, MOST)
@@ -455,16 +436,12 @@ def _check_bags(bags: Bags) -> None:
     _require(len(bags.eligible), "the samples have no rows")
     _check_range("a sample's row", bags.eligible, 0, bags.n_rows)
     if bags.chances is not None:
-        _check_array("the rows' chances", bags.chances, np.float64)
-        _require(len(bags.chances) == len(bags.eligible), "the rows' chances are miscounted")
+        _check_array("the rows' chances", bags.chances, np.float64, size=len(bags.eligible))
         rises = (np.diff(bags.chances, prepend=0) >= 0).all()
         _require(rises and 0.5 < bags.chances[-1] <= MOST, "the rows' chances do not add up")
 
 
-@_check_part.register
 def _check_forest(model: TreeModel) -> None:
-    if not model.__sklearn_is_fitted__():
-        return
     trees = model._trees
     _require(type(trees) is Trees, "a forest lacks its trees")
     _require(trees.n_features == model._schema.n_features, "the columns do not match the trees")
@@ -475,24 +452,9 @@ def _check_forest(model: TreeModel) -> None:
     _require(trees.n_outputs == n_outputs, "the classes do not match the trees")
 
 
-@_check_part.register
-def _check_imputer(imputer: ProximityImputer) -> None:
-    state = vars(imputer)
-    if "_totals" in state:
-        _check_sparse(sparse.csr_array(state["_totals"], state["_totals_shape"]))
-
-
-@_check_part.register(sparse.sparray)
-@_check_part.register(sparse.spmatrix)
-def _check_sparse(matrix: Any) -> None:
-    """SciPy's loops are compiled too, and by default it looks only at the arrays' lengths."""
-    if hasattr(matrix, "check_format"):
-        matrix.check_format(full_check=True)
-
-
-def _check_array(name: str, array: Any, *dtypes: Any) -> None:
+def _check_array(name: str, array: Any, *dtypes: Any, size: int | None = None) -> None:
     is_right = type(array) is np.ndarray and array.ndim == 1 and array.dtype in dtypes
-    _require(is_right, f"{name} have the wrong type or shape")
+    _require(is_right and size in (None, len(array)), f"{name} have the wrong type or shape")
 
 
 def _check_range(name: str, values: Array, start: int, stop: int) -> None:

@@ -9,10 +9,12 @@ import subprocess
 import sys
 from copy import deepcopy
 from dataclasses import replace
-from datetime import date
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from fractions import Fraction
 from inspect import isclass
 from pathlib import Path
+from uuid import UUID
 from zipfile import ZipFile
 
 import numpy as np
@@ -178,6 +180,32 @@ def test_the_keys_of_class_weights_keep_their_types(keys, path):
     assert list(map(type, loaded.class_weight)) == list(map(type, keys))
 
 
+SPELLED = [
+    (date(2020, 1, 2), ("date", "2020-01-02")),
+    (datetime(2020, 1, 2, 3), ("datetime", "2020-01-02 03:00:00")),
+    (Decimal("0.10"), ("decimal", "0.10")),
+    ({False: 2}, ("dict", [(False, 2)])),
+    (Fraction(1, 3), ("fraction", 1, 3)),
+    (frozenset([1]), ("frozenset", [1])),
+    (pd.Index([3, 1]), ("index", [3, 1])),
+    (pd.Interval(0, 1), ("interval", 0, 1, "right")),
+    (pd.Timedelta(3, "ns"), ("pandas timedelta", "0 days 00:00:00.000000003")),
+    (pd.Period("2020Q1"), ("period", "2020-01-01 00:00:00", "Q-DEC")),
+    (range(1, 9, 2), ("range", 1, 9, 2)),
+    (pd.Series([0.5], ["a"]), ("series", [0.5], ["a"])),
+    (time(3, 4), ("time", "03:04:00")),
+    (timedelta(1, 2, 3), ("timedelta", 1, 2, 3)),
+    (pd.Timestamp(1), ("timestamp", "1970-01-01 00:00:00.000000001")),
+    (UUID(int=1), ("uuid", "00000000-0000-0000-0000-000000000001")),
+]
+
+
+@pytest.mark.parametrize(("value", "spelling"), SPELLED, ids=[key for _, (key, *_) in SPELLED])
+def test_values_are_spelled_as_stored_files_have_them(value, spelling, path):
+    np.testing.assert_equal(_files.spell_out(value).arguments, spelling)
+    assert repr(again(ForestClassifier(class_weight=value), path).class_weight) == repr(value)
+
+
 def test_a_loaded_model_fits_again_as_the_original_does(case, path):
     _, X, y = case("forest")
     model = ForestClassifier(3, random_state=np.random.RandomState(0)).fit(X, y)
@@ -272,6 +300,8 @@ DAMAGES = {
     "no terms": lambda t: {"terms": t.terms.empty()},
     "column too large": lambda t: {"terms": t.terms._replace(index=t.terms.index + t.n_features)},
     "values cut short": lambda t: {"values": t.values._replace(value=t.values.value[:-1])},
+    "indices cut short": lambda t: {"values": t.values._replace(index=t.values.index[:-1])},
+    "too few weights": lambda t: {"leaf_weights": np.ones(1)},
     "starts out of order": lambda t: {"values": t.values._replace(start=t.values.start[::-1])},
     "too few outputs": lambda t: {"n_outputs": 1},
     "too few features": lambda t: {"n_features": 1},
