@@ -108,7 +108,8 @@ class OnnxGraph:
 
     def _constant(self, array: Array) -> str:
         name = f"dfresearch/constant{len(self.model.graph.initializer)}"
-        self.model.graph.initializer.append(self.onnx.numpy_helper.from_array(array, name))
+        # `append` would make one more copy, and the leaves' votes may be large.
+        self.model.graph.initializer.add().CopyFrom(self.onnx.numpy_helper.from_array(array, name))
         return name
 
     def _declare(self, declared: Any, name: str, dtype: Any, row_shape: tuple[int, ...]) -> str:
