@@ -61,13 +61,23 @@ class Splits(BaseEstimator):
         """Count the columns that the user gave."""
         return columns.n_features - self._n_appended
 
-    def _summed_columns(self, columns: Columns, n: int) -> Array:
-        """Give the positions of the user's columns, which must be n numeric ones."""
-        if self._n_own(columns) != n:
-            raise ValueError(f"{self!r} needs {n} columns, but X has {self._n_own(columns)}.")
-        if columns.n_categories[:n].any():
+    def _directions(self, kind: int, training: Training, scale: bool, n: Any = None) -> Sampler:
+        """Weigh the numeric columns, or those among the first n. Without any, take single ones."""
+        checks.flag("scale", scale)
+        columns = training.columns
+        numeric = np.flatnonzero(columns.n_categories[:n] == 0)
+        if len(numeric) == 0:
+            return self._sampler(projections.AXIS, training)
+        units = columns.spreads() if scale else np.ones(columns.n_features)
+        return self._sampler(kind, training, max_terms=len(numeric), combined=numeric, scale=units)
+
+    def _sums(self, kind: int, training: Training, axes: list[tuple], max_terms: int) -> Samplers:
+        """Sum neighbours among the user's columns. Each of ``axes`` is a `projections.EXTENT`."""
+        own = np.arange(self._n_own(training.columns))
+        if training.columns.n_categories[own].any():
             raise ValueError(f"{self!r} sums columns, so X cannot have text or categorical ones.")
-        return np.arange(n)
+        sampler = self._sampler(kind, training, max_terms=max_terms, combined=own)
+        return Samplers(sampler._replace(extents=np.array(axes, projections.EXTENT)))
 
 
 def make_samplers(splits: Any, training: Training) -> Samplers:
@@ -146,21 +156,8 @@ class CompletelyRandom(Splits):
 # Splits along random directions.
 
 
-class Directions(Splits):
-    scale: bool
-
-    def _numeric_sampler(self, kind: int, training: Training) -> Sampler:
-        checks.flag("scale", self.scale)
-        columns = training.columns
-        numeric = np.flatnonzero(columns.n_categories == 0)
-        if len(numeric) == 0:
-            return self._sampler(projections.AXIS, training)
-        units = columns.spreads() if self.scale else np.ones(columns.n_features)
-        return self._sampler(kind, training, max_terms=len(numeric), combined=numeric, scale=units)
-
-
 @dataclass(repr=False, eq=False)
-class Oblique(Directions):
+class Oblique(Splits):
     """Split along a random direction that involves every numeric feature.
 
     Parameters
@@ -185,11 +182,11 @@ class Oblique(Directions):
         columns = training.columns
         if (columns.has_missing & (columns.n_categories == 0)).any():
             raise ValueError(NO_NAN)
-        return Samplers(self._numeric_sampler(projections.DENSE, training))
+        return Samplers(self._directions(projections.DENSE, training, self.scale))
 
 
 @dataclass(repr=False, eq=False)
-class SparseOblique(Directions):
+class SparseOblique(Splits):
     """Split on a few features, added or subtracted (SPORF).
 
     Parameters
@@ -214,7 +211,7 @@ class SparseOblique(Directions):
 
     def _samplers(self, training: Training) -> Samplers:
         checks.number("density", self.density, zero=False)
-        sampler = self._numeric_sampler(projections.SPARSE, training)
+        sampler = self._directions(projections.SPARSE, training, self.scale)
         mean = self.density if self.density >= 1 else self.density * sampler.max_terms
         cdf = pdtr(np.arange(sampler.max_terms), max(mean - 1.0, 0.0))
         most = min(sampler.max_terms, int(np.searchsorted(cdf, 1 - 1e-9)) + 1)
@@ -264,7 +261,6 @@ class Patch(Splits):
 
     def _samplers(self, training: Training) -> Samplers:
         shape = checks.shape(self.shape, self._n_own(training.columns))
-        combined = self._summed_columns(training.columns, prod(shape))
         names = ("min_size", "max_size", "wrap", "ordered")
         settings = [checks.per_axis(name, getattr(self, name), shape) for name in names]
         axes = []
@@ -276,10 +272,8 @@ class Patch(Splits):
             order = projections.RING if checks.flag("wrap", wrap) else projections.BOUNDED
             order = order if checks.flag("ordered", ordered) else projections.UNORDERED
             axes.append((length, least, int(most), order))
-        extents = np.array(axes, projections.EXTENT)
-        largest = prod(extents["most"].tolist())
-        sampler = self._sampler(projections.PATCH, training, combined=combined, extents=extents)
-        return Samplers(sampler._replace(max_terms=largest))
+        largest = prod(most for _, _, most, _ in axes)
+        return self._sums(projections.PATCH, training, axes, largest)
 
 
 @dataclass(repr=False, eq=False)
@@ -327,10 +321,10 @@ class Graph(Splits):
         most = checks.count("max_size", most, least)
         if most > n_nodes:
             raise ValueError(f"Cannot draw {most} nodes from a graph of {n_nodes}.")
-        combined = self._summed_columns(training.columns, n_nodes**2)
-        extents = np.array([(n_nodes, least, most, projections.UNORDERED)], projections.EXTENT)
-        sampler = self._sampler(kinds[self.kind], training, combined=combined, extents=extents)
-        return Samplers(sampler._replace(max_terms=most * (most - 1)))
+        if (n_own := self._n_own(training.columns)) != n_nodes**2:
+            raise ValueError(f"{self!r} needs {n_nodes**2} columns, but X has {n_own}.")
+        nodes = n_nodes, least, most, projections.UNORDERED
+        return self._sums(kinds[self.kind], training, [nodes], most * (most - 1))
 
 
 # A kind of split of one's own.
@@ -384,72 +378,65 @@ class Projections(Splits):
     def _samplers(self, training: Training) -> Samplers:
         columns = training.columns
         n_own = self._n_own(columns)
-        numeric = np.flatnonzero(columns.n_categories[:n_own] == 0)
+        blank = self._directions(projections.MATRIX, training, scale=True, n=n_own)
+        numeric = blank.combined
         if len(numeric) == 0:
-            return Samplers(self._sampler(projections.AXIS, training))
-        blank = self._sampler(projections.MATRIX, training, combined=numeric)
-        blank = blank._replace(max_terms=len(numeric), scale=columns.spreads())
+            return Samplers(blank)
         sizes = [np.fmax.reduce(np.abs(columns.column(j), dtype=float), initial=0) for j in numeric]
-        reader = MatrixReader(blank, training.count_candidates, np.array(sizes), n_own)
-        if not callable(self.draw):
-            return Samplers(reader.sampler(self.draw, "The matrix of Projections"))
+        others = np.delete(np.arange(columns.n_features), numeric)
+        alone = Terms(np.arange(len(others) + 1), others, np.ones(len(others)))
+
+        def with_matrix(given: Any, name: str) -> Sampler:
+            sums = _read_sums(given, name, numeric, n_own, sizes)
+            start, index, value = Terms.join([sums, alone])
+            matrix = Terms(start.astype(np.uint32), index.astype(np.uint32), value)
+            n_rows = len(start) - 1
+            n_candidates = min(training.count_candidates(n_rows), n_rows)
+            return blank._replace(matrix=matrix, n_candidates=n_candidates)
 
         def for_tree(counts: Array, seed: int) -> Sampler:
             rows = np.repeat(np.arange(len(counts)), counts)
             X = np.array([columns.column(j)[rows] for j in numeric], np.float64).T
             rng = np.random.RandomState(divmod(seed, 2**32))
-            return reader.sampler(self.draw(X, training.y[rows], rng), "What draw returned")
+            return with_matrix(self.draw(X, training.y[rows], rng), "What draw returned")
 
-        return Samplers(blank, for_tree)
-
-
-class MatrixReader(NamedTuple):
-    """Checks a user's matrix, on which the kernels would trust anything, and makes a sampler."""
-
-    blank: Sampler  # All but the matrix.
-    count_candidates: Callable[[int], int]
-    sizes: Array  # (numeric columns,) the greatest absolute value in each
-    n_own: int  # The user's columns, the categorical ones included.
-
-    def sampler(self, given: Any, name: str) -> Sampler:
-        matrix, numeric = _to_sparse(given, name), self.blank.combined
-        if matrix.shape[1] not in (len(numeric), self.n_own):
-            raise ValueError(
-                f"{name} has shape {matrix.shape}, but it needs a column for each of the "
-                f"{len(numeric)} numeric features: (projections, {len(numeric)})."
-            )
-        if matrix.shape[1] > len(numeric):
-            if len(categorical := np.setdiff1d(matrix.indices, numeric)):
-                column = f"column {categorical[0]}, which holds text or categories"
-                raise ValueError(f"{name} gives weight to {column}.")
-            matrix = matrix[:, numeric]
-
-        if not np.isfinite(matrix.data).all():
-            raise ValueError(f"{name} has NaN or infinity. If X has gaps, allow for them.")
-        if not (abs(matrix) @ self.sizes <= LARGEST_SUM).all():
-            raise ValueError(f"{name} has weights so large that a projection could overflow.")
-        matrix = matrix[np.diff(matrix.indptr) > 0]
-        if matrix.shape[0] == 0:
-            raise ValueError(f"{name} has no projection: it needs a row that is not all zeros.")
-
-        sums = Terms(matrix.indptr, numeric[matrix.indices], matrix.data)
-        others = np.delete(np.arange(len(self.blank.scale)), numeric)
-        alone = Terms(np.arange(len(others) + 1), others, np.ones(len(others)))
-        start, index, value = Terms.join([sums, alone])
-        candidates = Terms(start.astype(np.uint32), index.astype(np.uint32), value)
-        n_rows = len(start) - 1
-        n_candidates = min(self.count_candidates(n_rows), n_rows)
-        return self.blank._replace(matrix=candidates, n_candidates=n_candidates)
+        if callable(self.draw):
+            return Samplers(blank, for_tree)
+        return Samplers(with_matrix(self.draw, "The matrix of Projections"))
 
 
-def _to_sparse(given: Any, name: str) -> sparse.csr_array:
+def _read_sums(given: Any, name: str, numeric: Array, n_own: int, sizes: list[float]) -> Terms:
+    """Check a user's matrix, on which the kernels would trust anything, and give its rows.
+
+    ``sizes`` holds the greatest absolute value in each of the ``numeric`` columns. ``n_own`` counts
+    the categorical ones too.
+    """
     wanted = f"{name} must be a matrix of real numbers, of shape (projections, features)"
     is_sparse = sparse.issparse(given) and np.isrealobj(given)
     array = given if is_sparse else checks.numbers(given, wanted)
     if array.ndim != 2:
         raise ValueError(f"{wanted}; got shape {array.shape}.")
+    if array.shape[1] not in (len(numeric), n_own):
+        raise ValueError(
+            f"{name} has shape {array.shape}, but it needs a column for each of the "
+            f"{len(numeric)} numeric features: (projections, {len(numeric)})."
+        )
+
     matrix = sparse.csr_array(array.astype(np.float64))  # A copy, which the next lines may change.
     matrix.check_format()
     matrix.sum_duplicates()  # So that no row is longer than `max_terms`.
     matrix.eliminate_zeros()
-    return matrix
+    if matrix.shape[1] > len(numeric):
+        if len(categorical := np.setdiff1d(matrix.indices, numeric)):
+            column = f"column {categorical[0]}, which holds text or categories"
+            raise ValueError(f"{name} gives weight to {column}.")
+        matrix = matrix[:, numeric]
+
+    if matrix.nnz == 0:
+        raise ValueError(f"{name} has no projection: it needs a row that is not all zeros.")
+    if not np.isfinite(matrix.data).all():
+        raise ValueError(f"{name} has NaN or infinity. If X has gaps, allow for them.")
+    if not (abs(matrix) @ sizes <= LARGEST_SUM).all():
+        raise ValueError(f"{name} has weights so large that a projection could overflow.")
+    start = np.unique(matrix.indptr)  # This drops the rows of zeros.
+    return Terms(start, numeric[matrix.indices], matrix.data)
