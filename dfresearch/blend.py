@@ -6,7 +6,6 @@ A member is one forest, or boosted forests, on a `View` of the table. `MEMBERS` 
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from functools import cache
 from math import ceil, isqrt, log2
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -20,7 +19,7 @@ from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_limits
 
 from . import checks
-from .base import Array, Classifier, Names, ProgressBar, Regressor, Rng, Targets, make_rng
+from .base import Array, Classifier, Names, ProgressBar, Regressor, Rng, make_rng
 from .folds import Folds, SeenRows, check_folds, make_folds, read_cv, recall
 from .forest import Grown, Recipe, Rows, check_n_trees, read_rows
 from .packing import Packable
@@ -211,8 +210,8 @@ def _strongest_terms(rows: Rows, standard: Standard) -> tuple[Standard, Array, R
 
 DAMPING = 1.0  # Added to a leaf's curvature, so that a leaf of few rows moves little.
 LONG_DAMPING = 3.0  # Times the root of a row's mean curvature, which falls as classes get settled.
-LOGIT_UNIT = 2**-5  # A long table's leaves are whole multiples of this...
-RESIDUAL_UNIT = 2**-8  # ...or, in regression, of about this share of the mean residual.
+LEAF_BITS = 8  # A long table's leaves keep this many, of the mean residual in regression...
+LARGE_LOGIT = 4.0  # ...and otherwise of this, which makes them multiples of 1/32.
 LEAST_CHANCE = 0.05  # For a row of a long table to be among those that a level grows on.
 BITS = 24  # Of the largest residual, when the trees are grown.
 
@@ -242,7 +241,9 @@ class Boosting:
 
     def add_level(self) -> None:
         residuals = self.goals - self.outputs  # Minus the gradient, of log loss or squared error.
-        curvature = self._curvature()
+        k = self.rows.n_classes
+        # All k logits move at once. The factor allows for that, and is exact for two classes.
+        curvature = self.outputs * (1 - self.outputs) * k / (k - 1) if k > 1 else 1.0
         trees, _, gains = self._grow(residuals, curvature)
         reached = _membership(trees, self.rows.X, self.recipe.n_jobs)
         weight = self.rows.weight[:, None]
@@ -251,9 +252,8 @@ class Boosting:
         damping = LONG_DAMPING * np.sqrt(np.mean(curvature)) if self.effort.is_long else DAMPING
         values = rate * gradient / (reached @ (weight * curvature) + damping)
         if self.effort.is_long:  # Zeros are not stored, and packing stores equal leaves once.
-            _, exponent = np.frexp(abs(residuals).mean())
-            unit = LOGIT_UNIT if self.rows.n_classes else np.ldexp(RESIDUAL_UNIT, exponent)
-            values = unit * np.round(values / unit)
+            size = LARGE_LOGIT if k else abs(residuals).mean()
+            values = _rounded(values, size, LEAF_BITS)
         self._set_scores(self.scores + reached.T @ values / len(trees.roots))
         self.steps.append((trees, values))
         # A level counts by how far it lowers the loss, so that late ones do not credit noise.
@@ -271,15 +271,9 @@ class Boosting:
             chance = np.minimum(LEAST_CHANCE + doubt / np.average(doubt, weights=weight), 1)
             weight = weight * (self.rng.uniform(size=len(chance)) < chance)
             target = target / chance
-        rows = self.rows.relabel(y=_rounded(target), weight=weight, n_classes=0)
-        return self.recipe.grow(rows, self.rng)
-
-    def _curvature(self) -> Array | float:
-        n_classes = self.rows.n_classes
-        if n_classes < 2:
-            return 1.0
-        # All logits move at once. The factor allows for that, and is exact for two classes.
-        return self.outputs * (1 - self.outputs) * n_classes / (n_classes - 1)
+        # The last bits depend on the processor, and would decide between tied splits.
+        target = _rounded(target, abs(target).max(), BITS)
+        return self.recipe.grow(self.rows.relabel(y=target, weight=weight, n_classes=0), self.rng)
 
     def as_one_forest(self) -> Trees:
         """Give trees whose mean vote is the scores."""
@@ -292,11 +286,11 @@ class Boosting:
         return replace(trees, values=values, n_outputs=len(self.start))
 
 
-def _rounded(values: Array) -> Array:
-    """Drop the last bits, which depend on the processor and would decide between tied splits."""
-    _, exponent = np.frexp(abs(values).max())
-    steps = np.ldexp(values, BITS - exponent).round()
-    return np.ldexp(steps, exponent - BITS)
+def _rounded(values: Array, size: float, bits: int) -> Array:
+    """Round to the place at which a number of this ``size`` would keep that many ``bits``."""
+    _, exponent = np.frexp(size)
+    steps = np.ldexp(values, bits - exponent).round()
+    return np.ldexp(steps, exponent - bits)
 
 
 def _membership(trees: Trees, X: Array, n_jobs: int | None) -> csc_array:
@@ -459,6 +453,8 @@ class BlendedForest(Packable):
         check_folds(self.cv)
         self._schema, numbers = Schema.learn(self, X, sample_weight)
         rows = read_rows(self, numbers, y, sample_weight, self._schema.n_categories())
+        if getattr(self, "costs", None) is not None:  # Better to fail before the fit than after.
+            _read_costs(self.costs, rows.classes)
         self._row_weight = None if sample_weight is None else rows.sample_weight  # For quantiles.
         cv, rows = read_cv(self.cv, (X, y, groups), rows, self.random_state)
 
@@ -470,7 +466,7 @@ class BlendedForest(Packable):
         rows = replace(rows, weight=np.maximum(rows.weight / rows.weight.mean(), 1e-100))
         kinds = self._kinds(rows)
         rng = make_rng(self.random_state)
-        folds = _enough_folds(cv, rows, rng)
+        folds = make_folds(cv, rows, rng, enough=effort_for(rows).held_out)
         check_size(rows, kinds, len(folds), self.n_estimators, self.max_levels)
 
         bar = ProgressBar(total=2 * len(kinds), unit="fit", disable=not self.verbose)
@@ -493,19 +489,17 @@ class BlendedForest(Packable):
     ) -> tuple[list[BlendMember], Array]:
         """Give the members, and their (rows, outputs) mean on the rows that the folds test."""
         standard = Standard.learn(rows)
-
-        @cache  # Members share views.
-        def views_in_folds(learn_view: Any) -> list[Rows]:
-            by_fold = [replace(rows, weight=rows.weight * train) for train in folds.train]
-            return [learn_view(own, standard).show(own) for own in by_fold]
+        by_fold = [replace(rows, weight=rows.weight * train) for train in folds.train]
+        views = {kind.view for kind in kinds.values()}  # Members share them.
+        shown = {view: [view(own, standard).show(own) for own in by_fold] for view in views}
 
         _, tested = folds.test.nonzero()
         shares = rows.weight[tested] / rows.weight[tested].sum()
         trials = []
         for kind in kinds.values():
-            trials.append(self._try(kind, views_in_folds(kind.view), folds, shares, rng))
+            trials.append(self._try(kind, shown[kind.view], folds, shares, rng))
             bar.update()
-        views_in_folds.cache_clear()
+        del by_fold, shown  # The refit needs their memory.
         errors, levels, converged, is_steep = (np.stack(f, -1) for f in zip(*trials, strict=True))
         scaled = np.sqrt(shares)[:, None, None] * errors  # Their squares add up to the loss.
         weights = _weigh_few(scaled, self.lam, effort_for(rows).slack)
@@ -674,12 +668,6 @@ class BlendedForestClassifier(Classifier, BlendedForest):
     class_weight: Any = None
     costs: Any = None
 
-    def _read_targets(self, y: Any, weight: Array) -> Targets:
-        targets = super()._read_targets(y, weight)
-        if self.costs is not None:
-            _read_costs(self.costs, self.classes_)  # Better to fail before the fit than after.
-        return targets
-
     def predict_proba(self, X: Any) -> Array:
         """Give the weighted mean of the members' probabilities.
 
@@ -746,14 +734,6 @@ class BlendedForestRegressor(Regressor, BlendedForest):
         ndarray of shape (rows,)
         """
         return self._outputs(X)[:, 0]
-
-
-def _enough_folds(cv: Any, rows: Rows, rng: Rng) -> Folds:
-    if isinstance(cv, Folds):
-        return cv
-    folds = make_folds(cv, rows, rng)
-    n_run = 1 + np.searchsorted(np.cumsum(folds.test.sum(axis=1)), effort_for(rows).held_out)
-    return Folds(folds.train[:n_run], folds.test[:n_run])
 
 
 def _read_costs(costs: Any, classes: Array) -> Array:

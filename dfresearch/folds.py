@@ -54,15 +54,19 @@ class Folds:
         return Folds(np.vstack([self.train, everything]), np.vstack([self.test, ~everything]))
 
 
-def make_folds(cv: Any, rows: Rows, rng: Rng) -> Folds:
-    """Give the folds for `read_cv`'s answer. Without any, one both trains on and tests all rows."""
+def make_folds(cv: Any, rows: Rows, rng: Rng, enough: float = np.inf) -> Folds:
+    """Give the folds for `read_cv`'s answer. Without any, one both trains on and tests all rows.
+
+    Of a number of folds, give only as many as it takes to test ``enough`` rows.
+    """
     if isinstance(cv, Folds):
         return cv
     fold = np.zeros(len(rows.y), int)
     if isinstance(cv, Integral):
         fold = assign_folds(rows.y, rows.groups, int(cv), rng)
     n_folds = checks.count("cv", fold.max() + 1, 1, MOST_FOLDS)
-    test = fold == np.arange(n_folds)[:, None]
+    n_needed = 1 + np.searchsorted(np.bincount(fold).cumsum(), enough)
+    test = fold == np.arange(n_folds)[:n_needed, None]
     return Folds(test if n_folds == 1 else ~test, test)
 
 
