@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial, singledispatch
 from inspect import getmodule, isclass, ismethod, ismodule, isroutine
-from itertools import takewhile
 from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
@@ -119,11 +118,20 @@ def own_class(model: Any) -> Any:
 
 def overridden(model: Any, *methods: str) -> list[str]:
     """List those of the methods that a user's subclass has replaced."""
-    theirs = takewhile(lambda parent: parent is not own_class(model), type(model).__mro__)
-    return sorted({name for parent in theirs for name in methods if name in vars(parent)})
+    theirs, ours = type(model), own_class(model)
+    return [name for name in methods if getattr(theirs, name, None) != getattr(ours, name, None)]
 
 
-class Classifier(ClassifierMixin):
+class Scored:
+    """Holds a test target to the same checks as a training target."""
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Give a classifier's accuracy, or a regressor's R², on (rows, features) ``X``."""
+        checks.indexes(X, y=y, sample_weight=sample_weight)
+        return super().score(X, checks.target(y, np.shape(y)[0]), sample_weight)  # type: ignore
+
+
+class Classifier(Scored, ClassifierMixin):
     """An estimator of classes, which a subclass completes with ``predict_proba``."""
 
     _learned: ClassVar[Names] = ("classes_",)
@@ -147,22 +155,12 @@ class Classifier(ClassifierMixin):
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Give the accuracy on (rows, features) ``X``, whose true labels are ``y``."""
-        checks.indexes(X, y=y, sample_weight=sample_weight)
-        return super().score(X, checks.target(y, np.shape(y)[0]), sample_weight)
 
-
-class Regressor(RegressorMixin):
+class Regressor(Scored, RegressorMixin):
     """An estimator of numbers."""
 
     def _read_targets(self, y: Any, weight: Array) -> Targets:
         return checks.quantities(y, len(weight)), weight, 0
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Give the R² on (rows, features) ``X``, whose true targets are ``y``."""
-        checks.indexes(X, y=y, sample_weight=sample_weight)
-        return super().score(X, checks.target(y, np.shape(y)[0]), sample_weight)
 
 
 def make_rng(random_state: Any) -> Rng:
@@ -201,16 +199,13 @@ def score_outputs(outputs: Array, y: Array, weight: Array, labels: bool) -> floa
     return float(1 - error / variance if variance else error == 0)
 
 
-def score_answers(
-    scoring: Any, outputs: Array, y: Array, classes: Any, sample_weight: Array
-) -> float:
+def score_answers(scoring: Any, outputs: Array, y: Array, weight: Array, classes: Any) -> float:
     """Apply a scikit-learn scorer to (rows, classes) probabilities or (rows, 1) predictions.
 
-    ``y`` holds the labels themselves. In regression ``classes`` is None or empty.
+    ``y`` holds the labels themselves. In regression ``classes`` is None.
     """
-    has_classes = classes is not None and len(classes) > 0
-    model = _GivenShares(classes) if has_classes else _GivenNumbers()
-    options = {"sample_weight": sample_weight} if np.ptp(sample_weight) else {}
+    model = _GivenNumbers() if classes is None else _GivenShares(classes)
+    options = {"sample_weight": weight} if np.ptp(weight) else {}
     return float(get_scorer(scoring)(model, outputs, y, **options))
 
 
@@ -218,14 +213,11 @@ def score_answers(
 
 
 @dataclass(repr=False, eq=False)
-class _GivenShares(ClassifierMixin, BaseEstimator):
+class _GivenShares(Classifier, BaseEstimator):
     classes_: Array
 
     def predict_proba(self, shares: Array) -> Array:
         return shares
-
-    def predict(self, shares: Array) -> Array:
-        return self.classes_[shares.argmax(axis=1)]
 
 
 class _GivenNumbers(RegressorMixin, BaseEstimator):
@@ -236,19 +228,14 @@ class _GivenNumbers(RegressorMixin, BaseEstimator):
 # Looking through everything that a model holds.
 
 
-def contents(whole: Any) -> Iterator[Any]:
+def contents(whole: Any, seen: dict[int, Any] | None = None) -> Iterator[Any]:
     """Yield each object within ``whole`` once, after its own parts, and ``whole`` last."""
-    seen: dict[int, Any] = {}  # It keeps them alive too, so that no id is used again.
-
-    def visit(value: Any) -> Iterator[Any]:
-        if id(value) in seen:
-            return
-        seen[id(value)] = value
-        for part in _parts(value):
-            yield from visit(part)
-        yield value
-
-    return visit(whole)
+    seen = seen or {}
+    seen[id(whole)] = whole  # This keeps it alive too, so that its id is not used again.
+    for part in _parts(whole):
+        if id(part) not in seen:
+            yield from contents(part, seen)
+    yield whole
 
 
 def is_code(value: Any) -> bool:

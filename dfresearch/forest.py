@@ -128,9 +128,9 @@ class Recipe:
         samplers = make_samplers(Axis() if self.splits is None else self.splits, training)
         seeds = rng.randint(2**64, size=check_n_trees(self.n_estimators), dtype=np.uint64)
         bags = self._bags(seeds, rows)
-        if bags.chances is not None:  # The weights have done their work in the draws.
-            rows = rows.relabel(weight=np.sign(rows.weight))
-        task = self._task(replace(rows, weight=rows.weight * factors))
+        # Weights that set the chances have done their work in the draws.
+        weight = rows.weight if bags.chances is None else np.sign(rows.weight)
+        task = self._task(replace(rows, weight=weight * factors))
         trees, gains = grow_trees(rows.columns, samplers, task, bags, self.n_jobs, progress)
         if self.voting == "hard":
             trees = replace(trees, values=_winners(trees.values))
@@ -394,9 +394,6 @@ def predicts_its_own_way(model: Any) -> bool:
     return is_refined(model) or bool(base.overridden(model, "predict", "predict_proba"))
 
 
-Metric = Callable[[Array, Array], float]
-
-
 @dataclass(repr=False, eq=False)
 class Forest(TreeModel):
     """Many trees, each on its own sample of the rows."""
@@ -408,7 +405,7 @@ class Forest(TreeModel):
     _: KW_ONLY
     bootstrap: bool | str = True
     max_samples: int | float | None = None
-    oob_score: bool | Metric = False
+    oob_score: bool | Callable[[Array, Array], float] = False
     refinement: Any = None
     n_jobs: int | None = None
     verbose: int = 0

@@ -87,15 +87,13 @@ def pack(model: Any, layout: str = "row-blocks") -> Any:
         warnings.warn(message, stacklevel=2)
 
     packed = own_class(model)()
-    packed._packed_as = layout
-    packed._left_out = model._left_out or type(model) is not type(packed)
-    for name in packed.get_params(deep=False):
-        if _brings_code(getattr(model, name)):
-            packed._left_out = True
-        else:
-            setattr(packed, name, getattr(model, name))
-    for name in learned_names(model):
+    parameters = packed.get_params(deep=False)
+    kept = [name for name in parameters if not _brings_code(getattr(model, name))]
+    for name in [*kept, *learned_names(model)]:
         setattr(packed, name, getattr(model, name))
+    is_whole = type(model) is type(packed) and len(kept) == len(parameters)
+    packed._left_out = model._left_out or not is_whole
+    packed._packed_as = layout
     if output := getattr(model, "_sklearn_output_config", None):  # Chosen with `set_output`.
         packed.set_output(**output)
     packed._finish_fit()
@@ -121,10 +119,8 @@ def _pack_part(part: Any, layout: str | None) -> Any:
 
 def _pack_trees(trees: Trees, layout: str) -> Trees:
     """The last two layouts change how rows go down, and not the arrays."""
-    trees = lay_out(trees, layout)
-    if layout == "row-blocks":
-        return trees
-    return replace(trees, row_blocks=False, lanes=BIN_SIZE if layout == "round-robin" else 1)
+    lanes = {"round-robin": BIN_SIZE, "row-blocks": Trees.lanes}.get(layout, 1)
+    return replace(lay_out(trees, layout), row_blocks=layout == "row-blocks", lanes=lanes)
 
 
 def _brings_code(value: Any) -> bool:

@@ -96,14 +96,12 @@ class Schema:
         elif not _is_mixed(X):
             X = _to_matrix(X)
         schema = cls.outline(model, X)
-        kept: Any = slice(None)
-        if sample_weight is not None and len(X):
-            kept = checks.weights(sample_weight, len(X)) > 0
+        kept = checks.weights(sample_weight, len(X)) > 0
         if _is_mixed(X):
             schema = schema._with_types_of(pd.DataFrame(X).iloc[kept])
         with quietly():
             X = schema.encode(X)
-        with_gaps = np.isnan(X[kept]).any(axis=0) if _has_unusual(X) else []
+        with_gaps = np.isnan(X)[kept].any(axis=0) if _has_unusual(X) else []
         return replace(schema, with_gaps=tuple(np.flatnonzero(with_gaps).tolist())), X
 
     def _with_types_of(self, frame: pd.DataFrame) -> "Schema":
@@ -174,9 +172,9 @@ class Schema:
     def check_columns(self, table: Any) -> None:
         """Hold the names and the number of a table's columns against those in fit."""
         names = table.columns.tolist() if isinstance(table, pd.DataFrame) else None
-        if self.names is not None and names is not None:
+        if self.names is not None and names is not None and names != self.names.tolist():
             _check_unique(table)
-            _check_names(names, self.names.tolist())
+            _refuse_names(names, self.names.tolist())
         if table.shape[1] != self.n_features:
             raise ValueError(
                 f"X has {table.shape[1]} features, but {self.owner} is expecting "
@@ -234,7 +232,8 @@ class Schema:
 
     def _encode_column(self, j: int, column: pd.Series) -> Array | float:
         if j in self.categories:
-            return _encode_categories(column, self.categories[j], self.unseen_shares.get(j))
+            usual = self.unseen_shares.get(j, 0.5)  # An older stored schema has no estimate.
+            return _encode_categories(column, self.categories[j], usual)
         if j in self.times:
             return _encode_times(column, self.times[j])
         if j in self.empty and not _holds_numbers(column):
@@ -314,9 +313,7 @@ def _are_feature_names(names: Any) -> bool:
     return names is not None and all(isinstance(name, str) for name in names)
 
 
-def _check_names(names: list[Any], fitted: list[Any]) -> None:
-    if names == fitted:
-        return
+def _refuse_names(names: list[Any], fitted: list[Any]) -> None:
     unseen = [name for name in names if name not in fitted]
     missing = [name for name in fitted if name not in names]
     moved = [new for new, old in zip(names, fitted, strict=False) if new != old]
@@ -498,8 +495,7 @@ def _encode_times(column: pd.Series, kind: str) -> Array:
 
 def _seconds(times: pd.Series) -> Array:
     if times.dtype.kind == "M":
-        in_utc = pd.to_datetime(pd.DatetimeIndex(times), utc=True).tz_convert(None)
-        spans = in_utc.to_numpy() - EPOCH
+        spans = pd.DatetimeIndex(times).values - EPOCH  # These values are in UTC.
     else:
         spans = pd.TimedeltaIndex(times).to_numpy()
     whole = spans.astype("m8[s]")  # Apart, since float64 cannot count all the nanoseconds.
@@ -543,7 +539,7 @@ def _list_categories(column: pd.Series) -> tuple[Array, float]:
     return values, min(1.0, (once + 3 * sqrt(once - 1)) / (1 + int(counts.sum())))
 
 
-def _encode_categories(column: pd.Series, known: Array, expected: float | None) -> Array:
+def _encode_categories(column: pd.Series, known: Array, usual: float) -> Array:
     """Give each cell's position in ``known``, or NaN; shape (rows,)."""
     which, values = _factorize(column)
     positions = {value: position for position, value in enumerate(known)}
@@ -553,7 +549,7 @@ def _encode_categories(column: pd.Series, known: Array, expected: float | None) 
     codes = np.array([*(positions.get(value, np.nan) for value in values), np.nan])
     unseen = values[np.isnan(codes[:-1])]
     if len(unseen) and len(known):
-        _report_unseen(column.name, unseen, known, np.isnan(codes[which[which >= 0]]), expected)
+        _report_unseen(column.name, unseen, known, np.isnan(codes[which[which >= 0]]), usual)
     return codes[which]  # A gap has -1, and so gets the last.
 
 
@@ -562,9 +558,8 @@ def _rounded(value: Any) -> Any:
     return float(np.float32(value)) if types.is_float(value) and value % 1 else value
 
 
-def _report_unseen(
-    name: Any, unseen: Array, known: Array, is_unseen: Array, expected: float | None
-) -> None:
+def _report_unseen(name: Any, unseen: Array, known: Array, is_unseen: Array, usual: float) -> None:
+    """Refuse values of another type. Warn of a respelling, or of far over the ``usual`` share."""
     kinds = {isinstance(value, str) for value in known}
     if odd := [value for value in unseen if isinstance(value, str) not in kinds]:
         raise ValueError(
@@ -572,13 +567,10 @@ def _report_unseen(
             f"{odd[0]!r}, of type {type(odd[0]).__name__}. Read it with the same type both times."
         )
     share = is_unseen.mean()
-    is_surprise = share == 1  # All that an older stored schema can tell.
-    if expected is not None:
-        chance = binom.sf(is_unseen.sum() - 1, len(is_unseen), expected)
-        is_surprise = chance < 0.01 and share > expected + 0.05
+    chance = binom.sf(is_unseen.sum() - 1, len(is_unseen), usual)
     effect = "Unseen values count as missing."
     if twins := checks.find_respelling(unseen, known):
         _warn(f"Column {name!r} has {twins[0]!r} where fit had {twins[1]!r}. {effect}")
-    elif is_surprise:
+    elif chance < 0.01 and share > usual + 0.05:
         found = f"values that fit never saw, such as {unseen[0]!r}, in {share:.0%} of its cells"
         _warn(f"Column {name!r} has {found}. {effect}")

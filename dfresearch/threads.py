@@ -28,11 +28,22 @@ def run_in_threads(
         return
     # ThreadPoolExecutor deadlocks if Ctrl-C lands while it holds one of its locks. Nothing that
     # these threads share needs a lock written in Python.
-    todo, done = deque(enumerate(items)), SimpleQueue[Any]()
+    turns = deque([*range(len(items)), *[None] * n_threads])  # None ends a thread.
+    done = SimpleQueue[Any]()
     # Threads started by a thread also stop when it is told to.
     cancelled = [*getattr(_worker, "cancelled", []), threading.Event()]
-    shared = function, todo, done, cancelled
-    threads = [threading.Thread(target=_work, args=shared, daemon=True) for _ in range(n_threads)]
+
+    def work() -> None:
+        _worker.cancelled = cancelled
+        for turn in iter(turns.popleft, None):
+            try:
+                stop_if_cancelled()
+                done.put({turn: (function(items[turn]), None)})
+            except BaseException as error:
+                done.put({turn: (None, error)})
+                return
+
+    threads = [threading.Thread(target=work, daemon=True) for _ in range(n_threads)]
     ready: dict[int, tuple[Any, BaseException | None]] = {}
     try:
         for thread in threads:
@@ -40,8 +51,7 @@ def run_in_threads(
         for turn in range(len(items)):
             while turn not in ready:
                 with suppress(Empty):  # On Windows, Ctrl-C cannot break into an endless wait.
-                    position, result, error = done.get(timeout=0.2)
-                    ready[position] = result, error
+                    ready |= done.get(timeout=0.2)
             result, error = ready.pop(turn)
             if error is not None:
                 raise error
@@ -50,21 +60,6 @@ def run_in_threads(
         cancelled[-1].set()
         for thread in filter(threading.Thread.is_alive, threads):
             thread.join()
-
-
-def _work(function: Callable, todo: deque, done: SimpleQueue, cancelled: list) -> None:
-    _worker.cancelled = cancelled
-    while True:
-        try:
-            position, item = todo.popleft()
-        except IndexError:
-            return
-        try:
-            stop_if_cancelled()
-            done.put((position, function(item), None))
-        except BaseException as error:
-            done.put((position, None, error))
-            return
 
 
 def stop_if_cancelled() -> None:

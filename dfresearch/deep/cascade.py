@@ -499,7 +499,7 @@ def _score_level(scoring: Any, vectors: Array, rows: Rows) -> float:
         in_play = outputs.any(axis=0) | (np.bincount(rows.y, minlength=rows.n_classes) > 0)
         outputs = outputs[:, in_play] / outputs.sum(axis=1, keepdims=True)
         y, classes = rows.classes[rows.y], rows.classes[in_play]
-    score = score_answers(scoring, outputs, y, classes, rows.sample_weight)
+    score = score_answers(scoring, outputs, y, rows.sample_weight, classes)
     if np.isnan(score):
         raise ValueError(f"scoring={scoring!r} gives NaN on these rows, so no depth is best.")
     return score

@@ -295,7 +295,7 @@ class ForestRescorer:
                 raise ValueError(f"y has none of the model's classes, {classes[:10]}.")
         self.score = partial(score_outputs, y=targets, weight=weight, labels=classes is not None)
         if scoring is not None:
-            self.score = partial(score_answers, scoring, y=y, classes=classes, sample_weight=weight)
+            self.score = partial(score_answers, scoring, y=y, weight=weight, classes=classes)
         votes = collect_votes(self.trees, self.X, abstain)
         self.outputs, self.leaves = votes.mean(), votes.leaves.T.copy()
         self.baseline = self.score(self.outputs)
