@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .. import checks
-from ..weights.losses import Objective, contrastive, vector_contrastive
+from ..weights.losses import Objective, contrastive, sample_pairs, vector_contrastive
 from .gcforest import EarlyStopping, FromTheSlides
 from .improved import TreeWeights
 
@@ -20,12 +20,11 @@ class ContrastiveWeights(TreeWeights):
     max_pairs: int
 
     def _objective(self, votes: Any, y: Any, lam: float, weight: Any, rng: Any) -> Objective:
-        n_pairs = min(max(len(y) * (len(y) - 1) // 2, 1), self.max_pairs)
+        i, j = sample_pairs(len(y), self.max_pairs, rng.randint(2**31 - 1))
         # As if there were one pair a row, so that lam means the same at any max_pairs.
-        lam = lam * n_pairs / len(y)
+        lam = lam * max(len(i), 1) / len(y)
         make_loss = vector_contrastive if self.distance == "vectors" else contrastive
-        seed = rng.randint(2**31 - 1)
-        return make_loss(votes.dense(), y, self.tau, lam, self.max_pairs, seed, weight)
+        return make_loss(votes.dense(), y, i, j, self.tau, lam, weight)
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -84,9 +83,8 @@ class DiscriminativeDeepForest(EarlyStopping, FromTheSlides):
 
     def _weighting(self) -> ContrastiveWeights:
         checks.choice("distance", self.distance, ["vectors", "trees"])
-        return ContrastiveWeights(
-            distance="trees" if self.as_printed else self.distance,
-            tau=checks.number("tau", self.tau),
-            max_pairs=checks.count("max_pairs", self.max_pairs),
-            **self._weighting_options(),
-        )
+        distance = "trees" if self.as_printed else self.distance
+        tau = checks.number("tau", self.tau)
+        max_pairs = checks.count("max_pairs", self.max_pairs)
+        options = self._weighting_options()
+        return ContrastiveWeights(distance=distance, tau=tau, max_pairs=max_pairs, **options)

@@ -11,7 +11,7 @@ from ..base import Array
 from ..trees.predict import Votes
 from ..trees.storage import Terms
 from ..weights import frank_wolfe
-from ..weights.losses import CellError, PrintedCellError
+from ..weights.losses import cell_error, printed_cell_error
 from .improved import penalty
 from .weighting import VoteRule, Weighting, as_compact, is_regression
 
@@ -145,9 +145,10 @@ class SubsetWeights(Weighting):
         means = sum_by_cell(leaves, cell, len(cells))
         # The slide sums the votes. The repair scales them so that equal weights give their mean.
         scale = leaves.n_trees if self.as_printed else len(cells)
-        make_loss = PrintedCellError if self.as_printed else CellError
+        make_loss = printed_cell_error if self.as_printed else cell_error
         lam = penalty(self.lam, len(leaves), len(cells))
-        loss = make_loss(scale * means, y, lam, sample_weight)
+        goals = np.ravel(y[:, None] == np.arange(leaves.n_outputs)).astype(np.float64)
+        loss = make_loss(scale * means, goals, lam, np.repeat(sample_weight, leaves.n_outputs))
         solution = frank_wolfe(loss, len(cells), within=self.within, tol=1e-6, check=False)
         mean = CellMean(cells, solution.weights)
         if not isinstance(votes, Votes):

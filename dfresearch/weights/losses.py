@@ -11,6 +11,7 @@ from inspect import signature
 from typing import Any
 
 import numpy as np
+from scipy.sparse import diags_array
 
 from .. import checks
 from ..base import Array
@@ -74,44 +75,33 @@ class SquaredError(Quadratic):
 
         # Products of pure votes are counts, which single precision holds exactly.
         pure = ((votes == 0) | (votes == 1)).all()
-        flat: Any = votes.astype(np.float32 if pure else np.float64, copy=False).reshape(
-            -1, n_trees
-        )
+        dtype = np.float32 if pure else np.float64
+        flat: Array = votes.astype(dtype, copy=False).reshape(-1, n_trees)
         linear = -2 * (goals.ravel() @ flat).astype(np.float64)
         super().__init__(lam * np.eye(n_trees) + flat.T @ flat, linear, constant)
 
 
-class CellError:
+def cell_error(sums: Any, goals: Array, lam: float, weight: Array) -> Objective:
     """Squared error with one weight for each cell of the simplex of class probabilities.
 
     ``sums`` is a SciPy sparse array of shape (rows * classes, cells), whose product with the
-    weights is the class vectors. There can be too many cells for a Gram matrix.
+    weights is the class vectors. There can be too many cells for a Gram matrix. ``goals`` and
+    ``weight`` have shape (rows * classes,).
     """
+    transposed = sums.T
 
-    def __init__(self, sums: Any, y: Array, lam: float, sample_weight: Array) -> None:
-        n_classes = sums.shape[0] // len(y)
-        self.sums, self.transposed, self.lam = sums, sums.T, lam
-        self.goals = (y[:, None] == np.arange(n_classes)).ravel().astype(np.float64)
-        self.weight = np.repeat(sample_weight, n_classes)
+    def loss(w: Array) -> Evaluation:
+        error = sums @ w - goals
+        return weight @ error**2 + lam * w @ w, 2 * (transposed @ (weight * error) + lam * w)
 
-    def __call__(self, w: Array) -> Evaluation:
-        error = self.sums @ w - self.goals
-        gradient = self.transposed @ (self.weight * error) + self.lam * w
-        return self.weight @ error**2 + self.lam * w @ w, 2 * gradient
+    return loss
 
 
-class PrintedCellError(CellError):
+def printed_cell_error(sums: Any, goals: Array, lam: float, weight: Array) -> Objective:
     """The same with the sum over cells outside the square, as the slide prints it."""
-
-    def __init__(self, sums: Any, y: Array, lam: float, sample_weight: Array) -> None:
-        super().__init__(sums, y, lam, sample_weight)
-        self.curvature = self.transposed.power(2) @ self.weight + self.lam
-        self.linear = -2 * (self.transposed @ (self.weight * self.goals))
-        self.constant = sums.shape[1] * (self.weight @ self.goals)
-
-    def __call__(self, w: Array) -> Evaluation:
-        product = self.curvature * w
-        return w @ (product + self.linear) + self.constant, 2 * product + self.linear
+    gram = diags_array(sums.T.power(2) @ weight + lam)
+    linear = -2 * (sums.T @ (weight * goals))
+    return Quadratic(gram, linear, sums.shape[1] * (weight @ goals))
 
 
 def _squared_hinge(slopes: Array, offset: float, weight: Array, ridge: Any) -> Objective:
@@ -140,14 +130,13 @@ def sample_pairs(n: int, max_pairs: int, rng: Any) -> tuple[Array, Array]:
 
 
 def contrastive(
-    votes: Array, y: Any, tau: float, lam: float, max_pairs: int, rng: Any, weight: Any
+    votes: Array, y: Any, i: Array, j: Array, tau: float, lam: float, weight: Any
 ) -> Objective:
     """Pull rows of one class together and push others ``tau`` apart, tree by tree (DisDF).
 
-    The sum runs over at most ``max_pairs`` pairs and is not rescaled. A pair weighs the
-    product of its rows' weights. Memory is O(max_pairs * trees).
+    The sum runs over the pairs of rows ``i`` and ``j``, and is not rescaled. A pair weighs the
+    product of its rows' weights. Memory is O(pairs * trees).
     """
-    i, j = sample_pairs(len(y), max_pairs, rng)
     same, weight = y[i] == y[j], weight[i] * weight[j]
     ridge = np.full(votes.shape[2], float(lam))
     slopes = np.empty((len(i), votes.shape[2]))
@@ -159,7 +148,7 @@ def contrastive(
 
 
 def vector_contrastive(
-    votes: Array, y: Any, tau: float, lam: float, max_pairs: int, rng: Any, weight: Any
+    votes: Array, y: Any, i: Array, j: Array, tau: float, lam: float, weight: Any
 ) -> Objective:
     """A convex upper bound on the contrastive loss of the class vectors.
 
@@ -167,7 +156,6 @@ def vector_contrastive(
     their own two classes, a part of the Manhattan distance that is linear in the weights.
     """
     n, _, n_trees = votes.shape
-    i, j = sample_pairs(n, max_pairs, rng)
     share = len(i) / max(n * (n - 1) / 2, 1)
     i, j = i[y[i] != y[j]], j[y[i] != y[j]]
     gaps = votes[i, y[i]] - votes[j, y[i]] + votes[j, y[j]] - votes[i, y[j]]

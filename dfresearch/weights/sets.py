@@ -235,22 +235,19 @@ class ConstantOddsRatio(Imprecise):
         return [w.sum() == 1, w >= 0, w.min() >= self._ratio * w.max()]
 
 
-def is_one_point(within: Any) -> bool:
-    """Tell whether a set is known to hold the uniform weights alone."""
-    return isinstance(within, Imprecise) and within.epsilon == 0
-
-
 class Guarded:
     """A user's set, whose answers are checked."""
 
     def __init__(self, within: WeightSet) -> None:
         self.within = within
         self.linear_step = partial(self._ask, "linear_step")
-        # A subclass with a new linear step is another set, for which its parent's shortcuts fail.
-        if _is_as_recent_as_the_linear_step(within, "project"):
-            self.project = partial(self._ask, "project")
-        if _is_as_recent_as_the_linear_step(within, "constraints"):
-            self.constraints = within.constraints
+        for parent in type(within).__mro__:
+            if "project" in vars(parent):
+                self.project = partial(self._ask, "project")
+            if "constraints" in vars(parent):
+                self.constraints = within.constraints
+            if "linear_step" in vars(parent):
+                break  # Its parents are other sets, whose methods do not hold for this one.
 
     def _ask(self, method: str, argument: Array) -> Array:
         name = f"{type(self.within).__name__}.{method}"
@@ -298,10 +295,3 @@ def corners(within: Any, n_weights: int) -> Array:
             "one gradient was beaten by its answer to another. Does it take the greatest?"
         )
     return vertices
-
-
-def _is_as_recent_as_the_linear_step(within: WeightSet, method: str) -> bool:
-    for parent in type(within).__mro__:
-        if method in vars(parent) or "linear_step" in vars(parent):
-            return method in vars(parent)
-    return False

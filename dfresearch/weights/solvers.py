@@ -19,7 +19,7 @@ from .. import checks
 from ..base import Array
 from . import sets
 from .losses import Evaluation, Objective, check_gradient, evaluate
-from .sets import Box, Guarded, Simplex, WeightSet
+from .sets import Box, Guarded, Imprecise, Simplex, WeightSet
 
 Iterates = Iterator[tuple[Array, float, float]]
 Rule = Callable[[Any, Any, Array], Iterates]
@@ -37,8 +37,7 @@ def _open_loop(objective: Any, within: Any, w: Array) -> Iterates:
     value, g = evaluate(objective, w)
     for j in count():
         vertex, size = within.linear_step(g), 2 / (j + 2)
-        slope = float(g @ (vertex - w))
-        yield w, value, max(0.0, -slope)
+        yield w, value, max(0.0, float(g @ (w - vertex)))
         old, w = w, (1 - size) * w + size * vertex
         if hasattr(objective, "hessian_times"):
             change = size * (objective.hessian_times(vertex) + objective.linear - g)
@@ -181,8 +180,7 @@ def choose_rule(step: Any, within: Any) -> Rule:
         "pairwise": _pairwise if isinstance(within, Box) else partial(_in_hull, _pairwise),
         "slide": _open_loop,
     }
-    if not isinstance(step, str) or step not in rules:
-        raise ValueError(f"step must be one of {list(rules)} or a function, got {step!r}.")
+    checks.choice("Unless it is a function, step", step, list(rules))
     return rules[step]
 
 
@@ -259,7 +257,7 @@ def frank_wolfe(
     checks.flag("check", check)
     rule = choose_rule(step, within)
     start = starting_point(within, n_weights)
-    if n_weights == 1 or sets.is_one_point(within):
+    if n_weights == 1 or (isinstance(within, Imprecise) and within.epsilon == 0):  # One point.
         iterates = iter([(start, evaluate(objective, start)[0], 0.0)])
     else:
         if check:
@@ -319,10 +317,7 @@ def solve_with_cvxpy(
     if w.value is None:
         raise RuntimeError(f"cvxpy found no weights: the problem is {problem.status}.")
     # An interior-point answer meets the constraints only to the solver's tolerance.
-    if n_weights == 1 or sets.is_one_point(region):
-        weights = np.full(n_weights, 1 / n_weights)
-    else:
-        weights = getattr(region, "project", sets.project_to_simplex)(w.value)
+    weights = getattr(region, "project", sets.project_to_simplex)(w.value)
     w.value = weights
     value, n_iter = np.asarray(expression.value).item(), problem.solver_stats.num_iters or 0
     history = {"value": np.empty(0), "gap": np.empty(0)}

@@ -25,7 +25,7 @@ from dfresearch import (
 from dfresearch.deep.neuroforest import CrossEntropy
 from dfresearch.trees.predict import collect_votes
 from dfresearch.weights import ConstantOddsRatio, Contaminated, PariMutuel, Simplex
-from dfresearch.weights.losses import vector_contrastive
+from dfresearch.weights.losses import sample_pairs, vector_contrastive
 
 BOTH = pytest.mark.parametrize("make", [DiscriminativeDeepForest, DeepNeuroForest])
 
@@ -149,7 +149,7 @@ def test_disdf_reaches_cvxpys_minimum_of_the_loss_written_pair_by_pair(distance,
 def test_disdfs_loss_bounds_the_contrastive_loss_from_above():
     rng = np.random.default_rng(0)
     votes, y = rng.dirichlet([0.2] * 3, (12, 5)).transpose(0, 2, 1), rng.integers(3, size=12)
-    loss = vector_contrastive(votes, y, 1.0, 0.0, 100, 0, np.ones(12))
+    loss = vector_contrastive(votes, y, *sample_pairs(len(y), 100, 0), 1.0, 0.0, np.ones(12))
     for w in rng.dirichlet([0.5] * 5, 20):
         v = votes @ w
         contrastive = sum(
@@ -185,7 +185,7 @@ def test_gradients_agree_with_finite_differences(kind, size):
     votes, y = rng.dirichlet([0.5] * 3, (20, 5)).transpose(0, 2, 1), rng.integers(3, size=20)
     weight, point = rng.uniform(0.5, 2, 20), rng.normal(size=size)
     if kind == "disdf":
-        loss = vector_contrastive(votes, y, 1.0, 0.3, 50, 0, weight)
+        loss = vector_contrastive(votes, y, *sample_pairs(len(y), 50, 0), 1.0, 0.3, weight)
     else:
         loss = CrossEntropy(votes, y, 0.3, weight)
     assert_allclose(loss(point)[1], approx_fprime(point, lambda x: loss(x)[0]), 1e-4, 1e-4)

@@ -27,6 +27,7 @@ RNG = np.random.default_rng(0)
 VOTES = RNG.dirichlet([0.4] * C, (N, T)).transpose(0, 2, 1).astype(np.float32)
 PAIR_VOTES = RNG.dirichlet([0.4] * 2, (N, T)).transpose(0, 2, 1)
 Y, WEIGHT = RNG.integers(C, size=N), RNG.uniform(0.2, 2, N)
+PAIRS = losses.sample_pairs(N, 10**6, 0)
 SETS = [Simplex(), Contaminated(0.3), PariMutuel(0.4), ConstantOddsRatio(0.6)]
 STEPS = ["projected", "pairwise", "slide"]
 
@@ -40,7 +41,7 @@ CONVEX = {
     "squared": lambda lam: losses.SquaredError(VOTES, Y, lam, WEIGHT),
     "printed": lambda lam: transfer.Programme(transfer.printed, VOTES, lam),
     "siamese": lambda lam: losses.siamese_hinge(PAIR_VOTES, Y % 2, lam, WEIGHT, 0),
-    "contrastive": lambda lam: losses.contrastive(VOTES, Y, 1.5, lam, 10**6, 0, WEIGHT),
+    "contrastive": lambda lam: losses.contrastive(VOTES, Y, *PAIRS, 1.5, lam, WEIGHT),
 }
 OTHER = {
     "surrogate": lambda lam: transfer.Programme(transfer.surrogate, VOTES, lam),
@@ -148,7 +149,7 @@ def test_losses_equal_their_formulas(monkeypatch):
         pull = ((p[i] - p[j]) ** 2).sum(axis=0) @ w**2
         push = max(0, 1.5 - np.abs(p[i] - p[j]).sum(axis=0) @ w) ** 2
         total += WEIGHT[i] * WEIGHT[j] * (pull if Y[i] == Y[j] else push)
-    assert losses.contrastive(VOTES, Y, 1.5, 2, 10**6, 0, WEIGHT)(w)[0] == pytest.approx(total)
+    assert losses.contrastive(VOTES, Y, *PAIRS, 1.5, 2, WEIGHT)(w)[0] == pytest.approx(total)
 
 
 def test_squared_errors_of_pure_votes_add_up_exactly_over_chunks():
