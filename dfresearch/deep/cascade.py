@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,7 +23,7 @@ from ..table import Schema, quietly
 from ..trees.predict import Votes, collect_votes
 from ..trees.storage import Trees, lay_out
 from .transitions import Transition, is_plain, learn_transition, made_columns, selected_rows
-from .weighting import TrainingVotes, VoteRule, Weighting, learn_rule
+from .weighting import TrainingVotes, Weighting, learn_rule
 
 Progress = Callable[[int], object]
 
@@ -55,8 +54,11 @@ class Member:
             raise AttributeError("This model combines its trees' votes without weights.")
         return deepcopy(weights)
 
-    def with_rule(self, rule: VoteRule) -> "Member":
-        """Give the member with what a weighting has learned."""
+    def learn(self, weighting: Weighting, votes: Votes, y: Any, weight: Any, rng: Rng) -> "Member":
+        """Give the member with the rule that a weighting learns from the votes, if any."""
+        if len(votes) == 0:
+            return self
+        rule = learn_rule(weighting, votes, y, weight, rng)
         member = replace(self, trees=replace(self.trees, values=rule.values), combine=rule.combine)
         if (solution := rule.solution) is None:
             return member
@@ -86,20 +88,11 @@ class Level:
     carried: Array | None = None
     transition: Transition = Transition()  # To the next level.
 
-    def vectors(self, X: Array) -> Array:
-        """Average each forest's members on new rows; shape (rows, forests, outputs)."""
-        out = np.zeros((len(X), len(self.forests), self.forests[0][0].trees.n_outputs))
-        for f, members in enumerate(self.forests):
-            for member in members:
-                out[:, f] += member.vectors(X)
-            out[:, f] /= len(members)
-        return out
-
-    def of_fold(self, fold: int | None) -> "Level":
-        """Keep only one fold's members, or with None those of all."""
-        if fold is None:
-            return self
-        return replace(self, forests=[[members[fold]] for members in self.forests])
+    def vectors(self, X: Array, fold: int | None = None) -> Array:
+        """Average each forest's members, or ask one fold's; shape (rows, forests, outputs)."""
+        forests = self.forests if fold is None else [[own[fold]] for own in self.forests]
+        means = [sum(member.vectors(X) for member in own) / len(own) for own in forests]
+        return np.stack(means, axis=1)
 
     def append(self, X: Array, vectors: Array, earlier: Array) -> tuple[Any, Any]:
         """Give the two parts of what the next level reads: original features, and new columns."""
@@ -107,9 +100,9 @@ class Level:
         return X[:, self.transition.kept_features], made_columns(self.transition, X, kept, earlier)
 
 
-def run_levels(levels: Sequence[Level], X: Array) -> Array:
+def run_levels(levels: Sequence[Level], X: Array, fold: int | None = None) -> Array:
     """Give each row the vectors of the last level that it reaches; (rows, forests, outputs)."""
-    vectors = levels[0].vectors(X)
+    vectors = levels[0].vectors(X, fold)
     positions, columns = np.arange(len(X)), X[:, :0]
     for before, level in pairwise(levels if len(X) else []):
         if not is_plain(before.transition):
@@ -118,7 +111,7 @@ def run_levels(levels: Sequence[Level], X: Array) -> Array:
                 break
             positions, X, columns = positions[goes], X[goes], columns[goes]
         features, columns = before.append(X, vectors[positions], columns)
-        vectors[positions] = level.vectors(np.hstack([features, columns]))
+        vectors[positions] = level.vectors(np.hstack([features, columns]), fold)
     return vectors
 
 
@@ -151,9 +144,7 @@ class SubclassMember(Member):
         return vectors
 
 
-def fit_subclass(
-    unfitted: Any, rows: Rows, rng: Rng, progress: Progress
-) -> tuple[SubclassMember, Any]:
+def fit_subclass(unfitted: Any, rows: Rows, rng: Rng) -> tuple[SubclassMember, Any]:
     """Call the forest's own ``fit`` on all of ``rows``; give it as a member, and as it is."""
     forest = deepcopy(unfitted)
     forest.splits = before_vectors(forest.splits, rows.n_appended)
@@ -165,17 +156,14 @@ def fit_subclass(
     forest.random_state = unfitted.random_state
 
     inside = fitted(forest)
-    progress(len(inside.trees.roots))
     # A fold may lack a class.
     outputs = np.searchsorted(rows.classes, forest.classes_) if rows.n_classes else np.zeros(1, int)
     values = inside.trees.values
     values = values._replace(index=outputs[values.index].astype(np.uint32))
+    trees = replace(inside.trees, values=values, n_outputs=max(rows.n_classes, 1))
+    asked = forest if predicts_its_own_way(forest) else None
     member = SubclassMember(
-        replace(inside.trees, values=values, n_outputs=max(rows.n_classes, 1)),
-        categorical=categorical,
-        schema=inside.schema,
-        outputs=outputs,
-        forest=forest if predicts_its_own_way(forest) else None,
+        trees, categorical=categorical, schema=inside.schema, outputs=outputs, forest=asked
     )
     return member, forest
 
@@ -201,29 +189,27 @@ def _as_table(X: Array, categorical: Array) -> Any:
 # What is settled before the first level.
 
 
-@dataclass(frozen=True)
-class Depth:
-    """When to stop. `DeepForestClassifier` describes the fields."""
+@dataclass(repr=False, eq=False, kw_only=True)
+class EarlyStopping:
+    """When to stop. A cascade that chooses its own depth inherits these parameters."""
 
-    max_levels: int
-    patience: int | None = None
+    max_levels: int = 20
+    patience: int | None = 2
     validation_fraction: float | None = None
     scoring: Any = None
 
-    def __post_init__(self) -> None:
-        if not (self.scoring is None or isinstance(self.scoring, str) or callable(self.scoring)):
-            raise ValueError(f"scoring must be a name or a scorer; got {self.scoring!r}.")
+    def _depth(self) -> "EarlyStopping":
+        """Give these parameters, checked."""
         get_scorer(self.scoring)
         checks.count("max_levels", self.max_levels)
         if self.patience is not None:
             checks.count("patience", self.patience)
-        fraction = self.validation_fraction
-        if fraction is not None and not (isinstance(fraction, Real) and 0 < float(fraction) < 1):
-            raise ValueError(f"validation_fraction must be between 0 and 1; got {fraction!r}.")
+        if self.validation_fraction is not None:
+            checks.number("validation_fraction", self.validation_fraction, 1, zero=False)
+        return self
 
 
-@dataclass(frozen=True, eq=False)
-class Plan:
+class Plan(NamedTuple):
     """How to grow a cascade."""
 
     forests: list[Any]  # unfitted
@@ -233,19 +219,9 @@ class Plan:
     # to grow on. Without it, a fold grows on its training rows.
     augment: Callable[[Rows, Rng], Callable[[Array], Rows]] | None
     transition: Transition
-    depth: Depth
+    depth: EarlyStopping
     rng: Rng
     verbose: int
-
-    def __post_init__(self) -> None:
-        for forest in self.forests:
-            if self.out_of_bag and not forest.bootstrap:
-                raise ValueError('cv="oob" needs bootstrap=True in every forest.')
-            if predicts_its_own_way(forest) and (self.out_of_bag or self.weighting is not None):
-                raise ValueError(
-                    f"{type(forest).__name__} makes its predictions in its own way, but a "
-                    'weighting and cv="oob" read the trees directly. Use folds and no weighting.'
-                )
 
 
 # Fitting one level.
@@ -257,20 +233,15 @@ def draw_streams(n_forests: int, rng: Rng) -> list[list[Rng]]:
     return [[np.random.RandomState([seed, use]) for use in range(2)] for seed in seeds]
 
 
-class LevelInputs(NamedTuple):
-    """The training rows that reach a level."""
+def fit_level(
+    plan: Plan, rows: Rows, folds: Folds, factors: Array, progress: Progress
+) -> tuple[Level, Array, Array]:
+    """Give a level, its (rows, forests, outputs) vectors, and (forests, columns) gain shares.
 
-    rows: Rows  # With the columns that it reads.
-    folds: Folds
-    positions: Array  # (rows,) among all the training rows
-    factors: Array | float = 1.0  # (rows,) for the weights with which trees are grown
-
-
-def fit_level(plan: Plan, inputs: LevelInputs, progress: Progress) -> tuple[Level, Array, Array]:
-    """Give a level, its (rows, forests, outputs) vectors, and (forests, columns) gain shares."""
-    rows, folds, _, factors = inputs
+    ``rows`` are those that reach the level, and trees grow with their weights times ``factors``.
+    """
     # Out of bag, a heavy row would be in nearly every bag, so its factor must not drive the draws.
-    in_draws, in_gains = (np.sign(factors), factors) if plan.out_of_bag else (factors, 1.0)
+    in_draws = np.sign(factors) if plan.out_of_bag else factors
     reweighed = replace(rows, weight=rows.weight * in_draws)
     n_forests = len(plan.forests)
     members: list[list[Member]] = [[] for _ in plan.forests]
@@ -291,7 +262,7 @@ def fit_level(plan: Plan, inputs: LevelInputs, progress: Progress) -> tuple[Leve
             streams = draw_streams(n_forests, plan.rng)
         for f, forest in enumerate(plan.forests):
             stream, for_weights = streams[f]
-            member, seen, own_gains = _grow(forest, source, train, in_gains, plan, stream, progress)
+            member, seen, own_gains = _grow(forest, source, train, factors, plan, stream, progress)
             weighed = _with_class_weights(forest, rows)
             if plan.weighting and plan.weighting.rows == "held-out":
                 own = replace(held, weight=weighed.weight[test])
@@ -312,23 +283,19 @@ def fit_level(plan: Plan, inputs: LevelInputs, progress: Progress) -> tuple[Leve
 
 
 def _grow(
-    forest: Any,
-    rows: Rows,
-    train: Array,
-    factors: Array | float,
-    plan: Plan,
-    rng: Rng,
-    progress: Progress,
+    forest: Any, rows: Rows, train: Array, factors: Array, plan: Plan, rng: Rng, progress: Progress
 ) -> tuple[Member, Array | None, Array]:
     """Give a fold's forest, out of bag which (trees, rows) it saw, and its gains."""
+    in_gains = factors if plan.out_of_bag else 1.0  # With folds, the rows' weights hold them.
     if predicts_its_own_way(forest) or overridden(forest, "fit", "predict_votes"):
-        own = replace(rows, weight=rows.weight * factors).take(train)
-        member, forest = fit_subclass(forest, own, rng, progress)
+        own = replace(rows, weight=rows.weight * in_gains).take(train)
+        member, forest = fit_subclass(forest, own, rng)
+        progress(len(member.trees.roots))
         gains = forest.feature_importances_
         gains = gains if len(gains) == rows.X.shape[1] else np.zeros(rows.X.shape[1])
         return member, rows_seen(forest, rows) if plan.out_of_bag else None, gains
     weight = _with_class_weights(forest, rows).weight * train
-    grown = _recipe(forest, rows).grow(rows.relabel(weight=weight), rng, progress, factors)
+    grown = _recipe(forest, rows).grow(rows.relabel(weight=weight), rng, progress, in_gains)
     return Member(grown.trees), grown.bags.seen() if plan.out_of_bag else None, grown.gains
 
 
@@ -348,12 +315,10 @@ def _learn_apart(weighting: Weighting, forest: Any, member: Member, rows: Rows, 
     """Learn from rows other than the held-out ones: those that grew the trees, or the target's."""
     if weighting.rows == "training":
         plain, recipe = member.votes(rows.X), _recipe(forest, rows)
-        votes = TrainingVotes(**vars(plain), trees=member.trees, rows=rows, recipe=recipe)
-        return member.with_rule(learn_rule(weighting, votes, rows.y, rows.weight, rng))
-    X = rows.X_target
-    if len(X) == 0:
-        return member
-    return member.with_rule(learn_rule(weighting, member.votes(X), None, np.ones(len(X)), rng))
+        votes: Votes = TrainingVotes(**vars(plain), trees=member.trees, rows=rows, recipe=recipe)
+        return member.learn(weighting, votes, rows.y, rows.weight, rng)
+    votes = member.votes(rows.X_target)
+    return member.learn(weighting, votes, None, np.ones(len(votes)), rng)
 
 
 def _cross_fit(
@@ -363,10 +328,7 @@ def _cross_fit(
     voted = np.asarray((votes.leaves >= 0).any(axis=0))
 
     def learn(own: Array) -> Member:
-        if not own.any():
-            return member
-        rule = learn_rule(weighting, votes[own], held.y[own], held.weight[own], rng)
-        return member.with_rule(rule)
+        return member.learn(weighting, votes[own], held.y[own], held.weight[own], rng)
 
     first: Array = assign_folds(held.y, held.groups, 2, rng) == 0
     vectors = np.full((len(held.y), votes.n_outputs), np.nan)
@@ -399,15 +361,14 @@ def grow_cascade(plan: Plan, rows: Rows, cv: Any) -> GrownCascade:
         )
     place = assign_folds(rows.y, rows.groups, len(rows.y), plan.rng)
     held = np.floor((place + 1) * fraction) > np.floor(place * fraction)
-    if not held.any():
+    if held.all() or not held.any():
         raise ValueError(f"validation_fraction={fraction} of {len(held)} rows leaves none.")
     trial = _grow_levels(plan, rows.take(~held), cv, validation=rows.take(held))
-    final = _grow_levels(replace(plan, depth=Depth(len(trial.levels))), rows, cv)
-    return final._replace(scores=trial.scores)
+    fixed = EarlyStopping(max_levels=len(trial.levels), patience=None)
+    return _grow_levels(plan._replace(depth=fixed), rows, cv)._replace(scores=trial.scores)
 
 
 def _grow_levels(plan: Plan, rows: Rows, cv: Any, validation: Rows | None = None) -> GrownCascade:
-    depth = plan.depth
     folds = make_folds(cv, rows, plan.rng).training_on_all()
     tested = folds.count_tests() > 0
     scored = validation or rows.take(tested)
@@ -416,42 +377,43 @@ def _grow_levels(plan: Plan, rows: Rows, cv: Any, validation: Rows | None = None
     advice = "Use a plain forest, or fewer rows or classes."
     checks.memory(n_bytes, what, advice, rows.n_classes, MOST_VECTOR_BYTES)
     n_trees = len(folds) * sum(check_n_trees(forest.n_estimators) for forest in plan.forests)
-    present = np.unique(rows.y) if rows.n_classes else np.zeros(1, int)
+    present = np.unique(rows.y)
+    carried = present if len(present) < rows.n_classes else None
     levels: list[Level] = []
     scores: list[float] = []
-    inputs = LevelInputs(rows, folds, np.arange(len(rows.y)))
+    reaches = np.ones(len(rows.y), bool)  # Which rows reach the level.
+    # For those rows: the columns that it reads, their folds, and the factors of their weights.
+    read, own_folds, factors = rows, folds, np.ones(len(rows.y))
     vectors = np.zeros((len(rows.y), len(plan.forests), max(rows.n_classes, 1)))
     credit = settled = np.zeros(1)  # For this level, and for those at which rows have left.
     while True:
         name = f"Level {len(levels) + 1}"
         with ProgressBar(total=n_trees, desc=name, unit="tree", disable=not plan.verbose) as bar:
-            level, latest, gains = fit_level(plan, inputs, bar.update)
-            if len(present) < rows.n_classes:
-                level = replace(level, carried=present)
-            levels.append(level)
+            level, latest, gains = fit_level(plan, read, own_folds, factors, bar.update)
+            levels.append(replace(level, carried=carried))
             vectors = vectors.copy()  # The best level so far keeps its own.
-            vectors[inputs.positions] = latest
+            vectors[reaches] = latest
             answers = run_levels(levels, validation.X) if validation else vectors[tested]
-            scores.append(_score_level(depth.scoring, answers, scored))
+            scores.append(_score_level(plan.depth.scoring, answers, scored))
             bar.set_postfix(score=f"{scores[-1]:.4f}")
         credit = gains if len(levels) == 1 else _pass_back(gains, credit, levels[-2].transition)
 
-        if depth.patience is None or np.argmax(scores) == len(scores) - 1:
-            whole = settled + credit * (len(latest) / len(vectors))
+        if plan.depth.patience is None or np.argmax(scores) == len(scores) - 1:
+            whole = settled + credit * reaches.mean()
             importances = whole.sum(axis=0) / (whole.sum() or 1.0)
             best = GrownCascade(levels.copy(), vectors, importances, scores, folds)
         n_idle = len(levels) - len(best.levels)
-        if len(levels) == depth.max_levels or n_idle == depth.patience:
+        if len(levels) == plan.depth.max_levels or n_idle == plan.depth.patience:
             return best
 
-        here = rows.take(np.isin(np.arange(len(vectors)), inputs.positions))
+        here = rows.take(reaches)
         rule, goes, factors = learn_transition(plan.transition, len(levels), here, latest, plan.rng)
-        next_folds = Folds(inputs.folds.train[:, goes], inputs.folds.test[:, goes])
-        if not (next_folds.train & (factors > 0)).any(axis=1).all():
+        reaches[reaches] = goes
+        own_folds = Folds(folds.train[:, reaches], folds.test[:, reaches])
+        if not (own_folds.train & (factors > 0)).any(axis=1).all():
             return best
-        levels[-1] = replace(level, transition=rule)
-        next_rows = _append(levels[-1], here.take(goes), latest[goes], inputs.rows.take(goes))
-        inputs = LevelInputs(next_rows, next_folds, inputs.positions[goes], factors)
+        levels[-1] = replace(levels[-1], transition=rule)
+        read = _append(levels[-1], here.take(goes), latest[goes], read.take(goes))
         settled = settled + credit * (np.sum(~goes) / len(vectors))
 
 
@@ -459,20 +421,15 @@ def _append(level: Level, rows: Rows, vectors: Array, read: Rows) -> Rows:
     """Give ``rows`` the next level's columns. ``read`` holds them as this level read them."""
     n_features = read.X.shape[1] - read.n_appended
     features, columns = level.append(rows.X, vectors, read.X[:, n_features:])
-    if features.size + columns.size == 0:
+    X, n_appended = np.hstack([features, columns]), columns.shape[1]
+    if X.size == 0:
         raise ValueError(f"{type(level.transition).__name__} leaves the next level no columns.")
-    target = rows.X_target
-    if len(target):
+    target = X[:0]
+    if rows.X_target is not None and len(rows.X_target):
         earlier = read.X_target[:, n_features:]
-        target = np.hstack(level.append(target, level.vectors(read.X_target), earlier))
-    n_categories = rows.n_categories[level.transition.kept_features]
-    return replace(
-        rows,
-        X=np.hstack([features, columns]),
-        X_target=target,
-        n_categories=np.append(n_categories, np.zeros(columns.shape[1], np.int64)),
-        n_appended=columns.shape[1],
-    )
+        target = np.hstack(level.append(rows.X_target, level.vectors(read.X_target), earlier))
+    n_categories = np.pad(rows.n_categories[level.transition.kept_features], (0, n_appended))
+    return replace(rows, X=X, X_target=target, n_categories=n_categories, n_appended=n_appended)
 
 
 def _pass_back(gains: Array, credit: Array, transition: Transition) -> Array:

@@ -14,14 +14,14 @@ from sklearn.utils.validation import check_is_fitted
 from .. import checks
 from ..base import Array, Classifier, Names, Regressor, make_rng, own_class
 from ..folds import SeenRows, check_folds, read_cv, recall, rows_by_fold
-from ..forest import ForestClassifier, ForestRegressor, Rows, read_rows
+from ..forest import ForestClassifier, ForestRegressor, Rows, predicts_its_own_way, read_rows
 from ..packing import Packable
 from ..splits import Axis, CompletelyRandom, Splits, for_splits, takes_nan
 from ..table import Schema, quietly
 from ..trees.predict import mean_vote
 from ..trees.storage import Trees
 from ..wild import split_off_wild
-from .cascade import Depth, GrownCascade, Plan, grow_cascade, run_levels
+from .cascade import EarlyStopping, GrownCascade, Plan, grow_cascade, run_levels
 from .transitions import Transition
 from .weighting import Weighting
 
@@ -67,14 +67,8 @@ class Cascade(TransformerMixin, Packable):
     def _cv(self) -> Any:
         return self.cv
 
-    def _is_out_of_bag(self) -> bool:
-        return isinstance(self._cv(), str)
-
-    def _depth(self) -> Depth:
-        return Depth(self.max_levels)
-
-    def _augmentation(self, rows: Rows) -> Any:
-        return None
+    def _depth(self) -> EarlyStopping:
+        return EarlyStopping(max_levels=self.max_levels, patience=None)
 
     def _allows_nan(self) -> bool:
         return all(map(takes_nan, self._all_splits()))
@@ -122,39 +116,26 @@ class Cascade(TransformerMixin, Packable):
         ndarray of shape (rows, forests * classes)
         """
         self._start_fit(X, y=y, sample_weight=sample_weight, groups=groups)
-        numbers = self._read_columns(X, sample_weight)
-        n_categories = self._schema.n_categories()
-        return self._fit_encoded((X, y, groups), numbers, sample_weight, n_categories)
+        self._check_parameters()
+        return self._fit_rows(self._read_rows(X, y, sample_weight), (X, y, groups))
 
-    def _read_columns(self, X: Any, sample_weight: Any) -> Array:
+    def _read_rows(self, X: Any, y: Any, sample_weight: Any) -> Rows:
         schema, numbers = Schema.learn(self, X, sample_weight)
         self._schema = for_splits(schema, self._all_splits())
-        return numbers
+        return read_rows(self, numbers, y, sample_weight, self._schema.n_categories())
 
-    def _fit_encoded(
-        self,
-        given: tuple[Any, Any, Any],
-        X: Array,
-        sample_weight: Any,
-        n_categories: Array,
-        copies: Array | None = None,
-        X_target: Array | None = None,
-    ) -> Array:
-        """Fit on a matrix from ``self._schema``. `read_cv` and `Rows` explain the rest."""
-        rows = read_rows(self, X, given[1], sample_weight, n_categories)
-        rows = replace(rows, X_target=X[:0] if X_target is None else X_target)
-        counted = rows.weight > 0
-        self._check_parameters()
-        depth = self._depth()
+    def _fit_rows(self, rows: Rows, given: tuple, augment: Any = None, copies: Any = None) -> Array:
+        """Fit on rows as ``self._schema`` encodes them. `Plan` and `read_cv` explain the rest."""
+        X, counted = rows.X, rows.weight > 0
         cv, rows = read_cv(self._cv(), given, rows, self.random_state, copies)
+        out_of_bag = isinstance(cv, str)
         # A copy, so that nothing which a weighting notes on itself outlives the fit.
         weighting = copy(self._weighting())
-        forests, out_of_bag = self._make_forests(), self._is_out_of_bag()
-        augment, transition = self._augmentation(rows), self._transition()
+        forests = self._make_forests(out_of_bag)
+        transition, depth = self._transition(), self._depth()
         rng = make_rng(self.random_state)
         plan = Plan(forests, out_of_bag, weighting, augment, transition, depth, rng, self.verbose)
-        tame, excess = split_off_wild(rows, self.n_estimators, self.n_jobs, rng)
-        self._excess = excess
+        tame, self._excess = split_off_wild(rows, self.n_estimators, self.n_jobs, rng)
         grown = grow_cascade(plan, tame, cv)
         held_out = grown.vectors.mean(axis=1)
         self._seen = SeenRows.learn(rows, grown.folds, held_out)
@@ -167,8 +148,7 @@ class Cascade(TransformerMixin, Packable):
 
         vectors = np.empty((len(X), *grown.vectors.shape[1:]))
         vectors[counted] = grown.vectors
-        if not counted.all():
-            vectors[~counted] = run_levels(grown.levels, X[~counted])
+        vectors[~counted] = run_levels(grown.levels, X[~counted])
         return vectors.reshape(len(X), -1)
 
     def _keep(self, grown: GrownCascade) -> None:
@@ -201,11 +181,10 @@ class Cascade(TransformerMixin, Packable):
             raise ValueError(
                 'cv=None and as_printed leave no held-out rows. Use folds, or rows="training".'
             )
-        if self._is_out_of_bag() and weighting.needs_folds:
+        if isinstance(cv, str) and weighting.needs_folds:
             raise ValueError(f'{type(self).__name__} needs folds for these weights, not cv="oob".')
 
-    def _make_forests(self) -> list[Any]:
-        out_of_bag = self._is_out_of_bag()
+    def _make_forests(self, out_of_bag: bool) -> list[Any]:
         make = self._forest_class
         if self.forests is None:
             shared = {"min_samples_leaf": self.min_samples_leaf, "n_jobs": self.n_jobs}
@@ -225,6 +204,13 @@ class Cascade(TransformerMixin, Packable):
         forests = [clone(forest) for forest in given]
         for forest in forests:
             forest.n_jobs = self.n_jobs or forest.n_jobs
+            if out_of_bag and not forest.bootstrap:
+                raise ValueError('cv="oob" needs bootstrap=True in every forest.')
+            if predicts_its_own_way(forest) and (out_of_bag or self._weighting() is not None):
+                raise ValueError(
+                    f"{type(forest).__name__} makes its predictions in its own way, but a "
+                    'weighting and cv="oob" read the trees directly. Use folds and no weighting.'
+                )
         return forests
 
     @property
@@ -260,9 +246,8 @@ class Cascade(TransformerMixin, Packable):
         return recall(self._seen, X, outputs)
 
     def _vectors(self, X: Array) -> Array:
-        by_fold, parts = rows_by_fold(self._seen, X), []
-        for fold, rows in by_fold.items():
-            parts.append(run_levels([level.of_fold(fold) for level in self._levels], X[rows]))
+        by_fold = rows_by_fold(self._seen, X)
+        parts = [run_levels(self._levels, X[rows], fold) for fold, rows in by_fold.items()]
         order = np.argsort(np.concatenate(list(by_fold.values())))
         return np.concatenate(parts)[order].reshape(len(X), -1)
 
@@ -286,19 +271,6 @@ class Cascade(TransformerMixin, Packable):
         labels = [f"_{label}" for label in getattr(self, "classes_", [])] or [""]
         n_forests = len(self._levels[-1].forests)
         return np.array([f"forest{f}{label}" for f in range(n_forests) for label in labels], object)
-
-
-@dataclass(repr=False, eq=False, kw_only=True)
-class EarlyStopping:
-    """The parameters of a cascade that chooses its own depth."""
-
-    max_levels: int = 20
-    patience: int | None = 2
-    validation_fraction: float | None = None
-    scoring: Any = None
-
-    def _depth(self) -> Depth:
-        return Depth(self.max_levels, self.patience, self.validation_fraction, self.scoring)
 
 
 @dataclass(repr=False, eq=False, kw_only=True)

@@ -164,21 +164,20 @@ class ImageForestClassifier(CodeParameters, Classifier, Packable):
         self._schema, X = learn_pixels(self, X, sample_weight)
         rows = read_rows(self, X, y, sample_weight, None)
         rows = rows.take(rows.weight > 0)
-        X, y, weight = rows.X, rows.y, rows.weight
         layout = images.plan_layout(self.shape, self.channel_axis, self._schema)
         self._schema = self._schema.with_shape(layout.shape)
-        self._check_room(rows.n_classes, len(X), layout)
+        self._check_room(rows.n_classes, len(rows.X), layout)
         rng = make_rng(self.random_state)
         codes = self._make_codes(layout).set_params(random_state=rng)
-        codes.fit(X.reshape(len(X), *layout.shape))
+        codes.fit(rows.X.reshape(len(rows.X), *layout.shape))
         self._codes = codes.set_params(random_state=None)
-        Z = np.ones((codes.n_copies_, len(X), 1 + codes.n_features_out_), np.float32)
-        copies = codes.transform_copies(X)
+        Z = np.ones((codes.n_copies_, len(rows.X), 1 + codes.n_features_out_), np.float32)
+        copies = codes.transform_copies(rows.X)
         for k in ProgressBar(range(len(Z)), unit="copy", disable=not self.verbose):
             Z[k, :, 1:] = next(copies)
 
-        weight = np.maximum(weight / weight.max(), 1e-30)
-        self._prior = np.bincount(y, weight, rows.n_classes) / weight.sum()
+        weight = np.maximum(rows.weight / rows.weight.max(), 1e-30)
+        self._prior = np.bincount(rows.y, weight, rows.n_classes) / weight.sum()
         targets = np.tile(rows.goals() - self._prior, (len(Z), 1))
         penalty = np.tile(np.maximum(self.lam * weight.mean() / weight, LEAST_PENALTY), len(Z))
         self._forms = fit_forms(Z.reshape(len(targets), -1), targets, penalty, self.degree, rng)
@@ -237,7 +236,6 @@ class ImageForestClassifier(CodeParameters, Classifier, Packable):
             n_jobs=self.n_jobs,
         )
         shared = {field.name: getattr(self, field.name) for field in fields(CodeParameters)}
-        shared["random_state"] = None
         if len(layout.shape) == 1:  # The codes find any other in unflattened rows.
             shared["shape"] = layout.shape
         return ImageCodes(sorter=TreeSorter(recipe), **shared)
@@ -269,7 +267,7 @@ def fit_forms(Z: Array, targets: Array, penalty: Array, degree: int, rng: Rng) -
     n, width = len(Z), Z.shape[1] if degree == 2 else 1
     n_blocks, n_passes = (1, 1) if n <= EXACT_ROWS else (-(-n // BLOCK), PASSES)
     dual, forms = np.zeros(targets.shape), np.zeros((targets.shape[1], width, Z.shape[1]), Z.dtype)
-    mean, count = np.zeros(forms.shape), 0
+    total = np.zeros(forms.shape)
     for done in range(n_passes):
         for rows in np.array_split(rng.permutation(n), n_blocks):
             block = Z[rows]
@@ -284,6 +282,5 @@ def fit_forms(Z: Array, targets: Array, penalty: Array, degree: int, rng: Rng) -
             for form, change in zip(forms, step.T.astype(Z.dtype), strict=True):
                 form += (block[:, :width].T * change) @ block
             if done >= n_passes // 2:
-                mean += forms
-                count += 1
-    return mean / count
+                total += forms
+    return total / (n_blocks * (n_passes - n_passes // 2))

@@ -145,9 +145,8 @@ class DeepNeuroForest(EarlyStopping, CascadeClassifier):
     max_steps: int = 50
 
     def _weighting(self) -> NetworkWeighting:
-        return NetworkWeighting(
-            checks.count("n_hidden", self.n_hidden, 0, MOST_HIDDEN),
-            self.lam if self.lam == "auto" else checks.number('lam, unless "auto",', self.lam),
-            checks.count("max_steps", self.max_steps),
-            "training" if self.cv is None else "held-out",
-        )
+        n_hidden = checks.count("n_hidden", self.n_hidden, 0, MOST_HIDDEN)
+        lam = self.lam if self.lam == "auto" else checks.number('lam, unless "auto",', self.lam)
+        max_steps = checks.count("max_steps", self.max_steps)
+        rows = "training" if self.cv is None else "held-out"
+        return NetworkWeighting(n_hidden, lam, max_steps, rows)

@@ -53,7 +53,7 @@ class Grain:
     def scan(self, X: Array, fold: int | None) -> Array:
         """Give pooled vectors of shape (rows, features), from one fold's forests or all."""
         windows = np.ascontiguousarray(self.windows(X)).reshape(len(X) * prod(self.positions), -1)
-        maps = self.level.of_fold(fold).vectors(windows).reshape(len(X), *self.positions, -1)
+        maps = self.level.vectors(windows, fold).reshape(len(X), *self.positions, -1)
         for axis, (n, pool) in enumerate(zip(self.positions, self.pool, strict=True), 1):
             starts = np.arange(0, n, pool)
             counts = np.diff(starts, append=n).reshape(-1, *[1] * (maps.ndim - axis - 1))

@@ -10,8 +10,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from .. import checks
 from ..base import Array, Targets, weigh_classes
-from ..forest import check_n_trees
-from ..preprocessing.pairs import KINDS, Described, PairFeatures, check_dissimilar, identify, unpair
+from ..forest import check_n_trees, read_rows
+from ..preprocessing.pairs import Described, PairFeatures, check_dissimilar, identify, unpair
 from ..table import as_pandas, quietly
 from ..threads import map_rows, slices
 from ..weights.losses import Objective, siamese_hinge
@@ -148,22 +148,21 @@ class SiameseDeepForest(EarlyStopping, FromTheSlides):
     ) -> Array:
         """Fit on pairs ``X``, and give their out-of-fold vectors; shape (pairs, forests * 2)."""
         self._start_fit()
-        checks.choice("features", self.features, KINDS)
         self._check_parameters()
         check_n_trees(self.n_estimators)
         n_pairs = len(unpair(X)) // 2
         dissimilar, weight, _ = self._read_targets(y, checks.weights(sample_weight, n_pairs))
         kind = "concatenated" if self.as_printed else self.features
         features = PairFeatures(kind, shape=self.shape, random_state=self.random_state)
-        rows = features.set_output(transform="default").fit_transform(X, dissimilar, weight)
+        numbers = features.set_output(transform="default").fit_transform(X, dissimilar, weight)
         self._schema = replace(features._columns, takes_nan=self._allows_nan())
         self._schema.reader.schema.noted_on(self)
         self.shape_ = features.shape_
         repeats = np.zeros(n_pairs, np.int64)
         with quietly():
             repeats[weight > 0] = identify(self._schema.reader.pairs(X)[weight > 0])[1]
-        numeric = np.zeros(rows.shape[1], np.int64)
-        return self._fit_encoded((X, y, groups), rows, sample_weight, numeric, repeats)
+        rows = read_rows(self, numbers, y, sample_weight, np.zeros(numbers.shape[1], np.int64))
+        return self._fit_rows(rows, (X, y, groups), copies=repeats)
 
     def pairwise_distances(self, X: Any, gallery: Any = None) -> Array:
         """Give the probability that each object is unlike each object of a gallery.

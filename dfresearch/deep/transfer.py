@@ -7,7 +7,7 @@ target's rows z. With ``v(z) = votes(z) @ w`` and w on the simplex, the programm
 
 This module has the three losses, the two step rules that minimise them, and the estimator. By
 default the estimator leaves the weights equal and changes what the trees are grown on: it aligns
-the source (`preprocessing/domains.py`) and guesses the target's labels (`SelfTraining`).
+the source (`preprocessing/domains.py`) and guesses the target's labels (`self_train`).
 """
 
 import warnings
@@ -15,15 +15,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
-from typing import Any, Self
+from typing import Any, Self, TypeAlias, cast
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from .. import checks
 from ..base import Array, Rng
 from ..folds import check_folds
-from ..forest import Recipe, Rows, check_n_trees, read_rows
+from ..forest import Recipe, Rows, check_n_trees
 from ..preprocessing import domains
 from ..preprocessing.images import Shape, read_shape
 from ..splits import Axis, Patch
@@ -168,66 +169,11 @@ LEAST_VOTE = 1e-6  # So that rescaling can raise a class for which no tree voted
 # Given guesses for all target rows and two masks, it learns from the source and the first mask's
 # rows, and gives the class probabilities of the second's.
 Vote = Callable[[Array, Array, Array], Array]
-
-
-@dataclass(frozen=True, eq=False)
-class SelfTraining:
-    """Adds the target's rows, with guessed labels, to each fold's source rows.
-
-    `TransferDeepForest` describes the settings.
-    """
-
-    guesser: Recipe
-    image_shape: tuple[int, ...] | None  # If rows may be compared by their edges.
-    smooth: bool
-    balance: float
-    n_rounds: int
-
-    def __call__(self, rows: Rows, rng: Rng) -> Callable[[Array], Rows]:
-        n_own = rows.X.shape[1] - rows.n_appended
-        numeric = np.flatnonzero(rows.n_categories[:n_own] == 0)
-        view, trust = domains.choose_view(rows.X[:, numeric], rows.y, self.image_shape, rng)
-        target = view(rows.X_target[:, numeric])
-        links = domains.link_neighbours(target)
-        seen = rows
-        if view.shape:  # The guesses, too, are better made from edges than from pixels.
-            seen = replace(
-                rows,
-                X=view(rows.X[:, numeric]).astype(np.float32),
-                X_target=target.astype(np.float32),
-                n_categories=np.zeros(target.shape[1], np.int64),
-            )
-
-        def with_guesses(train: Array) -> Rows:
-            # Guessed labels carry the source's labels, so each fold must make its own guesses.
-            guesses = self._guess(seen.take(train), links, trust if self.smooth else 0.0, rng)
-            return _join(rows.take(train), guesses)
-
-        return with_guesses
-
-    def _guess(self, rows: Rows, links: sparse.csr_array, trust: float, rng: Rng) -> Array:
-        """Guess the labels of ``rows.X_target``; shape (target rows,)."""
-        n_source, n_target = len(rows.y), len(rows.X_target)
-        both = _join(rows, np.zeros(n_target, int))
-        shares = np.bincount(rows.y, rows.weight, rows.n_classes) / rows.weight.sum()
-
-        def vote(guesses: Array, train: Array, test: Array) -> Array:
-            both.y[n_source:] = guesses
-            weight = both.weight * np.concatenate([np.ones(n_source), train])
-            grown = self.guesser.grow(both.relabel(weight=weight), rng)
-            return mean_vote(grown.trees, rows.X_target[test])
-
-        return self_train(vote, links, trust, shares, self.balance, self.n_rounds, rng)
+Links: TypeAlias = sparse.csr_array  # (rows, rows) weights on each row's neighbours
 
 
 def self_train(
-    vote: Vote,
-    links: sparse.csr_array,
-    trust: float,
-    shares: Array,
-    balance: float,
-    n_rounds: int,
-    rng: Rng,
+    vote: Vote, links: Links, trust: float, shares: Array, balance: float, n_rounds: int, rng: Rng
 ) -> Array:
     """Guess the labels of the linked rows, with any classifier; shape (target rows,)."""
     n_target = links.shape[0]
@@ -252,7 +198,7 @@ def _join(rows: Rows, guesses: Array) -> Rows:
     return replace(rows, X=X, y=y, weight=weight, sample_weight=weight, groups=np.arange(len(y)))
 
 
-def _spread(votes: Array, links: sparse.csr_array, trust: float) -> Array:
+def _spread(votes: Array, links: Links, trust: float) -> Array:
     """Mix each row's votes with its neighbours' mixtures; shape (rows, classes)."""
     mixed = votes
     for _ in range(N_SPREADS):
@@ -275,11 +221,8 @@ def _surest(belief: Array, share: float) -> Array:
     labels = belief.argmax(axis=1)
     ordered = np.sort(belief, axis=1)
     lead = ordered[:, -1] - ordered[:, :-1].max(axis=1, initial=0)
-    sure = np.zeros(len(belief), bool)
-    for label in np.unique(labels):
-        own = labels == label
-        sure[own] = lead[own] >= np.quantile(lead[own], 1 - share)
-    return sure
+    least = pd.Series(lead).groupby(labels).transform("quantile", 1 - share)
+    return lead >= least.to_numpy()
 
 
 # The estimator.
@@ -455,22 +398,21 @@ class TransferDeepForest(FromTheSlides):
         """
         self._start_fit(X, y=y, sample_weight=sample_weight, groups=groups)
         self._check_parameters()
-        given = (X, y, groups)
-        X = self._read_columns(X, sample_weight)
-        target = domains.read_target(self._schema, X, X_target)
-        rows = read_rows(self, X, y, sample_weight, self._schema.n_categories())
+        rows = self._read_rows(X, y, sample_weight)
+        rows = replace(rows, X_target=domains.read_target(self._schema, rows.X, X_target))
         self.shape_: Shape | None = None
         self._image_shape: Shape | None = None
         self.drifted_: bool | None = None
         self._self_trains = False
         if not self.as_printed:
-            X = self._adapt(rows, target)
-        return self._fit_encoded(given, X, sample_weight, rows.n_categories, X_target=target)
+            rows = replace(rows, X=self._adapt(rows))
+        guesses_labels = self._self_trains and self.n_rounds is not None
+        return self._fit_rows(rows, (X, y, groups), self._add_target if guesses_labels else None)
 
-    def _adapt(self, rows: Rows, target: Array) -> Array:
+    def _adapt(self, rows: Rows) -> Array:
         """Decide whether to align and whether to self-train, and give the source to learn from."""
         used = rows.sample_weight > 0
-        source = rows.X[used]
+        source, target = rows.X[used], rows.X_target
         self.shape_, self._image_shape = read_shape(self.shape, self._schema, source, target)
         self._schema = self._schema.with_shape(self.shape_)
         if len(target) < LEAST_TARGET:
@@ -512,23 +454,50 @@ class TransferDeepForest(FromTheSlides):
         super()._check_parameters()
 
     def _weighting(self) -> Weighting | None:
-        if self.weighting is not None:
-            return self.weighting
-        loss = self.loss or ("printed" if self.as_printed else None)
-        return None if loss is None else TargetWeights(loss, self.lam, self.within)
+        if self.weighting is None and (self.loss or self.as_printed):
+            return TargetWeights(self.loss or "printed", self.lam, self.within)
+        return self.weighting
 
-    def _make_forests(self) -> list[Any]:
-        forests = super()._make_forests()
+    def _make_forests(self, out_of_bag: bool) -> list[Any]:
+        forests = super()._make_forests(out_of_bag)
         if self.shape_ and self.splits is None and self.forests is None:
             sides = [min(n, max(2, int(n**0.5))) for n in self.shape_]
             forests[-1].splits = Patch(self.shape_, max_size=sides, threshold="random")
         return forests
 
-    def _augmentation(self, rows: Rows) -> SelfTraining | None:
-        if not self._self_trains or self.n_rounds is None:
-            return None
+    def _add_target(self, rows: Rows, rng: Rng) -> Callable[[Array], Rows]:
+        """Give a function that adds the target's rows, with guessed labels, to a fold's own."""
+        n_own = rows.X.shape[1] - rows.n_appended
+        numeric = np.flatnonzero(rows.n_categories[:n_own] == 0)
+        image_shape = self._image_shape if self.edges else None
+        view, trust = domains.choose_view(rows.X[:, numeric], rows.y, image_shape, rng)
+        target = view(rows.X_target[:, numeric])
+        links = domains.link_neighbours(target)
+        seen = rows
+        if view.shape:  # The guesses, too, are better made from edges than from pixels.
+            edges = view(rows.X[:, numeric]).astype(np.float32)
+            seen = replace(rows, X=edges, X_target=target.astype(np.float32), n_categories=None)
+
+        def with_guesses(train: Array) -> Rows:
+            # Guessed labels carry the source's labels, so each fold must make its own guesses.
+            guesses = self._guess(seen.take(train), links, trust if self.smooth else 0.0, rng)
+            return _join(rows.take(train), guesses)
+
+        return with_guesses
+
+    def _guess(self, rows: Rows, links: Links, trust: float, rng: Rng) -> Array:
+        """Guess the labels of ``rows.X_target``; shape (target rows,)."""
+        n_source, n_target = len(rows.y), len(rows.X_target)
+        both = _join(rows, np.zeros(n_target, int))
+        shares = np.bincount(rows.y, rows.weight, rows.n_classes) / rows.weight.sum()
         balance = 0.0 if self.drifted_ is False else self.balance  # A selection changes the shares.
         n_trees = max(LEAST_GUESSERS, self.n_estimators // 2)
         extra_trees = Recipe(n_trees, Axis("random"), n_jobs=self.n_jobs)
-        image_shape = self._image_shape if self.edges else None
-        return SelfTraining(extra_trees, image_shape, self.smooth, balance, self.n_rounds)
+
+        def vote(guesses: Array, train: Array, test: Array) -> Array:
+            both.y[n_source:] = guesses
+            weight = both.weight * np.concatenate([np.ones(n_source), train])
+            grown = extra_trees.grow(both.relabel(weight=weight), rng)
+            return mean_vote(grown.trees, rows.X_target[test])
+
+        return self_train(vote, links, trust, shares, balance, cast(int, self.n_rounds), rng)

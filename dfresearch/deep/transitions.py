@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator
 from .. import checks
 from ..base import Array, Rng
 from ..forest import Rows
+from ..weights.sets import check_weight_vector
 
 
 class Transition(BaseEstimator):
@@ -191,10 +192,7 @@ def learn_transition(
             f"{name}.select_rows must judge each row by itself, or a prediction would depend on "
             "the other rows. Find any threshold in learn."
         )
-    wanted = f"{name}.weigh_rows must return {len(y)} finite, non-negative numbers"
-    factors = checks.numbers(transition.weigh_rows(vectors, y), wanted)
-    if factors.shape != y.shape or not (np.isfinite(factors) & (factors >= 0)).all():
-        raise ValueError(f"{wanted}; got {_describe(factors)}.")
+    factors = check_weight_vector(transition.weigh_rows(vectors, y), len(y), f"{name}.weigh_rows")
     return transition, goes, factors[goes]
 
 
@@ -217,11 +215,8 @@ def made_columns(transition: Transition, X: Array, vectors: Array, earlier: Arra
     wanted = f"{name}.make_columns must return finite numbers of shape ({len(X)}, columns)"
     given = transition.make_columns(*map(checks.read_only, (X, vectors, earlier)))
     columns = checks.numbers(given, wanted).astype(dtype)
-    if columns.ndim != 2 or len(columns) != len(X) or not np.isfinite(columns).all():
-        raise ValueError(f"{wanted}; got {_describe(columns)}.")
+    if columns.ndim != 2 or len(columns) != len(X):
+        raise ValueError(f"{wanted}; got shape {columns.shape}.")
+    if not np.isfinite(columns).all():
+        raise ValueError(f"{wanted}; got NaN or infinity.")
     return columns
-
-
-def _describe(array: Array) -> str:
-    low, high = array.min(initial=np.inf), array.max(initial=-np.inf)
-    return f"shape {array.shape}, from {low:g} to {high:g}"

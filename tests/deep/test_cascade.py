@@ -65,3 +65,9 @@ def test_the_regression_cascade_beats_a_forest_on_friedmans_noisy_sum():
     )
     deep, forest = DeepForestRegressor(15, random_state=0), ForestRegressor(random_state=0)
     assert deep.fit(X, y).score(X_test, y_test) > forest.fit(X, y).score(X_test, y_test)
+
+
+@pytest.mark.parametrize("fraction", [0, 1e-9, 1, 1.5, "half"])
+def test_a_validation_fraction_must_leave_rows_on_both_sides(fraction):
+    with pytest.raises(ValueError, match="validation_fraction"):
+        DeepForestClassifier(2, validation_fraction=fraction).fit(np.eye(6), [0, 1] * 3)

@@ -86,6 +86,10 @@ def test_as_printed_with_no_freedom_is_the_unadapted_cascade():
     assert_allclose(ours.transform(Z), plain.transform(Z))
 
 
+def test_without_a_target_the_weights_of_every_level_stay_equal():
+    assert_allclose(small(loss="printed", max_levels=2).fit(X, y).weights_, 1 / 5)
+
+
 def test_without_a_target_nothing_is_adapted():
     plain = DeepForestClassifier(5, max_levels=1, random_state=0).fit(X, y)
     assert_array_equal(small().fit(X, y).transform(Z), plain.transform(Z))
