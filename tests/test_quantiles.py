@@ -224,7 +224,7 @@ def test_tiny_and_constant_tables_get_plain_answers():
 def test_bad_requests_name_their_cause():
     forest = ForestRegressor(5, min_samples_leaf=20, random_state=0).fit(X, Y)
     for arguments, error, words in [
-        ((forest, X, Y, NEW, [5, 95]), ValueError, "from 0 to 1"),
+        ((forest, X, Y, NEW, [5, 95]), ValueError, "between 0 and 1; got 5"),
         ((forest, X, Y, NEW, [np.nan]), ValueError, "levels"),
         ((forest, X, Y, NEW, []), ValueError, "levels"),
         ((forest, X, Y, NEW, "median"), ValueError, "levels"),

@@ -41,11 +41,9 @@ def embed(forest: Any, X: Any, n_components: int = 2, *, kind: str = "gap") -> A
     >>> embed(ForestClassifier(random_state=0).fit(X, y), X).shape
     (150, 2)
     """
-    k = checks.count("n_components", n_components)
     product = Product(forest, X, None, kind)
     n = product.shape[0]
-    if k >= n:
-        raise ValueError(f"n_components must be less than the {n} rows; got {k}.")
+    k = checks.count(f"n_components, for {n} rows,", n_components, 1, n - 1)
     what = f"n_components={k} coordinates of {n} rows"
     checks.memory(40 * n * min(n, 4 * k), what, "Ask for fewer.")
     if kind == "oob":

@@ -12,7 +12,7 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin, clone
 
 from .. import checks
 from ..base import Array, Estimator, make_rng
-from ..forest import ForestClassifier, ForestRegressor, fitted
+from ..forest import Forest, ForestClassifier, ForestRegressor, fitted
 from ..table import Schema, as_pandas, plain_categorical
 from .matrix import by_leaf, leaf_members
 
@@ -169,8 +169,7 @@ class ProximityImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         if self.forest is None:
             make = ForestRegressor if is_quantity else ForestClassifier
             return make(100, max_features="sqrt", min_samples_leaf=3, n_jobs=self.n_jobs)
-        if not isinstance(self.forest, ForestClassifier | ForestRegressor):
-            raise ValueError(f"forest must be a dfresearch forest; got {self.forest!r}.")
+        checks.instance("forest", self.forest, Forest, "dfresearch.ForestClassifier()")
         if self.kind == "gap" and not self.forest.bootstrap:
             raise ValueError('kind="gap" needs a forest with bootstrap=True; or use "classic".')
         return clone(self.forest).set_params(n_jobs=self.n_jobs or self.forest.n_jobs)
@@ -189,9 +188,8 @@ class ProximityImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         numbers = np.where(gaps | (self._schema.n_categories() > 0), 0, codes - self._start)
         parts = [sparse.csr_array(np.hstack([np.ones((len(codes), 1)), gaps, numbers]))]
         for j, values in self._schema.categories.items():
-            rows = np.flatnonzero(~gaps[:, j])
-            entries = np.ones(len(rows)), np.array([rows, codes[rows, j]], np.int32)
-            parts.append(sparse.csr_array(entries, (len(codes), len(values))))
+            one_hot = sparse.eye_array(len(values) + 1, len(values), format="csr")
+            parts.append(one_hot[np.nan_to_num(codes[:, j], nan=-1).astype(int)])  # A gap has none.
         return sparse.hstack(parts, format="csr")
 
     def _refill(self, filled: Array, gaps: Array, asking: sparse.csr_array, totals: Any) -> Array:
@@ -211,8 +209,7 @@ class ProximityImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
 
     def _for_forest(self, filled: Array) -> Any:
         """Mark the columns of codes as categorical, but leave ranks as numbers."""
-        unordered = [j for j in self._schema.categories if j not in self._schema.ordered]
-        categorical = dict.fromkeys(unordered, "category")
+        categorical = dict.fromkeys(np.flatnonzero(self._schema.n_categories()), "category")
         return pd.DataFrame(filled).astype(categorical) if categorical else filled
 
 
@@ -243,10 +240,8 @@ def _write_back(X: Any, filled: Array, schema: Schema) -> Any:
     changed = np.flatnonzero(frame.isna().any()).tolist()
     for j in changed:
         column = plain_categorical(frame.iloc[:, j])
-        if j in schema.times:
-            frame.isetitem(j, _fill_times(column, schema.decode(j, filled[:, j])))
-        else:
-            frame.isetitem(j, _fill(column, filled[:, j], schema.categories.get(j)))
+        fill = _fill_times if j in schema.times else _fill
+        frame.isetitem(j, fill(column, schema.decode(j, filled[:, j])))
     if not is_table:
         return frame.to_numpy()
     if isinstance(X, pd.DataFrame):
@@ -256,15 +251,14 @@ def _write_back(X: Any, filled: Array, schema: Schema) -> Any:
     return table.with_columns(*columns).to_native()
 
 
-def _fill(column: pd.Series, filled: Array, categories: Array | None) -> Any:
-    if categories is None:
+def _fill(column: pd.Series, filled: Array) -> Any:
+    if filled.dtype != object:
         return pd.array(filled, column.dtype if column.dtype.kind == "f" else np.float64)
-    values, gaps = column.to_numpy(object, copy=True), column.isna().to_numpy()
-    values[gaps] = categories[filled[gaps].astype(int)]
+    values = np.where(column.isna(), filled, column.to_numpy(object))
     kept = isinstance(column.dtype, pd.StringDtype | pd.BooleanDtype)
     dtype = column.dtype if kept else object
     if isinstance(column.dtype, pd.CategoricalDtype):
-        levels = dict.fromkeys([*column.cat.categories, *values[gaps]])
+        levels = dict.fromkeys([*column.cat.categories, *pd.unique(values)])
         dtype = pd.CategoricalDtype(list(levels), column.cat.ordered)
     return pd.Series(values, column.index, dtype)
 

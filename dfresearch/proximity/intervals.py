@@ -89,19 +89,18 @@ def quantiles(
     >>> bool(high[1] - low[1] > 3 * (high[0] - low[0]))
     True
     """
-    levels = _check_levels(levels)
+    given = np.atleast_1d(levels).tolist() or [levels]
+    shares = np.array([checks.number("levels, such as 0.95,", level, 1) for level in given])
     checks.indexes(X, y=y, groups=groups)
-    rows = _read_training_rows(regressor, X, y)
+    rows = replace(_read_training_rows(regressor, X, y), groups=groups)
     new = rows.X if X_new is None else regressor._encode(X_new)
-    n_bytes = 40 * len(new) * levels.size + 10 * N_NEIGHBOURS * (len(rows.y) + len(new))
-    checks.memory(n_bytes, f"{levels.size} levels for {len(new)} rows", "Ask for fewer at a time.")
+    n_bytes = 40 * len(new) * len(shares) + 10 * N_NEIGHBOURS * (len(rows.y) + len(new))
+    checks.memory(n_bytes, f"{len(shares)} levels for {len(new)} rows", "Ask for fewer at a time.")
 
-    result = np.empty((len(new), levels.size))
-    for asked, group in _match_rows(rows, new, X_new is None, groups):
-        held_out = _predict_out_of_bag(regressor, rows, group)
-        if held_out is None:
-            most = len(new) if X_new is None else ENOUGH_GROUPS
-            held_out = _predict_in_folds(regressor, X, rows, group, most, groups)
+    result = np.empty((len(new), len(shares)))
+    for asked, group in _match_rows(rows, new, X_new is None):
+        most = len(new) if X_new is None else ENOUGH_GROUPS
+        held_out = _predict_held_out(regressor, X, rows, group, most)
         used = (group >= 0) & ~np.isnan(held_out)
         errors = (rows.y - held_out)[used]
         # A new row is treated just as a training row of the first group is.
@@ -113,18 +112,10 @@ def quantiles(
         table = np.column_stack([np.vstack([rows.X[used], new[asked]]), rounded])
         table_group = np.append(group[used], new_group[asked])
         near = _errors_nearby(table, rows.n_categories, errors, table_group)
-        places = _calibrate(near[: len(errors)], errors, rows.weight[used], levels.ravel())
+        places = _calibrate(near[: len(errors)], errors, rows.weight[used], shares)
         result[asked] = predictions[asked, None] + near[len(errors) :, places]
     result = _onto_targets(result, np.unique(rows.y[rows.weight > 0]))
-    return result if levels.ndim else result[:, 0]
-
-
-def _check_levels(levels: Any) -> Array:
-    array = np.asarray(levels)
-    is_numbers = array.dtype.kind in "iuf" and array.ndim <= 1 and array.size > 0
-    if not (is_numbers and ((array >= 0) & (array <= 1)).all()):
-        raise ValueError(f"levels must be numbers from 0 to 1, such as 0.95; got {levels!r}.")
-    return array.astype(np.float64)
+    return result if np.ndim(levels) else result[:, 0]
 
 
 def _read_training_rows(model: Any, X: Any, y: Any) -> Rows:
@@ -156,7 +147,7 @@ def _onto_targets(values: Array, targets: Array) -> Array:
     return np.where(abs(values - nearest) <= 1e-12 * abs(targets).max(), nearest, values)
 
 
-def _match_rows(rows: Rows, new: Array, is_training: bool, groups: Any) -> list[tuple]:
+def _match_rows(rows: Rows, new: Array, is_training: bool) -> list[tuple]:
     """Pair masks of the new rows with the groups of the training rows that are like them.
 
     A model errs less on a row that it has seen. So a new row that equals a training row is like
@@ -164,9 +155,9 @@ def _match_rows(rows: Rows, new: Array, is_training: bool, groups: Any) -> list[
     held out with all its copies. A training row that is like none of them has the group -1.
     """
     counted = rows.weight > 0
-    if groups is not None:
+    if rows.groups is not None:
         numbers = np.zeros(len(counted), int)
-        numbers[counted] = read_groups(groups, counted)
+        numbers[counted] = read_groups(rows.groups, counted)
         return [(np.ones(len(new), bool), _renumber(numbers, counted))]
     patterns = pd.factorize(digest_rows(np.vstack([rows.X, new])))[0]
     pattern, new_pattern = np.split(patterns, [len(counted)])
@@ -200,26 +191,23 @@ def _renumber(group: Array, used: Array) -> Array:
     return np.where(used, pd.Index(order).get_indexer(group), -1)
 
 
-def _predict_out_of_bag(model: Any, rows: Rows, group: Array) -> Array | None:
-    """Predict each row by the trees that drew none of its group, if there are enough."""
-    if not isinstance(model, TreeModel) or predicts_its_own_way(model):
-        return None
-    drawn = pd.DataFrame((model.bootstrap_counts() > 0) & (group >= 0)[:, None])
-    drawn = drawn.groupby(group).transform("any").to_numpy()
-    n_trees = (~drawn).sum(axis=1)
-    if not n_trees.all() or np.average(1 / n_trees, weights=rows.weight) > 1 / FEWEST_TREES:
-        return None
-    return collect_votes(fitted(model).trees, rows.X, drawn.T).mean()[:, 0]
+def _predict_held_out(model: Any, X: Any, rows: Rows, group: Array, most: int) -> Array:
+    """Predict each row by the trees that drew none of its group or, if they are few, in folds."""
+    if isinstance(model, TreeModel) and not predicts_its_own_way(model):
+        drawn = pd.DataFrame((model.bootstrap_counts() > 0) & (group >= 0)[:, None])
+        drawn = drawn.groupby(group).transform("any").to_numpy()
+        n_trees = (~drawn).sum(axis=1)
+        if n_trees.all() and np.average(1 / n_trees, weights=rows.weight) <= 1 / FEWEST_TREES:
+            return collect_votes(fitted(model).trees, rows.X, drawn.T).mean()[:, 0]
+    return _predict_in_folds(model, X, rows, group, most)
 
 
 @quietly()
-def _predict_in_folds(
-    model: Any, X: Any, rows: Rows, group: Array, most: int, groups: Any
-) -> Array:
+def _predict_in_folds(model: Any, X: Any, rows: Rows, group: Array, most: int) -> Array:
     """Predict rows by refitting without their fold. Folds past ``most`` groups are left NaN."""
     fold = N_FOLDS * group // (group.max() + 1)
     predictions = np.where(group < 0, model.predict(X), np.nan)
-    options = {"groups": groups} if groups is not None and isinstance(model, BlendedForest) else {}
+    options = {} if rows.groups is None or isinstance(model, TreeModel) else {"groups": rows.groups}
     for k in np.unique(fold[(group >= 0) & (group < most)]).tolist():
         refit = clone(model).set_params(random_state=k)
         refit.fit(X, rows.y, rows.weight * (fold != k), **options)

@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, vstack
 
 from .. import checks
 from ..base import Array
@@ -104,10 +103,13 @@ class Product:
         forest = fitted(forest)
         leaves = forest.reach(X)
         counts = forest.count_draws(leaves)
-        self.kind = kind
         self.members = leaf_members(forest, leaves, counts, kind)
-        if k and kind == "classic":
-            self.members = _without_late_twins(self.members, k + 1)
+        if kind == "classic" and k and k < len(counts):
+            # Of rows that share all their leaves, those after the first k + 1 lose every tie. Where
+            # classes separate cleanly, each row would otherwise meet its whole class in every tree.
+            twins = pd.Series(digest_rows(leaves))
+            is_early = twins.groupby(twins).cumcount().to_numpy() <= k
+            self.members = by_leaf(forest, leaves, is_early[:, None]).T.tocsr()
 
         unseen = np.ones(counts.shape, bool)
         if kind == "oob" or (kind == "gap" and X_new is None):
@@ -151,25 +153,11 @@ class Product:
             f"{n_rows} by {n_training} proximities, {n_entries:.3g} of them not zero,",
             "Keep only each row's nearest with n_neighbors=50, or ask for a few rows at a time.",
         )
-        matrix = sparse.vstack([block for _, block in self.blocks(np.arange(n_rows))], format="csr")
-        matrix.sort_indices()
-        return matrix
+        blocks = [block.sorted_indices() for _, block in self.blocks(np.arange(n_rows))]
+        return vstack(blocks, format="csr")
 
 
 def _as_bits(marks: Array) -> Array:
     """Pack (rows, trees) booleans into (rows, words) of 32 bits."""
     padded = np.pad(marks, [(0, 0), (0, -marks.shape[1] % 32)])
     return np.ascontiguousarray(np.packbits(padded, axis=1)).view(np.uint32)
-
-
-def _without_late_twins(members: csr_array, k: int) -> csr_array:
-    """Keep the first k of the rows that share all their leaves. The later lose every tie.
-
-    Where classes separate cleanly, every row would otherwise meet all of its class in every tree.
-    """
-    parts = members.T.tocsr()
-    twins = pd.Series(digest_rows(parts.indices.reshape(parts.shape[0], -1)))
-    is_early = (twins.groupby(twins).cumcount() < k).to_numpy()
-    members = (members * is_early).tocsr()
-    members.eliminate_zeros()
-    return members

@@ -48,13 +48,12 @@ def outlier_scores(forest: Any, X: Any, y: Any = None, *, kind: str = "classic")
     7
     """
     checks.indexes(X, y=y)
-    product = Product(forest, X, None, kind)
+    product = Product(forest, X, None, kind, checks.LARGEST_COUNT)  # All but the diagonal.
     n = product.shape[0]
     labelled = y is not None and hasattr(forest, "classes_")
     y = checks.labels(y, n)[1] if labelled else np.zeros(n, int)
-    weight = fitted(forest).row_weight
-    counted = np.ones(n, bool) if weight is None else weight > 0
-    closeness = _closeness(product, y, counted)
+    counted = np.isin(np.arange(n), fitted(forest).bags.eligible)  # Those of positive weight.
+    closeness = _closeness(product, kind, y, counted)
     scores = 1 / np.maximum(closeness, closeness[counted & (closeness > 0)].min(initial=n) / 2)
     for label in np.unique(y):
         own = y == label
@@ -66,25 +65,21 @@ def outlier_scores(forest: Any, X: Any, y: Any = None, *, kind: str = "classic")
     return scores
 
 
-def _closeness(product: Product, y: Array, counted: Array) -> Array:
+def _closeness(product: Product, kind: str, y: Array, counted: Array) -> Array:
     """Add up each row's squared proximities to the other ``counted`` rows of its class."""
-    closeness = np.full(len(y), np.nan)
-    # Overlaps cost the square of the trees for each row, and the plain product its meetings.
-    mean_meetings = np.bincount(y, product.meetings) / np.bincount(y)
-    crowded = np.flatnonzero(mean_meetings > product.asked.shape[1] ** 2)
-    if len(crowded) and product.kind != "oob":
-        parts = product.members.T.tocsr()
-        for label in crowded:
-            rows = np.flatnonzero(y == label)
+    closeness = np.empty(len(y))
+    for label in np.unique(y):
+        rows = np.flatnonzero(y == label)
+        # Overlaps cost the square of the trees for each row, and the plain product its meetings.
+        if kind != "oob" and product.meetings[rows].mean() > product.asked.shape[1] ** 2:
             leaves = np.flatnonzero(np.bincount(product.asking[rows].indices))
             if len(leaves) <= MOST_LEAVES:
-                own_parts = (parts[rows][:, leaves] * counted[rows, None]).tocsr()
-                closeness[rows] = _from_overlaps(product.asking[rows][:, leaves], own_parts)
-    for rows, block in product.blocks(np.flatnonzero(np.isnan(closeness))):
-        row = np.repeat(np.arange(len(rows)), np.diff(block.indptr))
-        i, j = rows[row], block.indices
-        squares = block.data**2 * ((y[i] == y[j]) & (i != j) & counted[j])
-        closeness[rows] = np.bincount(row, squares, len(rows))
+                parts = (product.members[leaves][:, rows] * counted[rows]).T.tocsr()
+                closeness[rows] = _from_overlaps(product.asking[rows][:, leaves], parts)
+                continue
+        for some, block in product.blocks(rows):
+            block.data **= 2
+            closeness[some] = block @ (counted & (y == label))
     return closeness
 
 
