@@ -14,7 +14,7 @@ from ..base import Array, Classifier, ProgressBar, Rng, make_rng
 from ..forest import Recipe, Rows, check_n_trees, read_rows
 from ..packing import Packable
 from ..preprocessing import images
-from ..preprocessing.images import CodeParameters, ImageCodes, Layout, learn_pixels, read_pixels
+from ..preprocessing.images import CodeParameters, ImageCodes, Layout, check_pixels, learn_pixels
 from ..splits import Graph, Oblique, Patch, Splits
 from ..threads import map_rows
 from ..trees.predict import collect_votes
@@ -197,7 +197,7 @@ class ImageForestClassifier(CodeParameters, Classifier, Packable):
         ndarray of shape (rows, classes)
             Columns follow ``classes_``.
         """
-        X = read_pixels(self, X)
+        X = check_pixels(self, self._encode(X))
         # A copy, so that n_jobs can be changed after the fit.
         components = next(copy(self._codes).set_params(n_jobs=self.n_jobs).transform_copies(X))
 

@@ -474,7 +474,7 @@ class TransferDeepForest(FromTheSlides):
         target = view(rows.X_target[:, numeric])
         links = domains.link_neighbours(target)
         seen = rows
-        if view.shape:  # The guesses, too, are better made from edges than from pixels.
+        if view not in domains.TABLE_VIEWS:  # Guesses, too, are better from edges than from pixels.
             edges = view(rows.X[:, numeric]).astype(np.float32)
             seen = replace(rows, X=edges, X_target=target.astype(np.float32), n_categories=None)
 

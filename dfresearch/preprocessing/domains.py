@@ -7,9 +7,10 @@ neighbours over which self-training smooths its guesses.
 """
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -17,12 +18,11 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 from scipy.stats import chi2, rankdata
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
-from sklearn.neighbors import NearestNeighbors
+from sklearn.neighbors import kneighbors_graph
 
 from ..base import Array, Estimator, Rng
 from ..table import Schema, as_pandas
-from . import images
-from .images import Shape
+from .images import EdgeHistograms, Paper, Shape, extent, largest_value, read_shape, to_images
 
 
 @dataclass(repr=False, eq=False)
@@ -108,11 +108,10 @@ class DomainAligner(OneToOneFeatureMixin, TransformerMixin, Estimator):
         X = as_pandas(X)
         schema, source = Schema.learn(self, X)
         target = read_target(schema, source, X_target)
-        shape, image_shape = images.read_shape(self.shape, schema, source, target)
-        self._schema = schema.with_shape(shape)
+        self.shape_, image_shape = read_shape(self.shape, schema, source, target)
+        self._schema = schema.with_shape(self.shape_)
         numeric = np.flatnonzero(schema.n_categories() == 0)
         aligned = align_rows(source, target, numeric, image_shape)
-        self.shape_ = shape
         if not isinstance(X, pd.DataFrame):
             return aligned.reshape(np.asarray(X).shape)
         frame = X.copy()
@@ -143,7 +142,10 @@ def align_rows(source: Array, target: Array, numeric: Array, image_shape: Shape 
     """Give a copy of the source in which the columns numbered in ``numeric`` are aligned."""
     aligned = source.astype(np.result_type(source, target, np.float32))
     if image_shape and len(target):
-        aligned[:] = match_images(aligned, target, image_shape)
+        ink = move_ink(aligned, target, image_shape)
+        pixels, tones = to_images(aligned, image_shape), to_images(target, image_shape)
+        for k in range(ink.shape[3]):
+            pixels[..., k] = match_values(ink[..., k], tones[..., k])
     else:
         for j in numeric:
             aligned[:, j] = match_values(aligned[:, j], target[:, j])
@@ -167,22 +169,19 @@ def match_values(source: Array, target: Array) -> Array:
     return matched
 
 
-def match_images(source: Array, target: Array, shape: Shape) -> Array:
-    """Shift and stretch all source images alike to fit the target's ink; then match the tones."""
-    ink = images.Paper.learn(source, shape).ink(source)
-    centre, spread = images.extent(ink)
-    goal, goal_spread = images.extent(images.Paper.learn(target, shape).ink(target))
+def move_ink(source: Array, target: Array, shape: Shape) -> Array:
+    """Shift and stretch all source images alike, so that their ink lies as the target's does."""
+    ink = Paper.learn(source, shape).ink(source)
+    centre, spread = extent(ink)
+    goal, goal_spread = extent(Paper.learn(target, shape).ink(target))
     stretch = spread / goal_spread
     for axis in (0, 1):
         pixels = np.arange(ink.shape[axis + 1])
         origins = centre[axis] + stretch[axis] * (pixels - goal[axis])
         blend = np.maximum(1 - np.abs(origins[:, None] - pixels), 0)
         ink = np.moveaxis(np.tensordot(blend, ink, (1, axis + 1)), 0, axis + 1)
-    tones = images.to_images(target, shape).reshape(-1, ink.shape[3])
     # Rounding keeps equal tones tied, whatever the order of the sums above.
-    channels = ink.reshape(-1, ink.shape[3]).astype(np.float32).T
-    matched = [match_values(channel, tones[:, k]) for k, channel in enumerate(channels)]
-    return images.to_rows(np.stack(matched, axis=1).reshape(ink.shape), shape)
+    return ink.astype(np.float32)
 
 
 # Telling a drift from a selection. The limits were fitted to simulations and to other tables than
@@ -217,9 +216,8 @@ def find_drift(
     source, aligned, target = comparable(source, y, aligned, target)
     variance = np.sum(source.var(axis=0) + target.var(axis=0)) / 2
     against = share_against(target, source, aligned, variance)
-    if (
-        are_images
-    ):  # One stretch and one change of tones are too few to make a selection look alike.
+    # One stretch and one change of tones are too few to make a selection look alike.
+    if are_images:
         return against < 2 * MOST_AGAINST, True
 
     move = np.sum((aligned - source) ** 2) / len(source)
@@ -299,27 +297,25 @@ CLOSE_CONTEST = 0.05  # Invariance is worth more across domains than within one,
 MOST_TRUST = 0.95  # At 1, a row's own votes would count for nothing.
 
 
-class NeighbourView(NamedTuple):
-    """A way to describe rows for measuring distances."""
-
-    name: str
-    shape: Shape | None = None  # For edges.
-
-    def __call__(self, X: Array) -> Array:
-        if self.shape:
-            edges = images.EdgeHistograms(self.shape, upright=self.name == "upright edges")
-            return edges.set_output(transform="default").fit_transform(X)
-        if self.name == "ranks":
-            return to_ranks(X)
-        return np.nan_to_num(X.astype(np.float64) / images.largest_value(X))
+def to_values(X: Array) -> Array:
+    """Give the values within [-1, 1], all on one scale. A gap gets zero."""
+    return np.nan_to_num(X.astype(np.float64) / largest_value(X))
 
 
-def choose_view(X: Array, y: Array, shape: Shape | None, rng: Rng) -> tuple[NeighbourView, float]:
-    """Give the view for labelled numeric rows, and how far its neighbours can be trusted."""
+def to_edges(X: Array, shape: Shape, upright: bool) -> Array:
+    edges = EdgeHistograms(shape, upright=upright)
+    return edges.set_output(transform="default").fit_transform(X)
+
+
+TABLE_VIEWS = [to_values, to_ranks]
+
+
+def choose_view(X: Array, y: Array, shape: Shape | None, rng: Rng) -> tuple[Callable, float]:
+    """Give a function that describes such numeric rows, and how far to trust their neighbours."""
     if X.shape[1] == 0 or len(y) < 2:
-        return NeighbourView("values"), 0.0
-    views = [NeighbourView("upright edges", shape), NeighbourView("edges", shape)] if shape else []
-    views += [NeighbourView("values"), NeighbourView("ranks")]  # The most invariant come first.
+        return to_values, 0.0
+    edges = [partial(to_edges, shape=shape, upright=upright) for upright in (True, False) if shape]
+    views: list[Callable] = [*edges, *TABLE_VIEWS]  # The most invariant come first.
     some = rng.permutation(len(y))[:N_JUDGED]
     trust = {view: _agreement(link_neighbours(view(X[some])), y[some]) for view in views}
     chosen = next(view for view in views if trust[view] >= max(trust.values()) - CLOSE_CONTEST)
@@ -332,9 +328,8 @@ def link_neighbours(Z: Array) -> sparse.csr_array:
     k = min(N_NEIGHBOURS, n - 1)
     # Unequal lengths in an extra column break ties, which threads would otherwise decide.
     Z = np.column_stack([Z, TIE_BREAKER * np.sqrt(np.arange(n) / n)])
-    nearest = NearestNeighbors(n_neighbors=k).fit(Z).kneighbors(return_distance=False)
-    strength = np.tile(np.arange(1, k + 1) ** -0.5, n)
-    links = sparse.csr_array((strength, nearest.ravel(), k * np.arange(n + 1)), shape=(n, n))
+    links = sparse.csr_array(kneighbors_graph(Z, k))
+    links.data = np.tile(np.arange(1, k + 1) ** -0.5, n)  # Each row lists its nearest first.
     links = links.minimum(links.T) + ONE_SIDED * (links + links.T)
     return sparse.csr_array(links / links.sum(axis=1)[:, None])
 

@@ -10,7 +10,6 @@ from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial, reduce
 from itertools import product
 from math import isqrt, prod
-from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -47,13 +46,19 @@ def _squeezed(shape: Shape) -> Shape:
     return tuple(side for side in shape if side > 1)
 
 
-def series_channels(shape: Shape | None) -> int | None:
-    """Give the short axis of rows that are (channels, steps) or (steps, channels)."""
-    if shape is None or len(shape) != 2:
+def is_series(shape: Shape) -> bool:
+    """Tell whether rows look like (channels, steps) or (steps, channels)."""
+    short, long = min(shape), max(shape)
+    return len(shape) == 2 and (long >= LONG * short or (short < LEAST_SIDE and long > 2 * short))
+
+
+def image_shape(shape: Any, schema: Schema) -> Shape | None:
+    """Give `known_shape` if it is an image's. A narrow one counts only if a user named it."""
+    sides = known_shape(shape, schema)
+    if sides is None or len(sides) not in (2, 3) or (shape is None and is_series(sides)):
         return None
-    short, long = sorted(shape)
-    is_series = long >= LONG * short or (short < LEAST_SIDE and long > 2 * short)
-    return shape.index(short) if is_series else None
+    height, width = sides[1:] if _has_channels_first(sides) else sides[:2]
+    return sides if height > 1 and width > 1 else None
 
 
 def warn_of_flat_images(schema: Schema, reading: str, confirmation: Shape | None) -> None:
@@ -79,43 +84,25 @@ def read_shape(
         checks.choice("shape, unless a tuple,", shape, ["auto", None])
         if not (shape and complete):
             return None, None
-        if series_channels(schema.row_shape) is not None:
-            return schema.row_shape, None
-        sides = schema.row_shape
-        if sides is None:
+        if schema.row_shape is None:
             warn_of_flat_images(schema, "a table's", None)
-    else:
-        sides = known_shape(shape, schema)
+        shape = None
     if not complete:
         raise ValueError(
             "Rows with a shape cannot have categories or NaN. Use shape=None, or fill the "
             "gaps with dfresearch.proximity.ProximityImputer or another imputer."
         )
-    return sides, sides if is_image(sides) else None
-
-
-def is_image(shape: Shape | None) -> bool:
-    if shape is None or len(shape) not in (2, 3):
-        return False
-    return min(shape[1:] if _has_channels_first(shape) else shape[:2]) > 1
+    return known_shape(shape, schema), image_shape(shape, schema)
 
 
 def _has_channels_first(shape: Shape) -> bool:
     return len(shape) == 3 and shape[0] <= MOST_CHANNELS < shape[2]
 
 
-def to_rows(images: Array, shape: Shape) -> Array:
-    """Flatten (rows, height, width, channels), as `to_images` found them."""
-    if _has_channels_first(shape):
-        images = np.moveaxis(images, 3, 1)
-    return images.reshape(len(images), -1)
-
-
 def to_images(X: Array, shape: Shape) -> Array:
     """View flat rows as (rows, height, width, channels)."""
-    if _has_channels_first(shape):
-        return np.moveaxis(X.reshape(len(X), *shape), 1, 3)
-    return X.reshape(len(X), *shape[:2], -1)
+    images = X.reshape(len(X), *shape[:2], -1)
+    return np.moveaxis(images, 1, 3) if _has_channels_first(shape) else images
 
 
 # Sliding windows.
@@ -133,25 +120,18 @@ class Layout:
     @classmethod
     def read(cls, shape: Any, channel_axis: Any, schema: Schema, flat: Shape) -> "Layout":
         """Check the user's arguments. If neither ``shape`` nor X tells the axes, take ``flat``."""
-        sides = known_shape(shape, schema)
-        if sides is None and len(flat) == 1:
-            warn_of_flat_images(schema, "one series", flat)
-        elif sides and shape is None and channel_axis == "auto" and len(sides) == 2:
-            channel_axis = series_channels(sides)
-        sides = sides or flat
-
+        sides = known_shape(shape, schema) or flat
         n = len(sides)
-        if channel_axis == "auto":
-            short = [axis for axis in (2, 0) if n == 3 and sides[axis] <= MOST_CHANNELS]
-            return cls(sides, short[0] if short else None)
-        if channel_axis is None:
-            return cls(sides, None)
-        if not (isinstance(channel_axis, Integral) and n > 1 and -n <= int(channel_axis) < n):
-            raise ValueError(
-                f'channel_axis must be "auto", None or one of several axes of shape={sides}; '
-                f"got {channel_axis!r}."
-            )
-        return cls(sides, int(channel_axis) % n)
+        axes = range(-n, n) if n > 1 else []
+        checks.choice(f"channel_axis, for shape={sides},", channel_axis, ["auto", None, *axes])
+        if shape is None and n == 1:
+            warn_of_flat_images(schema, "one series", flat)
+        if channel_axis != "auto":
+            return cls(sides, None if channel_axis is None else int(channel_axis) % n)
+        if shape is None and is_series(sides):
+            return cls(sides, sides.index(min(sides)))
+        short = [axis for axis in (2, 0) if n == 3 and sides[axis] <= MOST_CHANNELS]
+        return cls(sides, short[0] if short else None)
 
     @property
     def sides(self) -> tuple[int, ...]:
@@ -231,12 +211,9 @@ def extent(images: Array) -> tuple[Array, Array]:
 
 def set_upright(images: Array) -> Array:
     """Shear each (height, width) image until its ink does not lean."""
-    which, down, across = np.meshgrid(*map(np.arange, images.shape), indexing="ij")
+    which, down, across = np.indices(images.shape)
     ink = np.abs(images) + TRACE
-
-    def mean(values: Array) -> Array:
-        return np.average(values, (1, 2), ink, keepdims=True)
-
+    mean = partial(np.average, axis=(1, 2), weights=ink, keepdims=True)
     height = down - mean(down)
     lean = mean(height * across) / np.maximum(mean(height**2), LEAST_SPREAD**2)
     places = [which, down, across + lean * height]
@@ -268,16 +245,11 @@ def learn_pixels(model: Any, X: Any, sample_weight: Any = None) -> tuple[Schema,
     schema, X = Schema.learn(model, X, sample_weight)
     if schema.categories:
         raise ValueError(f"{schema.owner} reads numbers, but X has text or categorical columns.")
-    return replace(schema, with_gaps=None), _check_pixels(model, X)
+    return replace(schema, with_gaps=None), check_pixels(model, X)
 
 
-def read_pixels(model: Any, X: Any) -> Array:
-    """Encode new rows for such a model."""
-    return _check_pixels(model, model._encode(X))
-
-
-def _check_pixels(model: Any, X: Array) -> Array:
-    """Give an encoded matrix back, if it has no gaps."""
+def check_pixels(model: Any, X: Array) -> Array:
+    """Give such a model's encoded rows back, if they have no gaps."""
     if X.dtype.kind == "f" and np.isnan(X).any():
         raise ValueError(
             f"{type(model).__name__} cannot take NaN. Fill the gaps with "
@@ -347,7 +319,7 @@ class EdgeHistograms(Describer):
         square = (isqrt(X.shape[1]),) * 2
         self.shape_ = known_shape(self.shape, schema) or checks.shape(square, X.shape[1])
         self._schema = schema.with_shape(self.shape_)
-        if not is_image(self.shape_):
+        if image_shape(self.shape_, schema) is None:
             raise ValueError(f"Edges need a height and a width of 2 or more; got {self.shape_}.")
         self._paper = Paper.learn(X, self.shape_)
         self.n_features_out_ = N_DIRECTIONS * n_cells
@@ -355,11 +327,10 @@ class EdgeHistograms(Describer):
 
     def transform(self, X: Any) -> Array:
         """Describe images, from (rows, features) to (rows, directions * cells * cells)."""
-        X = read_pixels(self, X)
+        X = check_pixels(self, self._encode(X))
         what = f"The edges of {len(X):,} images in cells={self.cells} a side"
         checks.memory(16 * len(X) * self.n_features_out_, what, "Use fewer cells.")
-        n_parts = min(len(X), 1 + X.size // CHUNK)
-        return np.vstack([self._describe(part) for part in np.array_split(X, n_parts)])
+        return map_rows(lambda rows: self._describe(X[rows]), len(X), None, 1 + CHUNK // X[0].size)
 
     def _describe(self, X: Array) -> Array:
         images = self._paper.ink(X).mean(axis=3)
@@ -428,16 +399,13 @@ def leading_axes(square: Array, n: int) -> tuple[Array, Array]:
     return values[keep], vectors[:, keep] * signs
 
 
-def pooling_weights(positions: tuple[int, ...], cells: int, smoothing: float) -> Array:
-    """Give each position's weight in each cell; shape (positions, cells), columns summing to 1."""
-    factors = []
-    for n in positions:
-        k = min(cells, n)
-        offset = (np.arange(n)[:, None] + 0.5) * k / n - (np.arange(k) + 0.5)  # In cell widths.
-        excess = offset**2 - (offset**2).min(axis=0)
-        bell = np.exp(-excess / (2 * smoothing**2)) if smoothing else 1.0 * (abs(offset) <= 0.5)
-        factors.append(bell / bell.sum(axis=0))
-    return reduce(np.kron, factors)
+def pooling_weights(n: int, cells: int, smoothing: float) -> Array:
+    """Give the (n, cells) weights of an axis's positions in its cells. Each column sums to 1."""
+    k = min(cells, n)
+    offset = (np.arange(n)[:, None] + 0.5) * k / n - (np.arange(k) + 0.5)  # In cell widths.
+    excess = offset**2 - (offset**2).min(axis=0)
+    bell = np.exp(-excess / (2 * smoothing**2)) if smoothing else 1.0 * (abs(offset) <= 0.5)
+    return bell / bell.sum(axis=0)
 
 
 @dataclass(repr=False, eq=False)
@@ -633,11 +601,7 @@ class ImageCodes(CodeParameters, Describer):
         self._learn_range(sample)
         self._coder = self._learn_coder(self._images(sample), windows, rng)
 
-        codes = [
-            self._stream(partial(self._code, move), X[rows[which_move == k]])
-            for k, move in enumerate(moves)
-            if k in which_move
-        ]
+        codes = [self._code(X[rows[which_move == k]], moves[k]) for k in np.unique(which_move)]
         self._learn_components(np.vstack(codes))
         return self
 
@@ -647,9 +611,9 @@ class ImageCodes(CodeParameters, Describer):
 
     def transform_copies(self, X: Any) -> Iterator[Array]:
         """Yield :meth:`transform` of the images and then of each shifted copy, to train on."""
-        X = read_pixels(self, X)
+        X = check_pixels(self, self._encode(X))
         for move in plan_moves(self._layout, self.shift):
-            yield self._stream(partial(self._components, move), X)
+            yield self._code(X, move, lambda codes: (codes - self._centre) @ self._axes)
 
     def _check_parameters(self) -> None:
         checks.count("cells", self.cells)
@@ -661,9 +625,8 @@ class ImageCodes(CodeParameters, Describer):
 
     def _learn_range(self, X: Array) -> None:
         """Find each channel's least value and standard deviation."""
-        images = self._layout.unflatten(X)
-        axis = -1 if self._layout.unit_axis is None else 1 + self._layout.unit_axis
-        pixels = np.moveaxis(images, axis, -1).reshape(-1, images.shape[axis]) * 1.0
+        images = Layout(self.shape_, self.channel_axis_).unflatten(X)
+        pixels = images.reshape(-1, images.shape[-1]) * 1.0
         least = pixels.min(axis=0).astype(np.float64)
         width = pixels.max(axis=0) - least
         width = np.where(width > 0, width, 1)
@@ -672,7 +635,7 @@ class ImageCodes(CodeParameters, Describer):
         self._offset, self._unit = least, width * np.where(spread > 0, spread, 1)
         if self._layout.unit_axis is not None:
             # A window spans these channels, and must not see a step between their levels.
-            along = (-1, *[1] * (images.ndim - axis - 1))
+            along = (-1, 1, 1) if self._layout.unit_axis == 0 else (-1, 1)
             self._offset = (least + width * shares.mean(axis=0)).reshape(along)
             self._unit = self._unit.reshape(along)
 
@@ -700,7 +663,8 @@ class ImageCodes(CodeParameters, Describer):
         else:
             sorter.fit(patterns, nearest)
         n_bins = _sort(sorter, patterns).max(axis=1).astype(np.int32) + 1
-        pooling = pooling_weights(places[1:], self.cells, self.smoothing)
+        along_axes = [pooling_weights(n, self.cells, self.smoothing) for n in places[1:]]
+        pooling = reduce(np.kron, along_axes)
         return WindowCoder(windows, basis, sorter, n_bins, pooling, self.power)
 
     def _learn_components(self, codes: Array) -> None:
@@ -717,19 +681,17 @@ class ImageCodes(CodeParameters, Describer):
             images = (self._layout.unflatten(X) - self._offset) / self._unit
         return np.clip(images, -FARTHEST, FARTHEST)
 
-    def _code(self, move: Move, X: Array) -> Array:
+    def _code(self, X: Array, move: Move, compress: Callable[[Array], Array] = np.asarray) -> Array:
+        """Give the codes of the shifted images. Few are held at once before they are compressed."""
         axis, pixels = move
-        images = self._images(X)
-        if pixels:
-            images = images.take(np.arange(images.shape[axis]) + pixels, axis, mode="clip")
-        return self._coder(images)
 
-    def _components(self, move: Move, X: Array) -> Array:
-        return (self._code(move, X) - self._centre) @ self._axes
+        def code_batch(rows: slice) -> Array:
+            images = self._images(X[rows])
+            if pixels:
+                images = images.take(np.arange(images.shape[axis]) + pixels, axis, mode="clip")
+            return compress(self._coder(images))
 
-    def _stream(self, function: Callable[[Array], Array], X: Array) -> Array:
-        step = self._coder.batch_size()
-        return map_rows(lambda rows: function(X[rows]), len(X), self.n_jobs, step)
+        return map_rows(code_batch, len(X), self.n_jobs, self._coder.batch_size())
 
 
 def plan_layout(shape: Any, channel_axis: Any, schema: Schema) -> Layout:
@@ -737,23 +699,21 @@ def plan_layout(shape: Any, channel_axis: Any, schema: Schema) -> Layout:
     side = isqrt(schema.n_features)
     flat = (side, side) if side**2 == schema.n_features else (schema.n_features,)
     layout = Layout.read(shape, channel_axis, schema, flat)
-    axis = layout.channel_axis
-    is_series = channel_axis == "auto" and len(layout.shape) == 2
-    if is_series and axis is not None and 1 < layout.shape[axis] <= MOST_CHANNELS:
-        return replace(layout, channel_axis=None, unit_axis=axis)
+    has_few_channels = len(layout.shape) == 2 and 1 < min(layout.shape) <= MOST_CHANNELS
+    if channel_axis == "auto" and has_few_channels:
+        return Layout(layout.shape, channel_axis=None, unit_axis=layout.channel_axis)
     return layout
 
 
 def plan_windows(layout: Layout, window: Any) -> Windows:
     """Check a user's window against the rows, or choose one."""
-    usual = [min(n, max(LEAST_WINDOW, round(n / WINDOWS_A_SIDE))) for n in layout.sides]
-    if window is None:
-        window = usual
-    elif layout.unit_axis is not None and len(checks.as_tuple(window)) == 1:  # It counts steps.
-        usual[1 - layout.unit_axis] = checks.as_tuple(window)[0]
-        window = usual
+    size = [min(n, max(LEAST_WINDOW, round(n / WINDOWS_A_SIDE))) for n in layout.sides]
+    if window is not None and layout.unit_axis is not None and len(checks.as_tuple(window)) == 1:
+        size[1 - layout.unit_axis] = checks.as_tuple(window)[0]  # It counts steps.
+    elif window is not None:
+        size = window
     stride = tuple(max(1, n // POSITIONS_A_SIDE) for n in layout.sides)
-    return Windows(layout.window(window), stride)
+    return Windows(layout.window(size), stride)
 
 
 def plan_moves(layout: Layout, shift: Any) -> list[Move]:

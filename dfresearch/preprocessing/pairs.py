@@ -19,8 +19,7 @@ from .. import checks
 from ..base import Array, Rng, make_rng
 from ..folds import assign_folds
 from ..table import NO_NAN, Schema, as_array, as_pandas, quietly
-from . import images
-from .images import Describer, Shape
+from .images import Describer, Shape, edge_histograms, image_shape, known_shape, to_images
 
 KINDS = ["learned", "order-free", "concatenated"]
 MOST_PAIRS = 10**8
@@ -89,12 +88,11 @@ def unpair(pairs: Any) -> Any:
     columns = (array.dtype.metadata or {}).get("columns", {})
     if objects.shape[1:] != (len(columns),):
         return objects
-    declared = {
-        name: kind if kind.ordered else "category"
-        for name, kind in columns.items()
-        if isinstance(kind, pd.CategoricalDtype)
-    }
-    return pd.DataFrame(objects, columns=list(columns)).infer_objects().astype(declared)
+    frame = pd.DataFrame(objects, columns=list(columns)).infer_objects()
+    for name, kind in columns.items():
+        if isinstance(kind, pd.CategoricalDtype):
+            frame[name] = frame[name].astype(kind if kind.ordered else "category")
+    return frame
 
 
 def check_dissimilar(y: Any, n_pairs: int) -> Array:
@@ -131,12 +129,11 @@ class ObjectReader:
         schema, numbers = Schema.learn(model, table, weight)
         common, shares = {}, dict(schema.unseen_shares)
         for j in np.flatnonzero(schema.n_categories()).tolist():
-            known = pd.Series(numbers[weight > 0, j]).dropna()
-            codes, counts = np.unique(known, return_counts=True)
-            common[j] = codes[np.argsort(-counts, kind="stable")[:N_COMMON]]
-            if len(codes) > N_COMMON:  # New objects may well bring new names.
+            counts = pd.Series(numbers[weight > 0, j]).value_counts(sort=False)
+            common[j] = (-counts).sort_values(kind="stable").index.to_numpy()[:N_COMMON]
+            if len(counts) > N_COMMON:  # New objects may well bring new names.
                 shares[j] = 1.0
-        schema = schema.with_shape(images.known_shape(model.shape, schema))
+        schema = schema.with_shape(known_shape(model.shape, schema))
         names = None if is_text else schema.names
         return cls(replace(schema, names=names, unseen_shares=shares), common)
 
@@ -148,24 +145,19 @@ class ObjectReader:
         numbers = schema.encode(X)
         if not self.common:
             return numbers
-        cells = np.asarray(X, dtype=object)
         flags = [numbers[:, [j]] == codes for j, codes in self.common.items()]
-        identities = [_identities(numbers[:, j], cells[:, j]) for j in self.common]
-        return np.column_stack([np.delete(numbers, list(self.common), axis=1), *flags, *identities])
+        texts = list(self.common)
+        identities, cells = numbers[:, texts], np.asarray(X, dtype=object)[:, texts]
+        # Unseen values get numbers too, so that two people with one new surname still match.
+        unseen = np.isnan(identities) & ~pd.isna(cells)
+        hashes = pd.util.hash_array(cells[unseen].astype(str).astype(object))
+        identities[unseen] = -1.0 - (hashes >> 12)  # Unlike any code, and exact in float64.
+        return np.column_stack([np.delete(numbers, texts, axis=1), *flags, identities])
 
     def pairs(self, pairs: Any) -> Array:
         """Give (pairs, 2, numbers)."""
         rows = self(unpair(pairs))
         return rows.reshape(-1, 2, rows.shape[1])
-
-
-def _identities(codes: Array, cells: Array) -> Array:
-    """Give unseen values numbers too, so that two people with one new surname still match."""
-    unseen = np.isnan(codes) & ~pd.isna(cells)
-    hashes = pd.util.hash_array(cells[unseen].astype(str).astype(object))
-    identities = codes.copy()
-    identities[unseen] = -1.0 - (hashes >> 12)  # Unlike any code, and exact in float64.
-    return identities
 
 
 # Distances between the two objects of a pair, learned from the training pairs.
@@ -233,8 +225,8 @@ class Compressor:
     def __call__(self, X: Array) -> Array:
         Z = self.scale(X)
         if self.shape:
-            channels = np.moveaxis(images.to_images(Z, self.shape), 3, 0).astype(np.float32)
-            edges = [images.edge_histograms(each, **EDGES) for each in channels]
+            channels = np.moveaxis(to_images(Z, self.shape), 3, 0).astype(np.float32)
+            edges = [edge_histograms(each, **EDGES) for each in channels]
             Z = np.sqrt(np.hstack(edges), dtype=np.float64)
         return Z if self.axes is None else unit((Z - self.mean) @ self.axes)
 
@@ -358,32 +350,29 @@ class PairColumns:
     ) -> tuple["PairColumns", Array]:
         """Give the learned columns, and the training pairs' rows."""
         distinct, groups = identify(pairs)
-        values = self._split(pairs)[0]
-        sample = values.reshape(-1, values.shape[2])[rng.permutation(distinct)[:BLOCK]]
+        values = self.describe(pairs.reshape(-1, pairs.shape[2])).values  # Not yet compressed.
+        sample = values[rng.permutation(distinct)[:BLOCK]]
         compress = Compressor.learn(sample, shape, rng)
         Z = compress(sample)
         charts = tuple(Chart.learn(Z, size, reach, rng) for size, reach in GRAPHS)
         unlabelled = replace(self, compress=compress, charts=charts)
         left, right = unlabelled.describe(pairs[:, 0]), unlabelled.describe(pairs[:, 1])
-        columns = [unlabelled.compare(left, right)]
         sides = list(zip(left.coordinates[1:], right.coordinates[1:], strict=True))
+        gaps = np.abs(compress.scale(values[::2]) - compress.scale(values[1::2]))
+
+        def learn_rules(weight: Array) -> PairColumns:
+            turns = tuple(agreement(a, b, weight * (1 - dissimilar)) for a, b in sides)
+            return replace(unlabelled, turns=turns, relevant=relevance(gaps, dissimilar, weight))
 
         # A training pair is measured by rules that its own label did not choose.
         folds = assign_folds(dissimilar, groups, N_FOLDS, rng) == np.arange(N_FOLDS)[:, None]
-        similarity = weight * (1 - dissimilar)
-        for a, b in sides:
-            turned = np.empty((2, *a.shape))
-            for held in folds:
-                turned[:, held] = np.stack([a[held], b[held]]) @ agreement(a, b, similarity * ~held)
-            columns.append(cosine_distances(*turned))
-        gaps = np.abs(compress.scale(values[:, 0]) - compress.scale(values[:, 1]))
-        manhattan = np.empty((len(pairs), 1), np.float32)
+        distances = np.empty((len(pairs), len(charts) * len(PREFIXES) + 1), np.float32)
         for held in folds:
-            manhattan[held, 0] = gaps[held] @ relevance(gaps, dissimilar, weight * ~held)
-
-        turns = tuple(agreement(a, b, similarity) for a, b in sides)
-        learned = replace(unlabelled, turns=turns, relevant=relevance(gaps, dissimilar, weight))
-        return learned, np.hstack([*columns, manhattan])
+            rules = learn_rules(weight * ~held)
+            turns = zip(sides, rules.turns, strict=True)
+            cosines = [cosine_distances(a[held] @ turn, b[held] @ turn) for (a, b), turn in turns]
+            distances[held] = np.column_stack([*cosines, gaps[held] @ rules.relevant])
+        return learn_rules(weight), np.hstack([unlabelled.compare(left, right), distances])
 
     @property
     def reader(self) -> ObjectReader:
@@ -391,7 +380,7 @@ class PairColumns:
 
     def describe(self, X: Array) -> Described:
         """Do the work that depends on one object alone, given the rows that `reader` makes."""
-        values, identities = self._split(X)
+        values, identities = np.hsplit(X, [X.shape[1] - len(self.reader.common)])
         relevant = values[:, :0]
         if self.compress is None:
             return Described(values, identities, relevant, [])
@@ -431,10 +420,6 @@ class PairColumns:
     def encode(self, pairs: Any) -> Array:
         """Give one row for each of a user's pairs."""
         return self.rows(self.reader.pairs(pairs))
-
-    def _split(self, X: Array) -> tuple[Array, Array]:
-        n_values = X.shape[-1] - len(self.reader.common)
-        return X[..., :n_values], X[..., n_values:]
 
 
 @dataclass(repr=False, eq=False)
@@ -512,11 +497,9 @@ class PairFeatures(Describer):
     shape: Sequence[int] | None = None
     random_state: Any = None
 
-    def _allows_nan(self) -> bool:
-        return True
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
         tags.input_tags.two_d_array = False
         tags.input_tags.three_d_array = True
         return tags
@@ -549,8 +532,15 @@ class PairFeatures(Describer):
         objects = unpair(X)
         weight = checks.weights(sample_weight, len(objects) // 2)
         reader = ObjectReader.learn(self, objects, np.repeat(weight, 2))
-        self.shape_ = images.known_shape(self.shape, reader.schema)
-        shape = self._image_shape(reader.schema)
+        self.shape_ = known_shape(self.shape, reader.schema)
+        shape = image_shape(self.shape, reader.schema)
+        if self.shape is not None and shape is None:
+            raise ValueError(
+                "shape must be (height, width), each 2 or more, with or without channels; "
+                f"got {self.shape!r}."
+            )
+        if shape and reader.schema.categories:
+            raise ValueError("shape says that the objects are images, but they have text columns.")
         with quietly():
             pairs = reader.pairs(X)
         columns = PairColumns(self.n_features_in_, self.features == "concatenated", objects=reader)
@@ -569,17 +559,3 @@ class PairFeatures(Describer):
         """Describe new pairs, from (pairs, 2, features) to (pairs, new features)."""
         check_is_fitted(self)
         return self._columns.encode(X)
-
-    def _image_shape(self, schema: Schema) -> Shape | None:
-        """Give ``shape_`` if the objects are to be compared by their edges."""
-        if self.shape is None:
-            has_edges = images.is_image(self.shape_) and images.series_channels(self.shape_) is None
-            return self.shape_ if has_edges else None
-        if not images.is_image(self.shape_):
-            raise ValueError(
-                "shape must be (height, width), each 2 or more, with or without channels; "
-                f"got {self.shape!r}."
-            )
-        if schema.categories:
-            raise ValueError("shape says that the objects are images, but they have text columns.")
-        return self.shape_
