@@ -10,7 +10,7 @@ from sklearn.ensemble import RandomForestClassifier
 
 from dfresearch.experiments import Unavailable
 from dfresearch_studies.forests import classifiers_uci
-from dfresearch_studies.shared import bench, bench_libraries, bench_worker, tuned_rivals
+from dfresearch_studies.shared import bench, bench_worker, tuned_rivals
 
 SMALL = {"dataset": "letter", "n_train": 400, "n_trees": 3}
 
@@ -22,9 +22,10 @@ def test_a_worker_fits_the_model_that_this_process_would():
     assert figures["accuracy"] == forest.score(X_test, y_test)
 
 
-def test_a_peer_that_is_not_installed_is_skipped():
-    with pytest.raises(Unavailable, match="absent is not installed; DFRESEARCH_PYTHON_ABSENT"):
-        bench.race(SMALL, 0, [{"library": "absent"}])
+def test_a_peer_that_is_not_installed_is_skipped(monkeypatch):
+    monkeypatch.delenv("DFRESEARCH_PYTHON_DF21", raising=False)  # It needs an older Python.
+    with pytest.raises(Unavailable, match="df21 is not installed; DFRESEARCH_PYTHON_DF21"):
+        bench.race(SMALL, 0, [{"library": "df21"}])
 
 
 def test_a_mistyped_interpreter_is_named(monkeypatch, tmp_path):
@@ -38,9 +39,8 @@ def test_a_worker_that_fails_says_why():
         bench.race(SMALL, 0, [{"library": "json"}])  # Installed, but no contestant.
 
 
-@pytest.mark.parametrize("module", [bench_worker, bench_libraries])
-def test_the_worker_is_python_3_9_without_relative_imports(module):
-    tree = ast.parse(Path(module.__file__).read_text(), feature_version=(3, 9))
+def test_the_worker_is_python_3_9_without_relative_imports():
+    tree = ast.parse(Path(bench_worker.__file__).read_text(), feature_version=(3, 9))
     assert not any(node.level for node in ast.walk(tree) if isinstance(node, ast.ImportFrom))
 
 

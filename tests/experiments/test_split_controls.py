@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.ensemble import RandomForestClassifier
 
 from dfresearch import datasets
 from dfresearch.deep.image_forest import LEAST_LEAF, N_CANDIDATES, TreeSorter
@@ -57,16 +57,19 @@ def test_a_network_is_described_by_its_edges_once_each_or_by_its_degrees():
 
 
 def test_another_interpreter_predicts_as_this_one_does(monkeypatch):
-    monkeypatch.delenv("DFRESEARCH_PYTHON_SKLEARN", raising=False)
+    monkeypatch.delenv("DFRESEARCH_PYTHON_SCIKIT_LEARN", raising=False)
     X, y = datasets.make_sparse_parity(200, random_state=0)
-    arguments = {"max_depth": 3, "random_state": 0}
-    there = peers.predict("sklearn.tree.DecisionTreeClassifier", arguments, X, y, -X)
-    assert np.array_equal(there, DecisionTreeClassifier(**arguments).fit(X, y).predict(-X))
+    job = {"library": "scikit-learn", "n_trees": np.int64(5), "seed": 0, "params": {"max_depth": 3}}
+    there = peers.shares(job, draws.Split(X, y, -X, y))
+    here = RandomForestClassifier(5, max_depth=3, random_state=0).fit(X, y).predict_proba(-X)
+    assert np.allclose(there, here, rtol=0, atol=1e-15)
 
 
 def test_a_missing_peer_or_interpreter_makes_a_run_unavailable(monkeypatch, tmp_path):
-    with pytest.raises(Unavailable, match="absent_peer is not installed"):
-        peers.predict("absent_peer.Forest", {}, X, Y, X)
-    monkeypatch.setenv("DFRESEARCH_PYTHON_ABSENT_PEER", str(tmp_path / "python"))
+    monkeypatch.delenv("DFRESEARCH_PYTHON_DF21", raising=False)  # It needs an older Python.
+    job, split = {"library": "df21"}, draws.Split(X, Y, X_NEW, Y_NEW)
+    with pytest.raises(Unavailable, match="df21 is not installed"):
+        peers.shares(job, split)
+    monkeypatch.setenv("DFRESEARCH_PYTHON_DF21", str(tmp_path / "python"))
     with pytest.raises(Unavailable, match="names no interpreter"):
-        peers.predict("absent_peer.Forest", {}, X, Y, X)
+        peers.shares(job, split)

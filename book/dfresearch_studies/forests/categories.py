@@ -12,6 +12,7 @@ from dfresearch_studies.shared import baselines, draws, measures, peers, tuned_r
 N_ROWS = 3000
 N_SHOPS = 300
 NOISE_VALUES = [30, 300, 3000]
+RANGER = {"library": "ranger", "n_trees": 500, "min_node_size": 10}  # Its default sizes.
 FACTORS = {"ranger": "ignore", "ranger-order": "order"}
 
 
@@ -36,16 +37,17 @@ def draw(dataset: str, noise: str, seed: int) -> tuple[pd.DataFrame, np.ndarray]
 def measure(setting: Setting, seed: int) -> dict[str, float]:
     table, labels = draw(setting["dataset"], setting["noise"], seed)
     method, n_train = setting["method"], 2 * len(labels) // 3
-    X, y, X_test = table[:n_train], labels[:n_train], table[n_train:]
+    X, y, X_test, y_test = table[:n_train], labels[:n_train], table[n_train:], labels[n_train:]
     if method == "forest":
         shares = baselines.forest(500, seed).fit(X, y).predict_proba(X_test)
     elif method in FACTORS:
-        shares = peers.ranger(X, y, X_test, seed, FACTORS[method])
+        job = RANGER | {"factors": FACTORS[method], "seed": seed}
+        shares = peers.shares(job, draws.Split(X, y, X_test, y_test))
     else:
         declared = dict.fromkeys(X.select_dtypes(exclude="number"), "category")
         model = tuned_rivals.boosting(method, X.astype(declared), y, seed)
         shares = model.predict_proba(X_test.astype(declared))
-    return measures.score_shares(shares, np.unique(y), labels[n_train:])
+    return measures.score_shares(shares, np.unique(y), y_test)
 
 
 METHODS = ["forest", "catboost", "lightgbm", *FACTORS]

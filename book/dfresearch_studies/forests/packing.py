@@ -1,8 +1,8 @@
 """The gain of each forest-packing step, on one and the same forest."""
 
-import functools
 import pickle
 import time
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -10,15 +10,15 @@ import numpy as np
 from dfresearch import pack
 from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch.trees.storage import LAYOUTS
-from dfresearch_studies.shared import baselines, bench_data
+from dfresearch_studies.shared import baselines, bench
 
 N_TEST, ROUNDS = 1000, 3
 
 
-@functools.lru_cache(maxsize=1)
+@lru_cache(maxsize=1)
 def _grown(dataset: str, n_trees: int, seed: int) -> tuple[Any, Any, np.ndarray, np.ndarray]:
     """Grow the forest once for all of its layouts."""
-    X, y, X_test, y_test = bench_data.arrays(dataset, bench_data.ROWS[dataset], seed)
+    X, y, X_test, y_test = bench.arrays(dataset, bench.ROWS[dataset], seed)
     forest = baselines.baseline("forest", n_trees, seed).fit(X, y)
     return forest, pack(forest, LAYOUTS[0]), X_test[:N_TEST].copy(), y_test[:N_TEST]
 
@@ -46,6 +46,7 @@ def measure(setting: Setting, seed: int) -> dict[str, float]:
 
 
 METHODS = [*LAYOUTS, "unpacked"]
+faster = partial(Claim, measurement="speedup", source="Browne et al. (2019)", by=["dataset"])
 EXPERIMENT = Experiment(
     name="packing",
     protocol=(
@@ -73,10 +74,7 @@ EXPERIMENT = Experiment(
         "timed too; other code on another processor. Row blocks are our own further step."
     ),
     claims=[
-        Claim(text, high, low, "speedup", source="Browne et al. (2019)", by=["dataset"])
-        for text, high, low in [
-            ("The layout of the nodes alone speeds up prediction", "bins", "breadth-first"),
-            ("Descending several trees in turn speeds it up further", "round-robin", "bins"),
-        ]
+        faster("The layout of the nodes alone speeds up prediction", "bins", "breadth-first"),
+        faster("Descending several trees in turn speeds it up further", "round-robin", "bins"),
     ],
 )

@@ -1,20 +1,18 @@
 """The peak memory of every MNIST image's nearest proximities, in a process of its own."""
 
-import time
-
 from dfresearch import checks, datasets
 from dfresearch.experiments import Experiment, Setting, Unavailable
 from dfresearch.proximity import proximities
-from dfresearch_studies.shared import baselines, measures, peers
+from dfresearch_studies.shared import baselines, bench_worker, measures, peers
 
 
 def work(setting: Setting, seed: int) -> dict[str, float]:
     data = datasets.load_mnist()
     X, y = data.X[: setting["n_train"]], data.y[: setting["n_train"]]
     model = baselines.forest(setting["n_trees"], seed).fit(X, y)
-    start = time.process_time()
-    near = proximities(model, X, kind=setting["method"], n_neighbors=setting["n_neighbors"])
-    found = measures.peak_gib() | {"proximity_seconds": time.process_time() - start}
+    options = {"kind": setting["method"], "n_neighbors": setting["n_neighbors"]}
+    near, clock = bench_worker.timed(proximities, model, X, **options)
+    found = measures.peak_gib() | {"proximity_seconds": clock["seconds"]}
     return found | {"dense_gib": 8 * len(X) ** 2 / 2**30, "entries": near.nnz}
 
 

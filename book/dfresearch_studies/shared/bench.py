@@ -1,22 +1,33 @@
-"""A race between fresh processes."""
+"""The benchmarks' data sets, and a race on them between fresh processes."""
 
-import json
-import subprocess
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from sklearn.datasets import make_classification, make_friedman1
 
-from dfresearch.experiments import Setting, Unavailable
+from dfresearch import checks
+from dfresearch.experiments import Setting
 
-from .bench_data import arrays, write
-from .peers import OURS, environment, interpreter
+from .draws import Split, choose, load
+from .peers import Figures, answers
 
-Figures = dict[str, float]
-HERE = Path(__file__).parent
+DATASETS = ["mnist", "letter", "continuous"]
+WITH_TEXT = ["adult", "nursery"]
+ROWS = {
+    "mnist": 10_000,
+    "letter": 16_000,
+    "continuous": 20_000,
+    "adult": 32_561,
+    "nursery": 10_000,
+    "regression": 20_000,
+    "spambase": 3000,
+    "million": 1_000_000,
+}
 FIGURES = ["seconds", "peak_mib", "added_mib", "accuracy", "leaves"]
 PROTOCOL = (
     "The seed draws the training rows. Numbers come as float32 arrays: MNIST has 784 features, "
@@ -29,49 +40,36 @@ PROTOCOL = (
 )
 
 
-def _arguments(job: dict[str, Any]) -> list[str]:
-    """Give the arguments with which an interpreter starts a contestant."""
-    if job["library"] == "ranger":
-        values = [str(job[name]) for name in ("work", "data", "n_trees", "seed", "regression")]
-        return [str(HERE / "bench_worker.R"), *values]
-    # Run by its path, the worker could import its neighbours in place of standard modules.
-    script = (HERE / "bench_worker.py").read_text(encoding="utf-8")
-    return ["-c", script, json.dumps(job | {"libraries": str(HERE / "bench_libraries.py")})]
+@lru_cache(maxsize=1)
+def _whole(dataset: str) -> tuple[Any, ...]:
+    """Give all the rows, and how many at the front are for testing."""
+    if dataset == "continuous":
+        return *make_classification(110_000, 50, n_informative=20, random_state=0), 10_000
+    if dataset == "million":
+        return *make_classification(1_010_000, 30, n_informative=15, random_state=0), 10_000
+    if dataset == "regression":
+        return *make_friedman1(110_000, 20, noise=1.0, random_state=0), 10_000
+    data = load(dataset)
+    if dataset in ("nursery", "spambase"):
+        order = np.random.default_rng(0).permutation(len(data.y))
+        X, y, n_test = data.X.iloc[order], data.y[order], len(order) - ROWS[dataset]
+    else:
+        join: Any = pd.concat if dataset in WITH_TEXT else np.vstack
+        X, y, n_test = join([data.X_test, data.X]), np.r_[data.y_test, data.y], len(data.y_test)
+    return X, np.unique(y, return_inverse=True)[1], n_test
 
 
-@contextmanager
-def _worker(job: dict[str, Any], folder: str) -> Iterator[Callable[[bool], Figures]]:
-    """Start a contestant. Give a function that awaits its next answer, asking for one if told."""
-    program, missing = interpreter(job["library"])
-    with (
-        tempfile.TemporaryFile("w+") as log,
-        subprocess.Popen(
-            [program, *_arguments(job)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=log,
-            cwd=folder,
-            env=environment(job["library"]),
-            text=True,
-        ) as process,
-    ):
-
-        def answer(ask: bool) -> Figures:
-            assert process.stdout
-            if ask:
-                print(file=process.stdin, flush=True)
-            if not (line := process.stdout.readline()):
-                log.seek(0)
-                raise RuntimeError(f"The worker for {job['library']} failed:\n{log.read()[-2000:]}")
-            if (figures := json.loads(line)) is None:
-                raise Unavailable(missing)
-            return {name: value for name, value in figures.items() if not np.isnan(value)}
-
-        try:
-            yield answer
-        except BaseException:
-            process.kill()  # It may be far from the end of its warm-up.
-            raise
+def arrays(dataset: str, n_train: int, seed: int) -> Split:
+    """Draw the training rows. Numbers are in the types that no library needs to convert."""
+    checks.choice("dataset", dataset, list(ROWS))
+    X, y, n_test = _whole(dataset)
+    train = n_test + choose(n_train, len(y) - n_test, dataset, seed)
+    if dataset != "regression":  # Columns of probabilities stand for the classes in training.
+        y = pd.Index(np.unique(y[train])).get_indexer(y)
+    X, X_test = X.take(train, axis=0), X[:n_test]
+    if dataset not in WITH_TEXT:
+        X, X_test = (np.ascontiguousarray(rows, np.float32) for rows in (X, X_test))
+    return Split(X, y[train], X_test, y[:n_test])
 
 
 def race(
@@ -87,32 +85,28 @@ def race(
     Taking turns exposes all to the same spells of noise. No round starts after ``seconds`` of CPU
     time, and ``between`` is called after each.
     """
-    common = {"library": OURS, "model": "axis", "n_jobs": 1, "packed": True, "seed": seed}
-    jobs: list[dict[str, Any]] = [common | setting | own for own in contestants]
-    best: list[Figures] = [{} for _ in jobs]
-    with tempfile.TemporaryDirectory() as folder:
-        for number, job in enumerate(jobs):
-            job["name"] = f"model{number}"
-            job["data"] = f"data{number}"
-            job["regression"] = job["dataset"] == "regression"
-            # We have kernels for long tables alone, which a shorter warm-up would not load.
-            job["n_warm"] = 20_000 if job["library"] == OURS else 300
-            tables = arrays(job["dataset"], job["n_train"], seed)
-            write(Path(folder, job["data"]), tables, for_r=job["library"] == "ranger")
-        with ExitStack() as stack:
-            workers = [stack.enter_context(_worker(j | {"work": work}, folder)) for j in jobs]
-            for worker in workers:
-                worker(False)
-            spent = 0.0
-            for _ in range(5):
-                for worker, kept in zip(workers, best, strict=True):
-                    figures = worker(True)
-                    kept |= {name: min(x, kept.get(name, x)) for name, x in figures.items()}
-                    spent += figures.get("seconds", 0.0)
-                between()
-                if spent > seconds:
-                    break
-    return best
+    with ExitStack() as stack:
+        workers = []
+        for own in contestants:
+            job = setting | own | {"work": work, "seed": seed}
+            split = arrays(job["dataset"], job["n_train"], seed)
+            folder = stack.enter_context(tempfile.TemporaryDirectory())
+            workers.append(stack.enter_context(closing(answers(job, split, folder))))
+        for worker in workers:
+            next(worker)  # Its warm-up.
+        rounds = []
+        for _ in range(5):
+            rounds.append([next(worker) for worker in workers])
+            between()
+            if sum(turn["seconds"] for turns in rounds for turn in turns) > seconds:
+                break
+    return [pd.DataFrame(turns).min().dropna().to_dict() for turns in zip(*rounds, strict=True)]
+
+
+def block(dataset: str, peers: list[str], n_trees: int = 20) -> Setting:
+    """Give the part of a grid in which each of these peers races us on a data set."""
+    sizes = {"n_train": ROWS[dataset], "n_trees": n_trees, "seeds": 3}
+    return {"dataset": dataset, "method": peers} | sizes
 
 
 def side_by_side(ours: Figures, other: Figures, prefix: str, names: Sequence[str]) -> Figures:

@@ -1,5 +1,6 @@
-# ranger as a contestant. It answers as bench_worker.py does; the job comes as arguments.
-job <- as.list(setNames(commandArgs(TRUE), c("work", "data", "n_trees", "seed", "regression")))
+# ranger as a worker. It answers as bench_worker.py does; the job comes as arguments NAME=VALUE.
+fields <- commandArgs(TRUE)
+job <- as.list(setNames(sub("^[^=]*=", "", fields), sub("=.*", "", fields)))
 say <- function(...) {
     figures <- c(...)
     cat("{", paste(sprintf('"%s": %.9g', names(figures), figures), collapse = ", "), "}\n")
@@ -10,8 +11,7 @@ if (!requireNamespace("ranger", quietly = TRUE)) {
     quit()
 }
 
-read <- function(name) {
-    path <- file.path(job$data, name)
+read <- function(path) {
     if (file.exists(paste0(path, ".csv"))) return(read.csv(paste0(path, ".csv"), stringsAsFactors = TRUE))
     shape <- scan(paste0(path, ".shape"), quiet = TRUE)
     cells <- readBin(paste0(path, ".bin"), "double", prod(shape))
@@ -27,7 +27,8 @@ y <- if (regression) read("y") else factor(read("y"))
 # A seed of zero would mean none.
 fit <- function() ranger::ranger(
     x = X, y = y, num.trees = as.integer(job$n_trees), seed = as.integer(job$seed) + 1,
-    mtry = if (regression) ncol(X), min.node.size = 1, probability = !regression,
+    mtry = if (regression) ncol(X), probability = !regression,
+    min.node.size = as.integer(job$min_node_size), respect.unordered.factors = job$factors,
     oob.error = FALSE, num.threads = 1, verbose = FALSE
 )
 answer <- function(rows) predict(forest, rows, num.threads = 1, verbose = FALSE)$predictions
@@ -42,6 +43,16 @@ timed <- function(work) {
     c(seconds = took[[1]] + took[[2]], wall = took[[3]])
 }
 
+if (job$work == "shares") {
+    # A category that only test rows have also takes its place in the alphabetical order.
+    for (j in which(sapply(X, is.factor))) {
+        both <- sort(union(levels(X[[j]]), levels(X_test[[j]])))
+        X[[j]] <- factor(X[[j]], both)
+        X_test[[j]] <- factor(X_test[[j]], both)
+    }
+    forest <- fit()
+    write.table(answer(X_test), "shares.csv", sep = ",", row.names = FALSE, col.names = FALSE)
+}
 if (job$work == "predict") {
     saveRDS(fit(), "ranger", compress = FALSE)
     forest <- readRDS("ranger")

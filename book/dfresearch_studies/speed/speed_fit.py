@@ -3,21 +3,12 @@
 from dfresearch import checks
 from dfresearch.experiments import Experiment, Setting
 from dfresearch_studies.shared import bench
-from dfresearch_studies.shared.bench_data import DATASETS, ROWS, WITH_TEXT
-
-MODELS = {
-    "scikit-learn": ["axis"],
-    "onedal": ["axis"],
-    "ranger": ["axis"],
-    "ydf": ["axis", "sparse-oblique"],
-    "treeple": ["sparse-oblique", "scaled-oblique", "patch"],
-    "df21": ["cascade"],
-}
 
 
 def measure(setting: Setting, seed: int) -> dict[str, float]:
     # A peer would otherwise fit the model that it has, under the name of one that it lacks.
-    checks.choice(f"The model of {setting['method']}", setting["model"], MODELS[setting["method"]])
+    models = {each["model"] for each in EXPERIMENT.grid if setting["method"] in each["method"]}
+    checks.choice(f"The model of {setting['method']}", setting["model"], sorted(models))
     if setting["model"] == "patch":
         checks.choice("The dataset of patch", setting["dataset"], ["mnist"])
     peer, ours = bench.race(setting, seed, [{"library": setting["method"]}, {}])
@@ -26,8 +17,7 @@ def measure(setting: Setting, seed: int) -> dict[str, float]:
 
 
 def block(model: str, peers: list[str], dataset: str, n_trees: int = 20) -> Setting:
-    sizes = {"n_train": ROWS[dataset], "n_trees": n_trees, "seeds": 3}
-    return {"model": model, "dataset": dataset, "method": peers} | sizes
+    return {"model": model} | bench.block(dataset, peers, n_trees)
 
 
 AXIS = ["scikit-learn", "onedal", "ranger", "ydf"]
@@ -42,11 +32,11 @@ EXPERIMENT = Experiment(
     ),
     function=measure,
     grid=[
-        *(block("axis", AXIS, name) for name in [*DATASETS, *WITH_TEXT]),
+        *(block("axis", AXIS, name) for name in [*bench.DATASETS, *bench.WITH_TEXT]),
         block("axis", AXIS, "spambase", n_trees=100),
         block("axis", AXIS, "regression", n_trees=5),
         block("axis", ["onedal"], "million", n_trees=2),
-        *(block("sparse-oblique", ["treeple", "ydf"], name, n_trees=10) for name in DATASETS),
+        *(block("sparse-oblique", ["treeple", "ydf"], name, n_trees=10) for name in bench.DATASETS),
         block("scaled-oblique", ["treeple"], "letter", n_trees=10),
         block("patch", ["treeple"], "mnist", n_trees=10),
         block("cascade", ["df21"], "mnist", n_trees=40) | {"n_train": 2000},

@@ -1,6 +1,5 @@
 """The CPU time of permutation importance, beside scikit-learn's on its own forest."""
 
-import time
 from typing import Any
 
 import numpy as np
@@ -8,22 +7,21 @@ from sklearn import ensemble, inspection
 
 from dfresearch.experiments import Experiment, Setting
 from dfresearch.importance import permutation_importance
-from dfresearch_studies.shared import baselines, draws
+from dfresearch_studies.shared import baselines, bench_worker, draws
 
 
 def measure(setting: Setting, seed: int) -> dict[str, float]:
     table, y = draws.sample(setting["dataset"], 4000, np.random.default_rng(seed))
     X = np.ascontiguousarray(table, np.float32)
-    n_trees, n_repeats = setting["n_trees"], setting["n_repeats"]
+    options = {"n_repeats": setting["n_repeats"], "random_state": seed}
 
     def shuffle(function: Any, model: Any) -> tuple[Any, float]:
         model.fit(X[:3000], y[:3000]).predict(X[:2])  # Loading compiled code is not timed.
-        start = time.process_time()
-        falls = function(model, X[3000:], y[3000:], n_repeats=n_repeats, random_state=seed)
-        return falls.importances_mean, time.process_time() - start
+        falls, clock = bench_worker.timed(function, model, X[3000:], y[3000:], **options)
+        return falls.importances_mean, clock["seconds"]
 
-    falls, own = shuffle(permutation_importance, baselines.forest(n_trees, seed))
-    theirs = ensemble.RandomForestClassifier(n_trees, n_jobs=1, random_state=seed)
+    falls, own = shuffle(permutation_importance, baselines.forest(setting["n_trees"], seed))
+    theirs = ensemble.RandomForestClassifier(setting["n_trees"], n_jobs=1, random_state=seed)
     _, peer = shuffle(inspection.permutation_importance, theirs)
     found = {"n_features": X.shape[1], "largest_fall": falls.max()}
     return found | {"our_seconds": own, "sklearn_seconds": peer, "speedup": peer / own}

@@ -1,24 +1,17 @@
 """Packed prediction and packed size, against each peer."""
 
 from dfresearch.experiments import Experiment, Setting
-from dfresearch_studies.shared import bench, bench_data
+from dfresearch_studies.shared import bench
 
 NAMES = ["seconds", "accuracy", "leaves", "row_microseconds", "size_mb"]
 RATIOS = {"speedup": "seconds", "row_speedup": "row_microseconds", "shrinkage": "size_mb"}
 
 
 def measure(setting: Setting, seed: int) -> dict[str, float]:
-    contestants = [{"library": setting["method"]}, {}]
-    if setting["method"] == "unpacked":
-        contestants[0] = {"packed": False}
-    peer, ours = bench.race(setting, seed, contestants, "predict", seconds=0.5)
+    rival = {"packed": False} if setting["method"] == "unpacked" else {"library": setting["method"]}
+    peer, ours = bench.race(setting, seed, [rival, {}], "predict", seconds=0.5)
     ratios = {ratio: peer[name] / ours[name] for ratio, name in RATIOS.items()}
     return ratios | bench.side_by_side(ours, peer, "peer", NAMES)
-
-
-def _block(dataset: str, peers: list[str], n_trees: int = 20) -> Setting:
-    sizes = {"n_train": bench_data.ROWS[dataset], "n_trees": n_trees, "seeds": 3}
-    return {"dataset": dataset, "method": peers} | sizes
 
 
 PEERS = ["scikit-learn", "ydf", "onnxruntime", "onedal", "unpacked"]
@@ -34,9 +27,9 @@ EXPERIMENT = Experiment(
     ),
     function=measure,
     grid=[
-        *(_block(name, PEERS) for name in bench_data.DATASETS),
-        *(_block(name, TEXT_PEERS) for name in bench_data.WITH_TEXT),
-        _block("continuous", ["tl2cgen"], n_trees=4),  # Its C code is very slow to compile.
+        *(bench.block(name, PEERS) for name in bench.DATASETS),
+        *(bench.block(name, TEXT_PEERS) for name in bench.WITH_TEXT),
+        bench.block("continuous", ["tl2cgen"], n_trees=4),  # Its C code is very slow to compile.
     ],
     quick=[{"dataset": "letter", "method": PEERS[0], "n_train": 2000, "n_trees": 10, "seeds": 3}],
     timings=[*RATIOS, *bench.machine_bound("peer", NAMES)],

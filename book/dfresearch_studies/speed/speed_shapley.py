@@ -1,28 +1,22 @@
 """The CPU time of Shapley values, beside shap's on scikit-learn's forest."""
 
-from functools import partial
-from importlib.util import find_spec
-
 from sklearn.ensemble import RandomForestClassifier
 
-from dfresearch.experiments import Experiment, Setting, Unavailable
+from dfresearch.experiments import Experiment, Setting
 from dfresearch.importance import contributions
-from dfresearch_studies.shared import baselines, bench_data, bench_worker
+from dfresearch_studies.shared import baselines, bench, bench_worker, peers
 
 
 def measure(setting: Setting, seed: int) -> dict[str, float]:
-    X, y, X_test, _ = bench_data.arrays(setting["dataset"], setting["n_train"], seed)
-    if not find_spec("shap"):
-        raise Unavailable("shap is not installed")
-    from shap import TreeExplainer
-
+    X, y, X_test, _ = bench.arrays(setting["dataset"], setting["n_train"], seed)
+    shap = peers.library("shap", advice="pip install shap adds it")
     rows = X_test[: setting["n_rows"]]
     ours = baselines.forest(setting["n_trees"], seed).fit(X, y)
     theirs = RandomForestClassifier(setting["n_trees"], random_state=seed).fit(X, y)
     parts = contributions(ours, rows)  # This also loads the compiled code.
-    explain = partial(TreeExplainer(theirs).shap_values, check_additivity=False)
+    explainer = shap.TreeExplainer(theirs)
     own = bench_worker.timed(contributions, ours, rows)[1]["seconds"]
-    peer = bench_worker.timed(explain, rows)[1]["seconds"]
+    peer = bench_worker.timed(explainer.shap_values, rows, check_additivity=False)[1]["seconds"]
     miss = abs(parts.baseline + parts.values.sum(axis=1) - ours.predict_proba(rows)).max()
     return {"seconds": own, "peer_seconds": peer, "speedup": peer / own, "miss": miss}
 

@@ -1,22 +1,20 @@
 """How long a new process takes to its first prediction, with and without compiled kernels."""
 
 import tempfile
-import time
 
 from dfresearch.experiments import Experiment, Setting
-from dfresearch_studies.shared import peers
+from dfresearch_studies.shared import bench_worker, peers
 
 DATA = "import numpy as np; X = np.random.default_rng({seed}).random((100, 4)); y = X[:, 0] > 0.5\n"
 FOREST = "from dfresearch import *; pack(ForestClassifier(10).fit(X, y)).predict(X)"
 PEER = "from sklearn.ensemble import RandomForestClassifier as F; F(10).fit(X, y).predict(X)"
 
 
-def _process(script: str, cache: str) -> tuple[float, float, str]:
-    """Give a new process's CPU time, wall time and messages."""
+def _process(script: str, cache: str) -> dict[str, float]:
+    """Give a new process's CPU time and wall time, and whether it said that it was compiling."""
     script += "\nimport time; print(time.process_time())"  # Windows hides it from a parent.
-    start = time.perf_counter()
-    done = peers.run(peers.OURS, ["-c", script], NUMBA_CACHE_DIR=cache)
-    return float(done.stdout), time.perf_counter() - start, done.stderr
+    done, clock = bench_worker.timed(peers.run, script, NUMBA_CACHE_DIR=cache)
+    return clock | {"seconds": float(done.stdout), "announced": int("compiling" in done.stderr)}
 
 
 def measure(setting: Setting, seed: int) -> dict[str, float]:
@@ -24,16 +22,10 @@ def measure(setting: Setting, seed: int) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as cache:
         first = _process(data + FOREST, cache)
         rounds = [[_process(data + fit, cache) for fit in (FOREST, PEER)] for _ in range(2)]
-    later, peer = (min(times) for times in zip(*rounds, strict=True))
-    return {
-        "first_seconds": first[0],
-        "later_seconds": later[0],
-        "peer_seconds": peer[0],
-        "first_wall": first[1],
-        "later_wall": later[1],
-        "first_announced": int("compiling" in first[2]),
-        "later_announced": int("compiling" in later[2]),
-    }
+    later, peer = (min(tries, key=lambda t: t["seconds"]) for tries in zip(*rounds, strict=True))
+    found = {f"first_{name}": figure for name, figure in first.items()}
+    found |= {f"later_{name}": figure for name, figure in later.items()}
+    return found | {"peer_seconds": peer["seconds"]}
 
 
 SHOW = ["first_seconds", "later_seconds", "peer_seconds"]

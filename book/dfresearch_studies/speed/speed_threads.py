@@ -1,22 +1,19 @@
 """Two threads against one. This needs wall time, and so a machine that is doing nothing else."""
 
 import hashlib
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 from dfresearch.experiments import Experiment, Setting
-from dfresearch_studies.shared import bench
+from dfresearch_studies.shared import bench, bench_worker
 
 NAMES = ["wall", "peak_mib", "added_mib", "accuracy"]
 
 
-def _hashing_seconds(n_threads: int) -> float:
-    """Time work that shares nothing and releases the GIL, so that only cores can limit it."""
+def _hash(n_threads: int) -> None:
+    """Do work that shares nothing and releases the GIL, so that only cores can limit it."""
     # It lasts about as long as a fit. A much shorter control scaled worse than the fit itself.
-    start = time.perf_counter()
     with ThreadPoolExecutor(n_threads) as pool:
         list(pool.map(lambda key: hashlib.pbkdf2_hmac("sha256", key, b"", 500_000), 8 * [b"key"]))
-    return time.perf_counter() - start
 
 
 def measure(setting: Setting, seed: int) -> dict[str, float]:
@@ -24,7 +21,7 @@ def measure(setting: Setting, seed: int) -> dict[str, float]:
 
     def time_control() -> None:
         for n_threads, times in control.items():
-            times.append(_hashing_seconds(n_threads))
+            times.append(bench_worker.timed(_hash, n_threads)[1]["wall"])
 
     one, two = bench.race(setting, seed, [{}, {"n_jobs": 2}], seconds=3.5, between=time_control)
     ratios = {"speedup": one["wall"] / two["wall"], "control": min(control[1]) / min(control[2])}

@@ -1,32 +1,25 @@
 """Why sparse parity misses its reference: other programs on the same draws, and more trees."""
 
 import numpy as np
-from sklearn.ensemble import RandomForestClassifier
 
 from dfresearch.experiments import Claim, Experiment, Setting
-from dfresearch_studies.shared import peers
-from dfresearch_studies.shared.draws import simulate
+from dfresearch_studies.shared import draws, peers
+from dfresearch_studies.shared.bench_worker import DENSITY
 
 from .oblique_simulations import make_forest
 
-N_FEATURES, DENSITY = 20, 2
-TREEPLE = "treeple.ObliqueRandomForestClassifier"
+N_FEATURES = 20
 
 
 def measure(setting: Setting, seed: int) -> dict[str, float]:
-    X, y, X_test, y_test = simulate("sparse-parity", setting["n_train"], 10_000, seed, N_FEATURES)
-    method = setting["method"]
-    n_trees = int(setting["n_trees"])  # JSON takes it to treeple, and refuses NumPy's integers.
-    shared = {"n_estimators": n_trees, "max_features": 1.0, "random_state": seed}
-    if method == "treeple":
-        arguments = shared | {"feature_combinations": DENSITY}
-        predicted = peers.predict(TREEPLE, arguments, X, y, X_test)
-    elif method == "scikit-learn":
-        predicted = RandomForestClassifier(**shared).fit(X, y).predict(X_test)
-    else:
+    split = draws.simulate("sparse-parity", setting["n_train"], 10_000, seed, N_FEATURES)
+    if setting["method"] in OURS:
         forest = make_forest(setting | {"density": DENSITY, "candidates": "p"}, N_FEATURES, seed)
-        predicted = forest.fit(X, y).predict(X_test)
-    return {"error": np.mean(predicted != y_test)}
+        predicted = forest.fit(split.X, split.y).predict(split.X_test)
+    else:
+        job = {"library": setting["method"], "n_trees": setting["n_trees"], "seed": seed}
+        predicted = peers.shares(job | {"params": {"max_features": 1.0}}, split).argmax(axis=1)
+    return {"error": np.mean(predicted != split.y_test)}
 
 
 OURS = ["axis", "sparse"]
