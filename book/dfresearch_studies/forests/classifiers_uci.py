@@ -23,9 +23,8 @@ TREE_SETTINGS: list[tuple[str | float, int]] = [("sqrt", 1), (0.5, 1), ("sqrt", 
 SPARSE = SparseOblique(2.0, scale=True)
 SPLITS = {"forest": Axis("best"), "extra-trees": Axis("random"), "sparse-oblique": SPARSE}
 FOUR_SETTINGS = [*SPLITS, "cascade", "boosting", "knn", "mlp"]
-ROTATED = ["rotation", "canonical"]
 DEFAULTS = {"lightgbm": "LightGBM", "xgboost": "XGBoost", "catboost": "CatBoost"}
-LIBRARIES = [*DEFAULTS, *(f"{name}-tuned" for name in DEFAULTS)]
+LIBRARIES = DEFAULTS | {f"{name}-tuned": f"tuned {words}" for name, words in DEFAULTS.items()}
 
 
 def _forest(n_trees: int, splits: Any, choice: int, seed: int) -> ForestClassifier:
@@ -77,13 +76,9 @@ def _choose(method: str, X: pd.DataFrame, y: np.ndarray, seed: int) -> int:
     return int(np.argmax([split.score(_model(method, choice, n, seed)) for choice in range(4)]))
 
 
-def _predict_rotated(
-    method: str, X: pd.DataFrame, y: np.ndarray, X_test: pd.DataFrame, seed: int
-) -> np.ndarray:
+def _predict_canonical(X: pd.DataFrame, y: Any, X_test: pd.DataFrame, seed: int) -> np.ndarray:
     prepare = tuned_rivals.to_standard_numbers()
     numbers, test_numbers = prepare.fit_transform(X), prepare.transform(X_test)
-    if method == "rotation":
-        return rotated_forests.rotation_forest(N_TREES, seed).fit(numbers, y).predict(test_numbers)
     words = X.select_dtypes(exclude="number")
     widths = (X.shape[1] - words.shape[1]) * [1] + list(words.nunique(dropna=False))
     features = np.repeat(np.arange(len(widths)), widths)
@@ -103,16 +98,19 @@ def measure(setting: Setting, seed: int) -> dict[str, float]:
         if method in FOUR_SETTINGS:
             found["choice"] = _choose(method, X, y, seed)
             predicted = _model(method, found["choice"], len(X), seed).fit(X, y).predict(X_test)
-        elif method in ROTATED:
-            predicted = _predict_rotated(method, X, y, X_test, seed)
+        elif method == "rotation":
+            forest = rotated_forests.rotation_forest(N_TREES, seed)
+            model = make_pipeline(tuned_rivals.to_standard_numbers(), forest)
+            predicted = model.fit(X, y).predict(X_test)
+        elif method == "canonical":
+            predicted = _predict_canonical(X, y, X_test, seed)
         else:
-            name = "linear" if method == "logistic" else method
-            predicted = contest.fit(name, X, y, seed).predict(X_test)
+            predicted = contest.fit(method, X, y, seed).predict(X_test)
     accuracy = np.mean(seen[np.ravel(predicted)] == classes[test])
     return {"accuracy": accuracy, **found, "seconds": time.process_time() - start}
 
 
-METHODS = [*FOUR_SETTINGS, *ROTATED, "svm", "logistic", *LIBRARIES]
+METHODS = [*FOUR_SETTINGS, "rotation", "canonical", "svm", "logistic", *LIBRARIES]
 QUICK = [*FOUR_SETTINGS, "svm", "logistic"]
 ON_EVERY_TABLE = [method for method in METHODS if method != "catboost"]
 WITHOUT_SOYBEAN = [name for name in datasets.list_uci() if name != "soybean"]
@@ -125,8 +123,7 @@ RIVALS = {
     "logistic": "logistic regression",
     "rotation": "a rotation forest",
     "canonical": "a canonical correlation forest",
-    **DEFAULTS,
-    **{f"{name}-tuned": f"tuned {words}" for name, words in DEFAULTS.items()},
+    **LIBRARIES,
 }
 PERRY = "Perry's talk, after Fernández-Delgado et al. (2014)"
 claim = partial(Claim, across="dataset", source=PERRY)

@@ -1,12 +1,12 @@
 """Imputing by proximities, against the mean, nearest neighbours and chained regressions."""
 
 import warnings
-from importlib import import_module
 
 import numpy as np
 import pandas as pd
 from sklearn import impute
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 
 from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch.proximity import ProximityImputer
@@ -15,7 +15,6 @@ from dfresearch_studies.shared import baselines, draws
 
 def fill_by_peer(method: str, holed: pd.DataFrame, n_fit: int, seed: int) -> pd.DataFrame:
     """Run one of scikit-learn's imputers, with a category as the largest of its indicators."""
-    import_module("sklearn.experimental.enable_iterative_imputer")
     imputer = {
         "mean": impute.SimpleImputer(strategy="mean"),
         "k-nn": impute.KNNImputer(n_neighbors=5),

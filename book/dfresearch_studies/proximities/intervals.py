@@ -1,47 +1,42 @@
 """Calibrated prediction intervals of a forest and a blend, against quantile-forest and MAPIE."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 from sklearn.datasets import load_diabetes
 from sklearn.ensemble import GradientBoostingRegressor, RandomForestRegressor
 
-from dfresearch import BlendedForestRegressor, ForestRegressor, datasets
-from dfresearch.experiments import Claim, Experiment, Setting, Unavailable
+from dfresearch import datasets
+from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch.proximity import quantiles
-from dfresearch.splits import Axis
-from dfresearch_studies.shared import contest
+from dfresearch_studies.shared import contest, peers, weight_tasks
 
 LEVELS, PROMISED = [0.05, 0.95], 0.9
 MOST_TRAINING_ROWS = 500
+LEAF_SIZES = {"qrf": 1, "qrf-5": 5}
 
 
-def by_us(method: str, seed: int, X: np.ndarray, y: np.ndarray, X_new: np.ndarray) -> np.ndarray:
+def ends(method: str, seed: int, X: np.ndarray, y: np.ndarray, X_new: np.ndarray) -> np.ndarray:
     """Give the lower and upper end of each new row's interval; shape (new rows, 2)."""
-    forest = ForestRegressor(100, Axis(), max_features=1.0, min_samples_leaf=1, bootstrap=True)
-    model: Any = forest if method == "forest" else BlendedForestRegressor(**contest.BLEND)
-    return quantiles(model.set_params(random_state=seed).fit(X, y), X, y, X_new, LEVELS)
-
-
-def by_rival(method: str, seed: int, X: np.ndarray, y: np.ndarray, X_new: np.ndarray) -> np.ndarray:
-    try:
-        from mapie.regression import ConformalizedQuantileRegressor, CrossConformalRegressor
-        from quantile_forest import RandomForestQuantileRegressor
-    except ImportError as error:
-        raise Unavailable(f"{error.name} is not installed") from None
+    if method == "forest":
+        return quantiles(weight_tasks.plain_forest(y, seed).fit(X, y), X, y, X_new, LEVELS)
+    if method == "blend":
+        return quantiles(contest.fit(method, X, y, seed), X, y, X_new, LEVELS)
+    if method in LEAF_SIZES:
+        rival = peers.library("quantile_forest").RandomForestQuantileRegressor(100)
+        rival.set_params(min_samples_leaf=LEAF_SIZES[method], random_state=seed)
+        return rival.fit(X, y).predict(X_new, quantiles=LEVELS)
+    mapie = peers.library("mapie.regression")
     if method == "mapie-cv":
         forest = RandomForestRegressor(100, random_state=seed)
-        rival = CrossConformalRegressor(forest, PROMISED, method="plus", cv=5, random_state=seed)
+        rival = mapie.CrossConformalRegressor(
+            forest, PROMISED, method="plus", cv=5, random_state=seed
+        )
         return rival.fit_conformalize(X, y).predict_interval(X_new)[1][:, :, 0]
-    if method == "mapie-cqr":
-        boosting = GradientBoostingRegressor(loss="quantile", random_state=seed)
-        n = 3 * len(y) // 4
-        rival = ConformalizedQuantileRegressor(boosting, PROMISED).fit(X[:n], y[:n])
-        return rival.conformalize(X[n:], y[n:]).predict_interval(X_new)[1][:, :, 0]
-    leaf = {"qrf": 1, "qrf-5": 5}[method]
-    rival = RandomForestQuantileRegressor(100, min_samples_leaf=leaf, random_state=seed)
-    return rival.fit(X, y).predict(X_new, quantiles=LEVELS)
+    boosting = GradientBoostingRegressor(loss="quantile", random_state=seed)
+    n = 3 * len(y) // 4
+    rival = mapie.ConformalizedQuantileRegressor(boosting, PROMISED).fit(X[:n], y[:n])
+    return rival.conformalize(X[n:], y[n:]).predict_interval(X_new)[1][:, :, 0]
 
 
 def load(name: str, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -61,8 +56,7 @@ def measure(setting: Setting, seed: int) -> dict[str, float]:
     rng, method = np.random.default_rng(seed), setting["method"]
     X, y = load(setting["dataset"], rng)
     train, test = np.split(rng.permutation(len(y)), [min(2 * len(y) // 3, MOST_TRAINING_ROWS)])
-    predict_ends = by_us if method in OURS else by_rival
-    low, high = predict_ends(method, seed, X[train], y[train], X[test]).T
+    low, high = ends(method, seed, X[train], y[train], X[test]).T
     miss = np.maximum(low - y[test], 0) + np.maximum(y[test] - high, 0)
     width = np.mean(high - low)
     return {

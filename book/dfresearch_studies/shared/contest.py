@@ -1,7 +1,6 @@
 """The contest on tables: who takes part, how the rows are dealt, and what is measured."""
 
 import functools
-import time
 import warnings
 from typing import Any
 
@@ -13,6 +12,7 @@ from dfresearch import datasets
 from dfresearch.splits import Axis
 
 from . import baselines, draws, peers
+from .bench_worker import timed
 from .tuned_rivals import boosting, linear, mean_of_boosters, svm
 
 FOLDS = 5
@@ -32,7 +32,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "equal-weights": {"lam": 1e12},
     "one-cascade": {"members": ["deep-levels"]},
 }
-SEARCHES = {"boosters-mean": mean_of_boosters, "svm": svm, "linear": linear}
+SEARCHES = {"boosters-mean": mean_of_boosters, "svm": svm, "linear": linear, "logistic": linear}
 CONTROLS = [*list(VARIANTS)[1:], "linear"]
 PROTOCOL = (
     "A longer table is cut to the most rows allowed. Seeds 0 to 4 are the folds of one stratified "
@@ -133,11 +133,9 @@ def compete(setting: dict[str, Any], seed: int) -> dict[str, float]:
         raise ValueError(f"{name} needs the setting tables={group}.")
     X, y, X_test, score = fold(setting, seed)
     warm_up(method)
-    start = time.process_time()
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Of rare classes, and of arguments soon to be renamed.
-        scores = score(fit(method, X, y, seed), X_test)
-    return scores | {"seconds": time.process_time() - start}
+    with warnings.catch_warnings(action="ignore"):  # Of rare classes, and of renamed arguments.
+        scores, clock = timed(lambda: score(fit(method, X, y, seed), X_test))
+    return scores | {"seconds": clock["seconds"]}
 
 
 def score_numbers(spread: float, y: np.ndarray, model: Any, X: Any) -> dict[str, float]:

@@ -1,7 +1,7 @@
 """Rotation forests and canonical correlation forests, on standardised numbers without gaps."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.special import xlogy
@@ -20,10 +20,8 @@ def rotation(X: np.ndarray, y: np.ndarray, rng: Any) -> np.ndarray:
     """Give the principal axes of random groups of columns, as a (columns, columns) matrix."""
     n_columns = X.shape[1]
     axes = np.zeros((n_columns, n_columns))
-    shuffled = rng.permutation(n_columns)
     classes = np.unique(y)
-    for start in range(0, n_columns, GROUP):
-        group = shuffled[start : start + GROUP]
+    for group in np.split(rng.permutation(n_columns), range(GROUP, n_columns, GROUP)):
         # Leaving classes out makes the trees differ more than sampling rows alone would.
         n_kept = max(1, rng.binomial(len(classes), 0.5))
         rows = np.flatnonzero(np.isin(y, rng.choice(classes, n_kept, replace=False)))
@@ -37,15 +35,6 @@ def rotation(X: np.ndarray, y: np.ndarray, rng: Any) -> np.ndarray:
 def rotation_forest(n_trees: int, seed: int) -> ForestClassifier:
     """Give a forest whose trees see all rows, and try all of their own rotated columns."""
     return forest(n_trees, seed, Projections(rotation), bootstrap=False, max_features=None)
-
-
-class Cut(NamedTuple):
-    columns: np.ndarray
-    weights: np.ndarray
-    threshold: float
-
-    def goes_left(self, X: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        return X[rows[:, None], self.columns] @ self.weights <= self.threshold
 
 
 def canonical_directions(X: np.ndarray, Y: np.ndarray) -> np.ndarray:
@@ -83,49 +72,50 @@ def best_threshold(values: np.ndarray, Y: np.ndarray) -> tuple[int, float] | Non
     return direction, ordered[place : place + 2, direction].mean()
 
 
-def canonical_cut(
-    X: np.ndarray, Y: np.ndarray, features: np.ndarray, rng: np.random.Generator
-) -> Cut | None:
-    """Cut one node. Column j of ``X`` encodes feature ``features[j]``, counted from zero."""
+def canonical_cut(X: np.ndarray, Y: np.ndarray, features: np.ndarray, rng: Any) -> tuple | None:
+    """Give the columns, the weights and the threshold of one node's cut, if it has one.
+
+    Column j of ``X`` encodes feature ``features[j]``, counted from zero.
+    """
     n_features = features.max() + 1
     n_drawn = 2 if n_features == 3 else math.ceil(math.log2(n_features) + 1)
-    varies = np.zeros(n_features, bool)
-    varies[features[np.ptp(X, axis=0) > SAME]] = True
-    if not varies.any():
+    varying = np.unique(features[np.ptp(X, axis=0) > SAME])
+    if len(varying) == 0:
         return None
-    is_drawn = np.zeros(n_features, bool)
-    is_drawn[rng.permutation(np.flatnonzero(varies))[:n_drawn]] = True
-    columns = np.flatnonzero(is_drawn[features])
+    drawn = rng.permutation(varying)[:n_drawn]
+    columns = np.flatnonzero((features[:, None] == drawn).any(axis=1))
     X = X[:, columns]
     resampled = rng.integers(len(X), size=len(X))
     directions = canonical_directions(X[resampled], Y[resampled])
     if directions.size == 0:  # The resampled rows were all alike, or of one class.
         directions = canonical_directions(X, Y)
     best = best_threshold(X @ directions, Y)
-    return None if best is None else Cut(columns, directions[:, best[0]], best[1])
+    return None if best is None else (columns, directions[:, best[0]], best[1])
+
+
+def canonical_tree(
+    X: np.ndarray, Y: np.ndarray, X_test: np.ndarray, features: np.ndarray, rng: Any
+) -> np.ndarray:
+    """Give the class shares of each test row's leaf; shape (test rows, classes).
+
+    The tree is not kept: the test rows go down it as it grows, and a branch that none of them
+    takes is not grown.
+    """
+    shares = np.tile(Y.mean(axis=0), (len(X_test), 1))
+    is_pure = np.all(Y[0] == Y)
+    cut = None if is_pure or len(X_test) == 0 else canonical_cut(X, Y, features, rng)
+    if cut is not None:
+        columns, weights, threshold = cut
+        left, test_left = (rows.take(columns, 1) @ weights <= threshold for rows in (X, X_test))
+        for side, test_side in [(~left, ~test_left), (left, test_left)]:
+            shares[test_side] = canonical_tree(X[side], Y[side], X_test[test_side], features, rng)
+    return shares
 
 
 def canonical_forest(
     X: np.ndarray, y: np.ndarray, X_test: np.ndarray, features: np.ndarray, n_trees: int, seed: int
 ) -> np.ndarray:
-    """Give (test rows, classes) probabilities, for classes numbered from zero.
-
-    No tree is kept: the test rows go down each one as it grows, and a branch that none of them
-    takes is not grown.
-    """
+    """Give (test rows, classes) probabilities, for classes numbered from zero."""
     rng = np.random.default_rng(seed)
     Y = np.eye(y.max() + 1, dtype=np.intp)[y]
-    votes = np.zeros((len(X_test), Y.shape[1]))
-    nodes = n_trees * [(np.arange(len(X)), np.arange(len(X_test)))]
-    while nodes:
-        rows, test_rows = nodes.pop()
-        if len(test_rows) == 0:
-            continue
-        is_pure = np.all(y[rows] == y[rows[0]])
-        cut = None if is_pure else canonical_cut(X[rows], Y[rows], features, rng)
-        if cut is None:
-            votes[test_rows] += Y[rows].mean(axis=0)
-            continue
-        left, test_left = cut.goes_left(X, rows), cut.goes_left(X_test, test_rows)
-        nodes += [(rows[left], test_rows[test_left]), (rows[~left], test_rows[~test_left])]
-    return votes / n_trees
+    return sum(canonical_tree(X, Y, X_test, features, rng) for _ in range(n_trees)) / n_trees

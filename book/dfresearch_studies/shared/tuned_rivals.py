@@ -21,6 +21,7 @@ from .peers import library
 FOLDS = 3
 MOST_ROUNDS = 1000
 PATIENCE = 50
+CLASS_PREFIXES = {"catboost": "CatBoost", "lightgbm": "LGBM", "xgboost": "XGB"}
 # From stumps, nearly, to deep trees. Each library's default depth is among them.
 SETTINGS: dict[str, list[dict[str, Any]]] = {
     "catboost": [
@@ -89,11 +90,9 @@ class PairwiseSVC(SVC):
         for i, j in combinations(range(len(self.classes_)), 2):
             rows = np.isin(y, self.classes_[[i, j]])
             n_folds = min(5, np.unique(y[rows], return_counts=True)[1].min())
-            cv: Any
+            cv: Any = [(np.arange(rows.sum()),) * 2]  # A class of one row cannot be held out.
             if n_folds > 1:
                 cv = StratifiedKFold(n_folds, shuffle=True, random_state=self.random_state)
-            else:  # A class of one row cannot be held out.
-                cv = [(np.arange(rows.sum()),) * 2]
             pair = CalibratedClassifierCV(SVC(C=self.C, gamma=self.gamma), cv=cv, ensemble=False)
             self.pairs_[i, j] = pair.fit(X[rows], y[rows])
         return self
@@ -169,16 +168,13 @@ def _folds(y: np.ndarray, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:
 
 def _booster(name: str, X: pd.DataFrame, y: np.ndarray, seed: int, setting: dict[str, Any]) -> Any:
     kind = "Classifier" if _has_classes(y) else "Regressor"
+    make = getattr(library(name), CLASS_PREFIXES[name] + kind)
     if name == "catboost":
         words = list(X.select_dtypes(exclude="number"))
         quiet = {"allow_writing_files": False, "verbose": False}
-        make = getattr(library(name), f"CatBoost{kind}")
         return make(cat_features=words, random_seed=seed, thread_count=1, **quiet, **setting)
-    if name == "lightgbm":
-        make = getattr(library(name), f"LGBM{kind}")
-        return make(random_state=seed, n_jobs=1, verbose=-1, **setting)
-    make = getattr(library(name), f"XGB{kind}")
-    return make(random_state=seed, n_jobs=1, enable_categorical=True, **setting)
+    own = {"verbose": -1} if name == "lightgbm" else {"enable_categorical": True}
+    return make(random_state=seed, n_jobs=1, **own, **setting)
 
 
 def _tune(name: str, X: pd.DataFrame, y: np.ndarray, seed: int) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from functools import partial
 
 from dfresearch.experiments import Claim, Experiment
 
-from .oblique_tables import N_TRAIN, grid, measure
+from .oblique_tables import TABLES, grid, measure
 
 claim = partial(Claim, high="sparse", by=["n_noise"], source="The abstract of Tomita et al.")
 EXPERIMENT = Experiment(
@@ -12,7 +12,7 @@ EXPERIMENT = Experiment(
     protocol="The draws and forests of “Oblique splits on real tables”, with columns of normal "
     "noise added. A node tries √p candidates, where p counts the noise too. Nothing is tuned.",
     function=measure,
-    grid=[block | {"n_noise": [30, 300]} for block in grid(10, N_TRAIN)],
+    grid=[block | {"n_noise": [30, 300]} for block in grid(10, TABLES)],
     quick=[block | {"n_noise": 30} for block in grid(3, ["sonar", "wdbc"])],
     departures="We read only the paper's abstract. The tables, the noise and the margin are ours.",
     claims=[

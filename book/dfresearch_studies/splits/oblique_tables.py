@@ -1,6 +1,5 @@
 """Axis-aligned, dense oblique and sparse oblique forests on real tables."""
 
-from collections.abc import Iterable
 from functools import partial
 
 import numpy as np
@@ -19,26 +18,15 @@ def measure(setting: Setting, seed: int) -> dict[str, float]:
     return {"accuracy": forest.fit(X, y).score(X_test, y_test)}
 
 
-N_TRAIN = {
-    "balance_scale": 416,
-    "glass": 142,
-    "ionosphere": 234,
-    "libras": 240,
-    "magic": 500,
-    "optdigits": 500,
-    "pendigits": 500,
-    "satellite": 500,
-    "sonar": 138,
-    "spambase": 500,
-    "wdbc": 379,
-    "wine": 118,
-}
+TABLES = ["balance_scale", "glass", "ionosphere", "libras", "magic", "optdigits", "pendigits"]
+TABLES += ["satellite", "sonar", "spambase", "wdbc", "wine"]
 
 
-def grid(seeds: int, tables: Iterable[str]) -> list[Setting]:
+def grid(seeds: int, tables: list[str]) -> list[Setting]:
     found = []
     for name in tables:
-        found += blocks(seeds, dataset=name, n_train=N_TRAIN[name], candidates="sqrt")
+        n_train = min(500, 2 * len(draws.numeric_table(name)[1]) // 3)
+        found += blocks(seeds, dataset=name, n_train=n_train, candidates="sqrt")
     return found
 
 
@@ -50,7 +38,7 @@ EXPERIMENT = Experiment(
         "others for testing. Every forest has the package's default settings; nothing is tuned."
     ),
     function=measure,
-    grid=grid(10, N_TRAIN),
+    grid=grid(10, TABLES),
     quick=grid(3, ["sonar", "wdbc"]),
     show=["accuracy"],
     claims=[

@@ -13,7 +13,8 @@ from dfresearch_studies.shared import baselines, draws, images
 from . import patch_ucr
 
 N_CHANNELS, N_STEPS, N_TRAIN, N_TEST = 3, 100, 150, 600
-SIMULATED = ["fixed-bump", "moving-bump", "moving-wave"]
+# Each pattern's height and width. One that can be anywhere is harder to find, so it is higher.
+SIMULATED = {"fixed-bump": (1, 3), "moving-bump": (2, 3), "moving-wave": (2, 7)}
 
 
 def simulate(name: str, seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -24,13 +25,9 @@ def simulate(name: str, seed: int) -> tuple[np.ndarray, np.ndarray]:
     X = rng.normal(size=(n, N_CHANNELS, N_STEPS))
     centres = N_STEPS / 2 if name == "fixed-bump" else rng.uniform(10, N_STEPS - 10, (n, 1))
     t = np.arange(N_STEPS) - centres
-    # A pattern that can be anywhere is harder to find, so it is twice as high.
-    patterns = {
-        "fixed-bump": np.exp(-0.5 * (t / 3) ** 2),
-        "moving-bump": 2 * np.exp(-0.5 * (t / 3) ** 2),
-        "moving-wave": 2 * np.exp(-0.5 * (t / 7) ** 2) * np.sin(2 * np.pi * t / 8),
-    }
-    X[np.arange(n), y] += patterns[name]
+    height, width = SIMULATED[name]
+    wave = np.sin(2 * np.pi * t / 8) if name == "moving-wave" else 1
+    X[np.arange(n), y] += height * np.exp(-0.5 * (t / width) ** 2) * wave
     return X, y
 
 

@@ -1,14 +1,12 @@
 """Rows that recur, and rows that were oversampled: one default for both kinds of table."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from sklearn.metrics import balanced_accuracy_score
 
 from dfresearch import BlendedForestClassifier, DeepForestClassifier, checks
-from dfresearch.experiments import Experiment
-from dfresearch_studies.shared import contest
+from dfresearch.experiments import Experiment, Setting
+from dfresearch_studies.shared import contest, measures
 
 FOLDS = ["", "-together", "-parted"]
 METHODS = [*(model + folds for model in ("blend", "cascade") for folds in FOLDS), "forest"]
@@ -31,26 +29,21 @@ def draw(name: str, seed: int) -> tuple[pd.DataFrame, np.ndarray, np.ndarray, np
     return X, y, train, test
 
 
-def measure(setting: dict[str, Any], seed: int) -> dict[str, float]:
-    checks.choice("method", setting["method"], METHODS)
+def measure(setting: Setting, seed: int) -> dict[str, float]:
     X, y, train, test = draw(setting["dataset"], seed)
     pattern = X.groupby(list(X), dropna=False, observed=True).ngroup().to_numpy()
     name, _, folds = setting["method"].partition("-")
     groups = {"": None, "together": pattern[train], "parted": np.arange(len(train))}[folds]
-    model: Any = DeepForestClassifier(100, cv=3, patience=2)
-    if name == "blend":
-        model = BlendedForestClassifier(**contest.BLEND)
     if name == "forest":
         model = contest.fit(name, X.iloc[train], y[train], seed)
     else:
+        cascade = DeepForestClassifier(100, cv=3, patience=2)
+        model = BlendedForestClassifier(**contest.BLEND) if name == "blend" else cascade
         model.set_params(random_state=seed).fit(X.iloc[train], y[train], groups=groups)
     shares = model.predict_proba(X.iloc[test])
-    is_true = y[test, None] == model.classes_
     answers = model.classes_[shares.argmax(axis=1)]
-    return {
-        "accuracy": np.mean(answers == y[test]),
+    return measures.score_shares(shares, model.classes_, y[test]) | {
         "balanced_accuracy": balanced_accuracy_score(y[test], answers),
-        "brier": np.mean(((shares - is_true) ** 2).sum(axis=1)),
         "share_new": np.mean(~np.isin(pattern[test], pattern[train])),
     }
 
