@@ -26,8 +26,6 @@ sphinx:
   local_extensions:
     dfresearch_api: book/_ext
     dfresearch_book: book/_ext
-    dfresearch_explore: book/_ext
-    dfresearch_source: book/_ext
   config:
     autodoc_member_order: bysource
     autodoc_typehints: none

@@ -1,6 +1,8 @@
-"""Sphinx hooks that write the API's pages from the modules' ``__all__``, and link names to them."""
+"""Sphinx hooks that put the package on the site: its API, its source, and the links to both.
 
-import importlib
+The API's pages are written from the modules' ``__all__``.
+"""
+
 import inspect
 import pkgutil
 import re
@@ -10,19 +12,26 @@ from pathlib import Path
 
 from docutils import nodes
 from sphinx.addnodes import pending_xref
+from sphinx.pycode import ModuleAnalyzer
+from sphinx.util import logging
+
+import dfresearch
 
 MARKER = "<!-- public API -->"
-SECTIONS = ("Parameters", "Attributes")
+# In a docstring: a section with its heading, and an entry's names, type and indented text.
+SECTION = re.compile(r"^(?:Parameters|Attributes)\n-+\n(?:.+\n|\n(?= ))*", re.MULTILINE)
+ENTRY = re.compile(r"^(\w+(?:, \w+)*)( : .*)?\n((?: .*\n|\n(?= ))*)", re.MULTILINE)
+ROOT = Path(dfresearch.__file__).parents[1]
+# A plain link, such as [`grow_tree`](../dfresearch/trees/grow.py), which also works in a clone.
+LINK = r"\[`([\w.]+)`\]\(\.\./(dfresearch/[\w/]+\.py)\)"
 
 
 def public_api():
     """Map each public module to the names in its ``__all__`` that no earlier module exports."""
-    package = importlib.import_module("dfresearch")
-    children = [module.name for module in pkgutil.iter_modules(package.__path__)]
-    children = [name for name in children if name[0] != "_"]
+    children = [module.name for module in pkgutil.iter_modules(dfresearch.__path__, "dfresearch.")]
     seen, api = set(), {}
-    for path in ["dfresearch", *(f"dfresearch.{name}" for name in children)]:
-        module = importlib.import_module(path)
+    for path in ["dfresearch", *children]:
+        module = pkgutil.resolve_name(path)
         exported = {name: getattr(module, name) for name in getattr(module, "__all__", [])}
         names = [name for name, value in exported.items() if id(value) not in seen]
         seen.update(map(id, exported.values()))
@@ -38,7 +47,7 @@ def summary(module, names):
 
 
 def description(module, name):
-    path, documented = f"{module}.{name}", getattr(importlib.import_module(module), name)
+    path, documented = f"{module}.{name}", pkgutil.resolve_name(f"{module}:{name}")
     if inspect.isclass(documented):
         return f".. autoclass:: {path}\n   :members:\n   :inherited-members:\n"
     return f".. {'autofunction' if callable(documented) else 'autodata'}:: {path}\n"
@@ -119,14 +128,50 @@ def one_entry_for_each_name(app, what, name, documented, options, lines):
             expanded += f"{name}{kind or stated}\n{text}"
         return expanded
 
-    def expand_section(section):
-        heading, entries = section.groups()
-        entry = r"^(\w+(?:, \w+)*)( : .*)?\n((?: .*\n|\n(?= ))*)"
-        return heading + re.sub(entry, expand_entry, entries, flags=re.MULTILINE)
-
-    section = rf"^((?:{'|'.join(SECTIONS)})\n-+\n)((?:.+\n|\n(?= ))*)"
     docstring = "\n".join(lines) + "\n"
-    lines[:] = re.sub(section, expand_section, docstring, flags=re.MULTILINE).splitlines()
+    docstring = SECTION.sub(lambda section: ENTRY.sub(expand_entry, section[0]), docstring)
+    lines[:] = docstring.splitlines()
+
+
+# The source, and links to its lines.
+
+
+def address(file, name):
+    """Give the page and line at which a file defines a function, class or method."""
+    analyzer = ModuleAnalyzer.for_file(str(ROOT / file), file)
+    analyzer.find_tags()
+    _, line, _ = analyzer.tags.get(name, (None, 0, None))
+    if not line:
+        logging.getLogger(__name__).warning(f"A link says that {file} defines {name}. It does not.")
+    return f"_modules/{file.removesuffix('.py')}.html#line-{line}"
+
+
+def link_from_the_api(domain, entry):
+    """Lead to the definition, which for an inherited method is in another class."""
+    *owner, name = entry["fullname"].split(".")
+    member = getattr(pkgutil.resolve_name(".".join([entry["module"], *owner])), name, None)
+    member = getattr(member, "fget", member)  # A property's code is in its getter.
+    if not callable(member):
+        return None
+    file = Path(inspect.getfile(inspect.getmodule(member))).relative_to(ROOT)
+    return f"../../{address(file.as_posix(), member.__qualname__)}"
+
+
+def link_from_the_text(app, docname, source):
+    def as_html(link):
+        name, file = link.groups()
+        return f"<a href='../{address(file, name)}'><code class='literal'>{name}</code></a>"
+
+    source[0] = re.sub(LINK, as_html, source[0])
+
+
+def source_pages(app):
+    for path in sorted(ROOT.glob("dfresearch/**/*.py")):
+        file = path.relative_to(ROOT).as_posix()
+        code = path.read_text(encoding="utf-8")
+        listing = app.builder.highlighter.highlight_block(code, "python", linespans="line")
+        context = {"title": file, "body": f"<h1>{file}</h1>{listing}"}
+        yield f"_modules/{file.removesuffix('.py')}", context, "page.html"
 
 
 def setup(app):
@@ -136,4 +181,6 @@ def setup(app):
     app.connect("autodoc-skip-member", skip_borrowed_members)
     # Napoleon, which reads the sections, has the default priority of 500.
     app.connect("autodoc-process-docstring", one_entry_for_each_name, priority=400)
-    return {"parallel_read_safe": True}
+    app.config.linkcode_resolve = link_from_the_api
+    app.connect("source-read", link_from_the_text)
+    app.connect("html-collect-pages", source_pages)

@@ -1,20 +1,21 @@
-"""Sphinx hooks: folded cells, alt text, equations, terms for the search, and the buttons."""
+"""Sphinx hooks for the chapters: folded cells, figures, equations, search terms and buttons."""
 
+import html
+import json
 import os
 import re
 import shutil
 from pathlib import Path
 
 import nbformat
+import vl_convert
 from docutils import nodes
 from sphinx import addnodes
 
+from dfresearch.plot import MEDIA_TYPE
+
+VEGA_LITE = "5.8"  # The nearest on offer to the version inside JupyterLab.
 FOLDED = {"prompt_show": "Show the settings", "prompt_hide": "Hide the settings"}
-
-
-def drop_the_call_to_run(app, docname, source):
-    """Nothing runs on the site. The source is JSON, in which a line ends at a quote."""
-    source[0] = re.sub(r'"(# )?Change these settings and run all cells[^"]*"', '""', source[0])
 
 
 def fold_settings(app, doctree):
@@ -113,15 +114,50 @@ def drop_thebe(app, pagename, template, context, doctree):
     scripts[:] = [s for s in scripts if "thebe" not in f"{s.filename}{s.attributes}".lower()]
 
 
+# The figures of ``plot.explore``, with a copy of the library that draws them.
+
+
+def add_html_to_explore(app, docname, source):
+    """Give each such output an HTML form, which MyST-NB knows how to place."""
+    if MEDIA_TYPE not in source[0] or Path(app.env.doc2path(docname)).suffix != ".ipynb":
+        return
+    notebook = json.loads(source[0])
+    for cell in notebook["cells"]:
+        outputs = cell.get("outputs", [])
+        for k, output in enumerate(outputs):
+            if spec := output.get("data", {}).pop(MEDIA_TYPE, None):
+                text = json.dumps(spec).replace("<", r"\u003c")
+                alt = html.escape(spec["description"])
+                output["data"]["text/html"] = (
+                    f'<div class="explore" role="group" aria-label="{alt}">'
+                    f'<script type="application/json">{text}</script></div>'
+                )
+                outputs[k : k + 2] = outputs[k + 1], output  # The instructions go first.
+    source[0] = json.dumps(notebook)
+
+
+def add_vega(app, pagename, template, context, doctree):
+    if 'class="explore"' in context.get("body", ""):
+        app.add_js_file("vega.js", loading_method="defer")
+        app.add_js_file("explore.js", loading_method="defer")
+
+
+def write_vega(app, error):
+    # In a function of its own, so that its names cannot clash with the theme's.
+    library = f"(() => {{{vl_convert.javascript_bundle(vl_version=VEGA_LITE)}}})();"
+    Path(app.outdir, "_static/vega.js").write_text(library, encoding="utf-8")
+
+
 def setup(app):
     app.connect("html-page-context", drop_thebe, priority=900)
     app.connect("html-page-context", offer_without_solutions, priority=900)
     app.connect("build-finished", zip_without_solutions)
-    app.connect("source-read", drop_the_call_to_run)
     app.connect("doctree-read", fold_settings)
     app.connect("doctree-read", index_terms)
     app.connect("config-inited", add_launch_buttons)
     app.connect("source-read", link_to_experiment_pages)
     app.connect("doctree-read", add_alt_text)
     app.connect("doctree-resolved", keep_equations_as_written)
-    return {"parallel_read_safe": True}
+    app.connect("source-read", add_html_to_explore)
+    app.connect("html-page-context", add_vega)
+    app.connect("build-finished", write_vega)

@@ -35,6 +35,7 @@ def execute(notebook):
 
 
 def refresh(path):
+    """Run a chapter, and store its outputs."""
     notebook = nbformat.read(path, as_version=4)
     try:
         execute(notebook)
@@ -45,7 +46,7 @@ def refresh(path):
 
 
 def save_figures(path):
-    """Run a chapter for its figures, which `plot.show` saves, and store no outputs."""
+    """Run a chapter so that `plot.show` saves its figures as SVG and PDF, and store no outputs."""
     folder = BUILD / "figures" / path.stem
     shutil.rmtree(folder, ignore_errors=True)
     os.environ["DFRESEARCH_FIGURES"] = str(folder)
@@ -60,7 +61,8 @@ def run_all(action, paths):
         list(pool.map(action, paths))
 
 
-def build_site(source):
+def build_site(source=ROOT):
+    """Build the site from the chapters' stored outputs."""
     import result_pages
 
     result_pages.write_all(source, ROOT)
@@ -74,7 +76,7 @@ def build_site(source):
 
 
 def build_book():
-    """Run copies of the chapters, so that the work tree stays clean, and build from those."""
+    """Run copies of the chapters, so that the work tree stays clean, and build the site."""
     source = BUILD / "source"
     shutil.rmtree(source, ignore_errors=True)
     for folder in ("book", "notebooks"):
@@ -84,28 +86,24 @@ def build_book():
     build_site(source)
 
 
+COMMANDS = {"book": build_book, "html": build_site, "compile": compile_kernels}
+FOR_CHAPTERS = {"refresh": refresh, "figures": save_figures}
+
+
 def main():
     chapters = {path.stem: path for path in notebooks(ROOT)}
     parser = argparse.ArgumentParser(description=__doc__)
     commands = parser.add_subparsers(dest="command", required=True)
-    commands.add_parser("book", help="run every chapter, then build the site")
-    commands.add_parser("html", help="build the site from the committed outputs")
-    commands.add_parser("compile", help="compile the tree kernels")
-    rerun = commands.add_parser("refresh", help="rerun chapters and store their outputs")
-    figures = commands.add_parser("figures", help="save chapters' figures as SVG and PDF")
-    for command in (rerun, figures):
-        command.add_argument("chapter", nargs="+", choices=[*chapters, "all"])
+    for name, action in (COMMANDS | FOR_CHAPTERS).items():
+        command = commands.add_parser(name, help=action.__doc__)
+        if name in FOR_CHAPTERS:
+            command.add_argument("chapter", nargs="+", choices=[*chapters, "all"])
     arguments = parser.parse_args()
-    if arguments.command == "book":
-        build_book()
-    elif arguments.command == "html":
-        build_site(ROOT)
-    elif arguments.command == "compile":
-        compile_kernels()
+    if arguments.command in COMMANDS:
+        COMMANDS[arguments.command]()
     else:
-        wanted = set(arguments.chapter)
-        action = refresh if arguments.command == "refresh" else save_figures
-        run_all(action, [path for name, path in chapters.items() if wanted & {name, "all"}])
+        paths = [path for name, path in chapters.items() if {name, "all"} & set(arguments.chapter)]
+        run_all(FOR_CHAPTERS[arguments.command], paths)
 
 
 if __name__ == "__main__":
