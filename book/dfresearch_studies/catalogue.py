@@ -16,6 +16,7 @@ PACKAGE = "dfresearch_studies"
 BENCHMARKS = ["classifiers-uci", "blend-classes", "blend-numbers"]
 COUNTS = ("n_", "max_rows", "copies", "percent", "depth")  # How their names begin.
 SHARES = ("noise", "share", "removed", "epsilon")
+OPEN_ENDED = ("dataset", "direction", "candidates", "lam")  # These take words beyond the grid's.
 ACCURACIES = ("accuracy", "balanced_accuracy", "accuracy_lost", "depth_gain")
 SHARES_OF_ROWS = (*ACCURACIES, "error", "lost", "coverage")
 # The smallest effect that matters, by kind of measurement. book/reproducing.md gives the reasons.
@@ -107,20 +108,21 @@ def stored_runs(experiment: Experiment) -> list[Run]:
 
 
 def check_settings(experiment: Experiment, plan: list[Run]) -> None:
-    """Refuse a value that is not in the grid, unless it is of the same kind as those that are.
+    """Refuse a value that is not in the grid, unless it is a number like those that are.
 
-    A limit that depends on the data, such as a table's size, is checked where the rows are drawn.
+    A limit that depends on the data, such as a table's size, is checked where the rows are drawn,
+    and so is a word for a setting in `OPEN_ENDED`.
     """
     for name, usual in definition.setting_values(experiment).items():
         for value in {run[name] for run in plan} - set(usual):
             if name.startswith(COUNTS):
                 checks.count(name, value)
-            elif any(isinstance(each, bool) for each in usual):
-                checks.flag(name, value)
             elif name in SHARES:
                 checks.number(name, value, 1)
             elif any(isinstance(each, int | float) for each in usual) and value != "auto":
                 checks.number(name, value)
+            elif name not in OPEN_ENDED:
+                checks.choice(name, value, usual)
             elif not isinstance(value, str):
                 raise ValueError(f"{name} must be a word, such as {usual[0]!r}; got {value!r}.")
 

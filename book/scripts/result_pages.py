@@ -11,9 +11,8 @@ import yaml
 
 import dfresearch
 from dfresearch import experiments, plot
-from dfresearch.experiments import claims, report
-from dfresearch.experiments.definition import setting_values
-from dfresearch_studies import catalogue, commands, judging, questions
+from dfresearch.experiments import claims, definition, report
+from dfresearch_studies import catalogue, judging, published, questions, stored_results
 
 # These have too many methods for a column each, so a setting runs across their tables.
 ACROSS = {"idf-mnist": "n_train", "sdf-mnist": "n_pairs", "tldf-digits": "direction"}
@@ -35,57 +34,10 @@ DIFFERENCES = (
     "most runs."
 )
 
-PAGE = """\
----
-html_theme.sidebar_secondary.remove: true
----
 
-# {title}
-
-{answer}
-
-![{about}]({name}.png)
-
-{caption}
-
-## Protocol
-
-{purpose} {used_in}
-
-{protocol}
-
-{departures}
-
-```{{dropdown}} The names that the code and the runs use
-{names}
-```
-
-{verdicts}
-
-## Means
-
-{means}
-
-## Remake
-
-All the runs take about {cost} of CPU time. They need {needs}.
-
-```bash
-dfresearch reproduce {name} --out runs
-```
-
-## Runs and citation
-
-[Download the runs]({name}.csv), {n_runs:,} in all, or read them with `experiments.load("{name}")`.
-[How to cite](../cite.md) explains the versions, and says what we could not read.
-
-```bibtex
-{bibtex}
-```
-"""
-
-
-def bibtex(name, version, year, address):
+def bibtex(name, version, root):
+    year = yaml.safe_load((root / "CITATION.cff").read_text())["date-released"].year
+    address = yaml.safe_load((root / "_config.yml").read_text())["html"]["baseurl"]
     fields = {
         "author": "{The dfresearch contributors}",
         "title": f"Random Forests and Deep Forests: experiment {{{name}}}",
@@ -102,18 +54,18 @@ def claim_rows(experiment):
     """The verdicts on the claims, with only those settings in `where` that tell them apart."""
     rows = claims.judge(experiment, catalogue.stored(experiment.name))
     rows = [row for row in rows if row["kind"] == "claim" and row["n"]]
-    phrases = [row["where"].split("; ") for row in rows]
-    for row, own in zip(rows, phrases, strict=True):
-        alike = [
-            p for other, p in zip(rows, phrases, strict=True) if other["claim"] == row["claim"]
-        ]
-        row["verdict"] = judging.wording(row)
-        row["where"] = "; ".join(phrase for phrase in own if not all(phrase in p for p in alike))
+    for alike in definition.group(rows, ["claim"]).values():
+        common = set.intersection(*(set(row["where"].split("; ")) for row in alike))
+        for row in alike:
+            row["where"] = "; ".join(p for p in row["where"].split("; ") if p not in common)
+            row["verdict"] = judging.wording(row)
     return pd.DataFrame(rows)
 
 
 def answer(experiment, rows, judged, asked):
     """The verdicts on a slide, or else the questions that it answers, or else its first claim."""
+    if rows.empty:
+        return range_of_means(experiment)
     if not (on_slide := judged[judged.kind == "table"]).empty:
         return f"{slide_answer(experiment, on_slide)}\n\n{claim_answer(rows)}"
     if asked := [each for each in asked if each["experiment"] == experiment.name]:
@@ -122,7 +74,7 @@ def answer(experiment, rows, judged, asked):
 
 
 def slide_answer(experiment, rows):
-    slide = judging.SLIDES[experiment.name.removesuffix("-protocols")]
+    slide = published.SLIDES[experiment.name.removesuffix("-protocols")]
     lines = [f"**Does [the slide's table]({slide}.md#means) reproduce under some protocol?**\n"]
     for row in rows.itertuples():
         if math.isnan(row.published):
@@ -185,15 +137,14 @@ def draw_differences(experiment, rows):
 def used_in(name, source):
     # A name of one word, such as "outliers", could also be that of a column.
     mention = f'\\"{name}\\"' if "-" in name else f'(\\"{name}\\"'
-    links = []
-    for path in [*sorted(source.glob("notebooks/*.ipynb")), source / "book/speed.ipynb"]:
-        if mention in path.read_text(encoding="utf-8"):
-            links.append(f"[](../../{path.relative_to(source).as_posix()})")
+    paths = [*sorted(source.glob("notebooks/*.ipynb")), source / "book/speed.ipynb"]
+    paths = [path for path in paths if mention in path.read_text(encoding="utf-8")]
+    links = [f"[](../../{path.relative_to(source).as_posix()})" for path in paths]
     return f"The book discusses this experiment in: {'; '.join(links)}." if links else ""
 
 
 def code_names(experiment, runs):
-    settings = setting_values(experiment)
+    settings = definition.setting_values(experiment)
     values = [value for name in settings if name != "dataset" for value in settings[name]]
     names = dict.fromkeys(name for name in [*runs, *values] if name in experiment.labels)
     return "\n".join(f"- `{name}`: {experiment.labels[name]}" for name in names)
@@ -207,7 +158,7 @@ def as_html(table):
 
 def parts_of_means(experiment):
     """Smaller tables, if the whole one is too wide or buries its judged runs under a search."""
-    name, values = experiment.name, setting_values(experiment)
+    name, values = experiment.name, definition.setting_values(experiment)
     stages, methods, parts = values.get("stage", []), values.get("method", []), []
     for stage in [stage for stage in stages if stage != "search"]:
         parts.append(experiments.table(name, stage=stage, columns="measurement"))
@@ -229,12 +180,72 @@ def means(experiment):
     return "\n\n".join([*map(as_html, parts), folded])
 
 
-def corrections(verdicts):
-    """Name the claims that are decided only before the correction for many claims."""
-    overturned = verdicts[(verdicts.kind == "claim") & (verdicts.verdict != verdicts.corrected)]
+def verdict_tables(name, judged):
+    """A table for each kind, and the claims that are decided only before the correction."""
+    kinds = [kind for kind in ("table", "claim", "figure") if kind in set(judged.kind)]
+    parts = [as_html(experiments.verdicts(name, kind)) for kind in kinds]
+    overturned = judged[(judged.kind == "claim") & (judged.verdict != judged.corrected)]
     lead = "These do not survive the [correction for many claims](../reproducing.md#many-claims):\n"
     lines = [f"- {row.claim}, at {questions.effect(row)}" for row in overturned.itertuples()]
-    return ["\n".join([lead, *lines])] if lines else []
+    if lines:
+        parts.append("\n".join([lead, *lines]))
+    return "\n\n".join([VERDICTS, *parts]) if parts else ""
+
+
+def page(experiment, rows, judged, asked, source, root):
+    """`rows` are its `claim_rows`, `judged` all its verdicts, and `asked` the book's questions."""
+    name, words, runs = experiment.name, experiment.labels, experiments.load(experiment.name)
+    departures = experiment.departures and f"**Departures.** {experiment.departures}"
+    needs = words.get("needs", "only this package")
+    n_runs, version = len(runs), runs.results_version.max()
+    return f"""\
+---
+html_theme.sidebar_secondary.remove: true
+---
+
+# {words["title"]}
+
+{answer(experiment, rows, judged, asked)}
+
+![{words["about"]}]({name}.png)
+
+{"" if rows.empty else DIFFERENCES}
+
+## Protocol
+
+{"" if rows.empty else words["about"]} {used_in(name, source)}
+
+{" ".join(experiment.protocol.split())}
+
+{departures}
+
+```{{dropdown}} The names that the code and the runs use
+{code_names(experiment, runs)}
+```
+
+{verdict_tables(name, judged)}
+
+## Means
+
+{means(experiment)}
+
+## Remake
+
+All the runs take about {stored_results.cost(experiment)} of CPU time. They need {needs}.
+
+```bash
+dfresearch reproduce {name} --out runs
+```
+
+## Runs and citation
+
+[Download the runs]({name}.csv), {n_runs:,} in all, or read them with `experiments.load("{name}")`.
+[How to cite](../cite.md) explains the versions, and says what we could not read.
+
+```bibtex
+{bibtex(name, version, root)}
+```
+"""
 
 
 def write_all(source, root):
@@ -242,41 +253,17 @@ def write_all(source, root):
     folder = source / "book/results"
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
-    year = yaml.safe_load((root / "CITATION.cff").read_text())["date-released"].year
-    address = yaml.safe_load((root / "_config.yml").read_text())["html"]["baseurl"]
     plt.switch_backend("agg")
     plot.use_style()
     plt.rc("font", size=9)
     everything = experiments.verdicts().data
     asked = questions.answered(everything)
-    for experiment in map(catalogue.find, catalogue.names()):
-        name, words = experiment.name, experiment.labels
-        runs, rows = experiments.load(name), claim_rows(experiment)
+    for name in catalogue.names():
+        experiment = catalogue.find(name)
+        rows, judged = claim_rows(experiment), everything[everything.experiment == name]
         figure = experiments.plot(name) if rows.empty else draw_differences(experiment, rows)
         figure.savefig(folder / f"{name}.png", dpi=130)
         plt.close(figure)
         shutil.copy(catalogue.results_folder() / f"{name}.csv", folder)
-        judged = everything[everything.experiment == name]
-        kinds = [kind for kind in ("table", "claim", "figure") if kind in set(judged.kind)]
-        verdicts = [as_html(experiments.verdicts(name, kind)) for kind in kinds]
-        page = PAGE.format(
-            name=name,
-            title=words["title"],
-            about=words["about"],
-            answer=range_of_means(experiment)
-            if rows.empty
-            else answer(experiment, rows, judged, asked),
-            purpose="" if rows.empty else words["about"],
-            caption="" if rows.empty else DIFFERENCES,
-            used_in=used_in(name, source),
-            protocol=" ".join(experiment.protocol.split()),
-            departures=experiment.departures and f"**Departures.** {experiment.departures}",
-            names=code_names(experiment, runs),
-            verdicts="\n\n".join([VERDICTS, *verdicts, *corrections(judged)]) * bool(verdicts),
-            means=means(experiment),
-            cost=commands.cost(experiment),
-            needs=words.get("needs", "only this package"),
-            n_runs=len(runs),
-            bibtex=bibtex(name, runs.results_version.max(), year, address),
-        )
-        (folder / f"{name}.md").write_text(page, encoding="utf-8")
+        text = page(experiment, rows, judged, asked, source, root)
+        (folder / f"{name}.md").write_text(text, encoding="utf-8")

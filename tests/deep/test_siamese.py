@@ -23,7 +23,7 @@ from dfresearch import (
 from dfresearch.preprocessing.pairs import agreement
 from dfresearch.trees.predict import collect_votes
 from dfresearch.weights import Contaminated
-from dfresearch_studies.shared.siamese_network import contrastive
+from dfresearch_studies.shared.networks import contrastive
 
 
 def planted(n, seed, p=20):

@@ -10,14 +10,14 @@ import pytest
 from dfresearch import experiments
 from dfresearch.experiments import definition, results
 from dfresearch.experiments.definition import key, plan_runs, select, setting_of, setting_values
-from dfresearch_studies import catalogue, published, questions, versions
+from dfresearch_studies import catalogue, published, questions, stored_results
 
 ROOT = Path(__file__).parents[2]
 
 
 @pytest.mark.parametrize("name", catalogue.names())
 def test_stored_results_belong_to_their_version_and_their_grid(name):
-    assert versions.is_sealed(name), "Stored numbers change only through `dfresearch promote`."
+    assert stored_results.is_sealed(name), "Stored numbers change only by `dfresearch promote`."
     cells = {key(setting_of(run)) for run in plan_runs(catalogue.find(name))}
     runs = catalogue.stored(name)
     assert [run for run in runs if run["quick"] or key(setting_of(run)) not in cells] == []

@@ -14,7 +14,7 @@ import pytest
 from dfresearch import experiments
 from dfresearch.cli import main
 from dfresearch.experiments.definition import identity, plan_runs
-from dfresearch_studies import catalogue, versions
+from dfresearch_studies import catalogue, stored_results
 
 ROOT = Path(__file__).parents[2]
 PAGES = runpy.run_path(str(ROOT / "book/scripts/result_pages.py"))
@@ -99,7 +99,7 @@ def test_a_frame_of_stored_runs_is_known_by_its_checksum(name, tmp_path, monkeyp
     cells = pd.read_csv(catalogue.results_folder() / f"{name}.csv", dtype=str, na_filter=False)
     cells[1:].to_csv(tmp_path / f"{name}.csv", index=False)
     shutil.copy(catalogue.results_folder() / f"{name}.versions", tmp_path)
-    for module in (catalogue, versions):
+    for module in (catalogue, stored_results):
         monkeypatch.setattr(module, "results_folder", lambda: tmp_path)
     assert results_line(name, stored) == f"version {stored.results_version.max()}"
 

@@ -117,19 +117,19 @@ def test_a_slides_gain_counts_as_one_run(gains, spread, verdict):
     assert table_verdicts("sdf-protocols", runs)[1] == verdict
 
 
-@pytest.mark.parametrize("method", judging.SLIDES)
+@pytest.mark.parametrize("method", published.SLIDES)
 def test_the_protocols_that_get_fresh_seeds_are_those_that_the_search_picks(method):
     name = f"{method}-protocols"
     search, *later = catalogue.find(name).grid
     runs = experiments.load(name).query("stage == 'search'")
     cell, *choices = [s for s in search if s not in ("stage", "seeds", "n_trees")]
-    figures = experiments.published(judging.SLIDES[method])
+    figures = experiments.published(published.SLIDES[method])
     if "n_trees" in figures:
         figures = figures[figures.n_trees == search["n_trees"]]
     means = runs.groupby([*choices, cell])[["plain", "weighted"]].mean()
     distance = sum(
         means[measurement].sub(figures[figures.label == label].set_index(cell).value).abs()
-        for label, measurement in judging.ANSWERS.items()
+        for label, measurement in published.ANSWERS.items()
         if label in set(figures.label)
     )
     picked = {

@@ -4,7 +4,6 @@ from math import ceil
 
 import numpy as np
 
-from dfresearch import checks
 from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch_studies.shared import baselines, draws, lenet
 
@@ -24,7 +23,6 @@ def accuracy(method: str, values: dict[str, float], split: draws.Split, seed: in
 
 def measure(setting: Setting, seed: int) -> dict[str, float]:
     method = setting["method"]
-    checks.choice("method", method, list(USUAL))
     split = draws.draw_validation("mnist", setting["n_train"], 3000, seed)
     rng = np.random.default_rng([seed, 1])
     changed = {name: x * MOST_FACTOR ** rng.uniform(-1, 1) for name, x in USUAL[method].items()}

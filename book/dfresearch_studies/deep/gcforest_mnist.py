@@ -4,7 +4,7 @@ from itertools import cycle, islice
 
 import numpy as np
 
-from dfresearch import DeepForestClassifier, checks
+from dfresearch import DeepForestClassifier
 from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch_studies.shared import baselines, draws, images
 
@@ -34,7 +34,6 @@ def cycled_cascade(
 
 
 def measure(setting: Setting, seed: int) -> dict[str, float]:
-    checks.choice("method", setting["method"], METHODS)
     X, y, X_test, y_test = draws.draw_standard("mnist", setting["n_train"], seed)
     scanning = images.scanner(seed, windows=[7, 10, 13], min_samples_leaf=10, max_windows=300_000)
     maps, new_maps = scanning.fit_transform(X, y), scanning.transform(X_test)

@@ -35,7 +35,6 @@ EXPERIMENT = Experiment(
     grid=[{"method": METHODS, "n_train": [100, 1000], "seeds": 10}],
     quick=[{"method": ["cascade", "lenet"], "n_train": 100, "seeds": 3}],
     tolerance=0.03,  # Another processor rounds otherwise, and the network takes another path.
-    show=["accuracy"],
     columns="n_train",
     claims=[
         *(

@@ -9,12 +9,7 @@ from dfresearch.experiments import Experiment, Setting
 from dfresearch_studies.shared import draws, protocol_search
 
 N_VALIDATION = 2000
-CHOICES: dict[str, list[Any]] = {
-    "rows": ["all", "folds", "swapped-folds", "a-third"],
-    "leaf": [1, 5, 10],
-    "levels": [1, 2],
-    "lam": [0, "auto"],
-}
+CHOICES: Setting = {"rows": ["all", "folds", "swapped-folds", "a-third"], "leaf": [1, 5, 10]}
 CHOSEN = {
     "first": {"rows": "all", "leaf": 1, "levels": 2, "lam": "auto"},
     "closest": {"rows": "all", "leaf": 10, "levels": 1, "lam": "auto"},
@@ -46,7 +41,7 @@ def accuracy(setting: Setting, seed: int) -> float:
 
 
 def measure(setting: Setting, seed: int) -> dict[str, float]:
-    return protocol_search.both_scores(accuracy, CHOICES, setting, seed)
+    return protocol_search.both_scores(accuracy, setting, seed)
 
 
 EXPERIMENT = Experiment(

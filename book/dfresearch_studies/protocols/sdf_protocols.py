@@ -1,7 +1,5 @@
 """The slide's table of gcForest against the Siamese deep forest, under other protocols."""
 
-from typing import Any
-
 from dfresearch import SiameseDeepForest, draw_pairs
 from dfresearch.experiments import Experiment, Setting
 from dfresearch.weights import Contaminated
@@ -10,13 +8,7 @@ from dfresearch_studies.shared import draws, protocol_search
 N_TEST_PAIRS = 2000
 N_IMAGES = 10_000
 CELLS = {"n_pairs": [100, 500, 1000], "n_trees": 100}
-CHOICES: dict[str, list[Any]] = {
-    "images": ["apart", "shared"],
-    "rows": ["all", "folds"],
-    "leaf": [1, 5],
-    "levels": [1, 2],
-    "lam": [0, "auto"],
-}
+CHOICES: Setting = {"images": ["apart", "shared"], "rows": ["all", "folds"], "leaf": [1, 5]}
 CHOSEN = {
     "first": {"images": "apart", "rows": "all", "leaf": 1, "levels": 1, "lam": "auto"},
     "closest": {"images": "apart", "rows": "folds", "leaf": 1, "levels": 2, "lam": "auto"},
@@ -46,7 +38,7 @@ def accuracy(setting: Setting, seed: int) -> float:
 
 
 def measure(setting: Setting, seed: int) -> dict[str, float]:
-    return protocol_search.both_scores(accuracy, CHOICES, setting, seed)
+    return protocol_search.both_scores(accuracy, setting, seed)
 
 
 EXPERIMENT = Experiment(

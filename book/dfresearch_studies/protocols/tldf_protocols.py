@@ -1,21 +1,14 @@
 """The slide's figures for the transfer deep forest, under other protocols."""
 
-from typing import Any
-
-import numpy as np
-
-from dfresearch import checks
 from dfresearch.experiments import Experiment, Setting
-from dfresearch_studies.shared import draws, protocol_search, transfer_controls
-from dfresearch_studies.steering.tldf_digits import DIRECTIONS, SIZES, USPS, as_rows, load
+from dfresearch_studies.shared import baselines, protocol_search
+from dfresearch_studies.steering.tldf_digits import USPS, domains
 
-CHOICES: dict[str, list[Any]] = {
+CHOICES: Setting = {
     "margin": ["kept", "cropped"],
     "pixels": ["unit-length", "raw"],
     "rows": ["all", "folds"],
     "leaf": [1, 5],
-    "levels": [1, 2],
-    "lam": [0, "auto"],
 }
 AS_PRINTED = {"rows": "all", "leaf": 1}
 CHOSEN = {
@@ -25,32 +18,21 @@ CHOSEN = {
 }
 
 
-def draw(name: str, margin: str, pixels: str, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    images, y = load(name)
-    drawn = draws.choose(SIZES[name], len(y), name, seed)
-    images = images[drawn] / images.max()
-    if name == "mnist" and margin == "cropped":
-        images = images[:, 4:24, 4:24]
-    return as_rows(images, unit_length=pixels == "unit-length"), y[drawn]
-
-
 def accuracy(setting: Setting, seed: int) -> float:
-    source, target = setting["direction"].split("-")
-    X, y = draw(source, setting["margin"], setting["pixels"], seed)
-    Z, truth = draw(target, setting["margin"], setting["pixels"], seed)
+    crop, raw = setting["margin"] == "cropped", setting["pixels"] == "raw"
+    X, y, Z, truth = domains(setting["direction"], 100, seed, crop=crop, raw=raw)
     as_printed = setting["rows"] == "all"
     if setting["lam"] is None:
         plain = protocol_search.cascade(setting, seed, cv=None if as_printed else 3)
         return plain.fit(X, y).score(Z, truth)
-    model = transfer_controls.adapting_cascade(setting["n_trees"], seed, as_printed=as_printed)
+    model = baselines.adapting_cascade(setting["n_trees"], seed, as_printed=as_printed)
     model.set_params(min_samples_leaf=setting["leaf"], max_levels=setting["levels"])
     model.set_params(loss="printed", lam=setting["lam"], shape=None, align=False, n_rounds=None)
     return model.fit(X, y, X_target=Z).score(Z, truth)
 
 
 def measure(setting: Setting, seed: int) -> dict[str, float]:
-    checks.choice("direction", setting["direction"], DIRECTIONS)
-    return protocol_search.both_scores(accuracy, CHOICES, setting, seed)
+    return protocol_search.both_scores(accuracy, setting, seed)
 
 
 EXPERIMENT = Experiment(

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from dfresearch import DeepForestClassifier, ForestClassifier
+from dfresearch import DeepForestClassifier, ForestClassifier, TransferDeepForest
 from dfresearch.splits import Axis, CompletelyRandom
 
 TREES: dict[str, Any] = {"max_features": "sqrt", "min_samples_leaf": 1}
@@ -35,3 +35,10 @@ def cascade(level: int | list, seed: int, kind: Any = DeepForestClassifier, **ch
     model = kind(forests=level) if isinstance(level, list) else kind(level, Axis("best"))
     model.set_params(cv=3, max_levels=20, patience=1, random_state=seed, **TREES)
     return model.set_params(**changes)
+
+
+def adapting_cascade(n_trees: int, seed: int, **changes: Any) -> TransferDeepForest:
+    """Give our recipe for transfer. Its splits are axis-aligned, but in one forest for images."""
+    model = TransferDeepForest(n_trees, splits=None, cv=3, max_levels=1, **TREES)
+    model.set_params(align="auto", n_rounds=8, smooth=True, balance=0.8, edges=True, loss=None)
+    return model.set_params(random_state=seed, **changes)

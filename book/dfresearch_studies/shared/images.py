@@ -29,18 +29,9 @@ CODES: dict[str, Any] = {
 
 
 def scanner(seed: int, **changes: Any) -> MultiGrainedScanner:
-    return MultiGrainedScanner(
-        (28, 28),
-        windows=[9, 14],
-        stride=2,
-        pool=2,
-        n_estimators=20,
-        splits=Axis(),
-        min_samples_leaf=5,
-        max_windows=50_000,
-        cv=3,
-        random_state=seed,
-    ).set_params(**changes)
+    model = MultiGrainedScanner((28, 28), windows=[9, 14], stride=2, pool=2, random_state=seed)
+    model.set_params(n_estimators=20, splits=Axis(), min_samples_leaf=5, max_windows=50_000, cv=3)
+    return model.set_params(**changes)
 
 
 def image_forest(seed: int, **changes: Any) -> ImageForestClassifier:

@@ -9,13 +9,13 @@ from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any
 
-from dfresearch import checks
 from dfresearch.experiments import Claim, Setting
 
 from . import baselines
 
 SEARCH_SEEDS = 3
 FRESH_SEEDS = 10
+ALWAYS_SEARCHED = {"levels": [1, 2], "lam": [0, "auto"]}
 STAGES = (
     f"The search tries every combination on {SEARCH_SEEDS} seeds. The book's first reading of the "
     "slide, the protocol that came closest to its figures and the one with the largest gain from "
@@ -26,11 +26,8 @@ STAGES = (
 )
 
 
-def both_scores(accuracy: Callable, choices: Setting, setting: Setting, seed: int) -> dict:
+def both_scores(accuracy: Callable, setting: Setting, seed: int) -> dict:
     """Score one cascade without weights, for which ``lam`` is None, and with them."""
-    for name, values in choices.items():
-        if isinstance(values[0], str):
-            checks.choice(name, setting[name], values)
     if setting["stage"] != "search":
         seed += 1_000_000  # So that no later stage repeats one of the search's draws.
     plain = _remembered(accuracy, seed, **setting | {"lam": None})
@@ -49,8 +46,8 @@ def cascade(setting: Setting, seed: int, **changes: Any) -> Any:
 
 
 def grid(cells: Setting, choices: Setting, chosen: Mapping[str, Any]) -> list[Setting]:
-    """Give the blocks of all stages, for the slide's cells."""
-    blocks = [{"stage": "search", **cells, **choices, "seeds": SEARCH_SEEDS}]
+    """Give the blocks of all stages, for the slide's cells and a study's own choices."""
+    blocks = [{"stage": "search", **cells, **choices, **ALWAYS_SEARCHED, "seeds": SEARCH_SEEDS}]
     for stage, protocol in chosen.items():
         blocks.append({"stage": stage, **cells, **protocol, "seeds": FRESH_SEEDS})
     return blocks

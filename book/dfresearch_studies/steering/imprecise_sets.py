@@ -1,7 +1,5 @@
 """Tree weights held in an imprecise set, against free weights and equal ones."""
 
-from typing import Any
-
 from dfresearch import TreeWeights
 from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch.weights import ConstantOddsRatio, Contaminated, PariMutuel
@@ -14,7 +12,7 @@ def measure(setting: Setting, seed: int) -> dict[str, float]:
     method, weighting = setting["method"], None
     if method in (*SETS, "simplex", "penalty"):
         within = SETS[method](setting["epsilon"]) if method in SETS else None
-        lam: Any = "auto" if method == "penalty" else 0.0
+        lam: float | str = "auto" if method == "penalty" else 0.0
         weighting = TreeWeights(lam=lam, within=within, rows="held-out", step="projected")
     model, found = weight_tasks.evaluate(setting, seed, weighting, leaf=1)
     if method not in baselines.PLAIN:
@@ -23,15 +21,15 @@ def measure(setting: Setting, seed: int) -> dict[str, float]:
 
 
 SHARED = {"dataset": ["planted", "mnist"], "n_train": 300, "n_trees": 30}
-BLOCKS: list[dict[str, Any]] = [
+BLOCKS: list[Setting] = [
     {"method": ["unweighted", "simplex", "penalty", "forest", "extra-trees"]},
     {"method": list(SETS), "epsilon": [0.3, 0.8]},
 ]
 EXPERIMENT = Experiment(
     name="imprecise-sets",
     protocol=(
-        f"{weight_tasks.PROTOCOL} λ is 0, so that only the set holds the weights back, except for "
-        "the free weights with a penalty, where it is rows × trees / 20."
+        f"{weight_tasks.TWO_LEVELS} λ is 0, so that only the set holds the weights back, except "
+        "for the free weights with a penalty, where it is rows × trees / 20."
     ),
     function=measure,
     grid=[block | SHARED | {"seeds": 20} for block in BLOCKS],

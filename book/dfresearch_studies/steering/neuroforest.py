@@ -2,7 +2,7 @@
 
 from dfresearch import DeepNeuroForest, ImprovedDeepForest
 from dfresearch.experiments import Claim, Experiment, Setting
-from dfresearch_studies.shared import combiners
+from dfresearch_studies.shared import weight_tasks
 
 CASCADES = {
     "cascade": {},
@@ -13,18 +13,18 @@ CASCADES = {
 
 
 def measure(setting: Setting, seed: int) -> dict[str, float]:
-    return combiners.score(CASCADES, setting, seed)
+    return weight_tasks.evaluate_vectors(CASCADES, setting, seed)
 
 
 METHODS = [*CASCADES, "forest", "extra-trees"]
 EXPERIMENT = Experiment(
     name="neuroforest",
     protocol=(
-        f"{combiners.PROTOCOL} Sharpening alone is the NeuroForest without hidden units. The log "
-        "loss counts the true class's probability as at least 0.001."
+        f"{weight_tasks.FREE_DEPTH} Sharpening alone is the NeuroForest without hidden units. "
+        "The log loss counts the true class's probability as at least 0.001."
     ),
     function=measure,
-    grid=[{"method": METHODS, "dataset": combiners.DATASETS, "n_trees": 50, "seeds": 10}],
+    grid=[{"method": METHODS, "dataset": weight_tasks.DATASETS, "n_trees": 50, "seeds": 10}],
     quick=[{"method": METHODS, "dataset": "needles", "n_trees": 20, "seeds": 3}],
     show=["accuracy"],
     # The networks' last digits depend on the BLAS library, and can change the depth.

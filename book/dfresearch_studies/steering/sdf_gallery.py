@@ -50,7 +50,6 @@ EXPERIMENT = Experiment(
     function=measure,
     grid=[{"method": METHODS, "classes": ["seen", "unseen"], "seeds": 10}],
     quick=[{"method": ["pixels", "sdf"], "classes": "unseen", "seeds": 3}],
-    show=["accuracy"],
     tolerance=0.04,  # Eigenvectors depend on the BLAS library, and there are only 200 queries.
     claims=[
         Claim(

@@ -10,7 +10,7 @@ from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch.preprocessing import PairFeatures
 from dfresearch.splits import Axis
 from dfresearch.weights import Contaminated
-from dfresearch_studies.shared import baselines, siamese_network
+from dfresearch_studies.shared import baselines, networks
 
 PRINTED = ["gcforest", "sdf-printed"]
 WEIGHTS: Setting = {"margin": 1.0, "lam": "auto", "within": None, "as_printed": False}
@@ -38,8 +38,8 @@ def measure(setting: Setting, seed: int) -> dict[str, float]:
     cascade = partial(baselines.cascade, n_trees, seed, max_levels=1 if method in PRINTED else 20)
     model: Any = TreeClassifier(Axis(), max_features=None, max_depth=1, random_state=seed)
     if method == "network":
-        layers = siamese_network.train(X / np.float32(255), y, seed)
-        distance = siamese_network.contrastive(layers, X_test / np.float32(255), y_test)[0]
+        layers = networks.train_siamese(X / np.float32(255), y, seed)
+        distance = networks.contrastive(layers, X_test / np.float32(255), y_test)[0]
         return {"accuracy": np.mean((distance > 0.5) == y_test)}
     if method in SIAMESE:
         model = cascade(**DEFAULT | SIAMESE[method])
@@ -84,7 +84,6 @@ EXPERIMENT = Experiment(
         {"method": ["threshold", "threshold-learned", "network"], "n_pairs": SIZES, "seeds": 10},
     ],
     quick=[{"method": MAIN, "n_pairs": 100, "n_trees": 100, "seeds": 3}],
-    show=["accuracy"],
     tolerance=0.015,  # Eigenvectors and the network's sums depend on the BLAS library.
     answers={"gcF": "gcforest", "SDF": "sdf-printed"},
     departures=(

@@ -8,19 +8,18 @@ from dfresearch import SubsetWeights, TreeWeights
 from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch_studies.shared import weight_tasks
 
+HELD_OUT: Setting = {"lam": "auto", "within": None, "rows": "held-out"}
+WEIGHTINGS = {
+    "cells": SubsetWeights(4, as_printed=False, **HELD_OUT),
+    "cells-printed": SubsetWeights(4, as_printed=True, **HELD_OUT),
+    "tree-weights": TreeWeights(step="projected", **HELD_OUT),
+}
+
 
 def measure(setting: Setting, seed: int) -> dict[str, float]:
-    method, shared = setting["method"], {"lam": "auto", "within": None, "rows": "held-out"}
-    weighting = {
-        "cells": SubsetWeights(4, as_printed=False),
-        "cells-printed": SubsetWeights(4, as_printed=True),
-        "tree-weights": TreeWeights(step="projected"),
-    }.get(method)
-    if weighting is not None:
-        weighting.set_params(**shared)
-    leaf = 1 if method == "pure-leaves" else 5
-    model, found = weight_tasks.evaluate(setting, seed, weighting, leaf)
-    if weighting is not None:
+    leaf = 1 if setting["method"] == "pure-leaves" else 5
+    model, found = weight_tasks.evaluate(setting, seed, WEIGHTINGS.get(setting["method"]), leaf)
+    if setting["method"] in WEIGHTINGS:
         found["n_weights"] = np.mean([len(w) for folds in model.weights_[0] for w in folds]).item()
     return found
 
@@ -31,7 +30,7 @@ claim = partial(Claim, by=["dataset"])
 EXPERIMENT = Experiment(
     name="subset-weights",
     protocol=(
-        f"{weight_tasks.PROTOCOL} Cascades have leaves of at least 5 rows, and pure leaves may "
+        f"{weight_tasks.TWO_LEVELS} Cascades have leaves of at least 5 rows, and pure leaves may "
         "have 1. Each axis has 4 intervals, and λ is rows × weights / 20. As printed, the small "
         "simplices differ from the repaired ones only in the slides' loss and grid."
     ),

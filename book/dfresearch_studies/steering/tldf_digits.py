@@ -12,10 +12,9 @@ from sklearn.svm import SVC
 from dfresearch import checks, datasets
 from dfresearch.experiments import Claim, Experiment, Setting, Unavailable
 from dfresearch.preprocessing import DomainAligner
-from dfresearch_studies.shared import baselines, draws, transfer_controls
-from dfresearch_studies.shared.joint_autoencoders import jae
-from dfresearch_studies.shared.transfer_controls import C, adapting_cascade
-from dfresearch_studies.shared.transfer_projections import attm, cdda
+from dfresearch.preprocessing.domains import choose_view
+from dfresearch_studies.shared import baselines, draws, networks
+from dfresearch_studies.shared.transfer_rivals import C, attm, cdda, self_trained_svm
 
 SIZES = {"mnist": 2000, "usps": 1800, "optdigits": 1800}
 DIRECTIONS = [f"{source}-{target}" for source in SIZES for target in SIZES]
@@ -31,12 +30,13 @@ VARIANTS: dict[str, dict[str, Any]] = {
 }
 RIVALS: dict[str, Callable[..., np.ndarray]] = {
     "attm": attm,
-    "jae": jae,
+    "jae": networks.jae,
     "cdda-a": lambda X, y, Z, seed: cdda(X, y, Z, spread=False),
     "cdda-b": lambda X, y, Z, seed: cdda(X, y, Z, spread=True),
 }
 ALIGNED_RIVALS = [f"{name}-aligned" for name in RIVALS]
 SVMS = ["svm-edges", "svm-default"]
+ON_EDGES = [*SVMS, "trees-edges"]
 
 
 @cache
@@ -52,57 +52,59 @@ def load(name: str) -> tuple[np.ndarray, np.ndarray]:
     return np.asarray(data.X).reshape(-1, side, side), data.y
 
 
-def as_rows(images: np.ndarray, unit_length: bool) -> np.ndarray:
-    """Resize (rows, side, side) images to 16×16, and flatten them."""
-    zoom = (1, 16 / images.shape[1], 16 / images.shape[2])
-    X = ndimage.zoom(images * 1.0, zoom, order=1, mode="nearest", grid_mode=True).reshape(-1, 256)
-    return (X / np.linalg.norm(X, axis=1, keepdims=True) if unit_length else X).astype(np.float32)
-
-
-def draw(name: str, percent: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+def draw(name: str, percent: int, seed: int, crop: bool = False, raw: bool = False) -> tuple:
+    """Give flat images of 16×16, of unit length or ``raw`` from 0 to 1, and their digits."""
     images, y = load(name)
     rows = draws.choose(SIZES[name] * percent // 100, len(y), name, seed)
-    return as_rows(images[rows], unit_length=True), y[rows]
+    images = images[rows] / images.max()
+    if crop and name == "mnist":  # The others have no blank margin.
+        images = images[:, 4:24, 4:24]
+    zoom = (1, 16 / images.shape[1], 16 / images.shape[2])
+    X = ndimage.zoom(images, zoom, order=1, mode="nearest", grid_mode=True).reshape(-1, 256)
+    return (X if raw else X / np.linalg.norm(X, axis=1, keepdims=True)).astype(np.float32), y[rows]
 
 
-def label_target(
-    method: str, X: np.ndarray, y: np.ndarray, Z: np.ndarray, n_trees: int, seed: int
-) -> np.ndarray:
-    """Label the target rows by a rival, or by a control that gets the default's help."""
-    if method in ALIGNED_RIVALS:
-        X = DomainAligner((16, 16)).fit_transform(X, X_target=Z)
-    if rival := RIVALS.get(method.removesuffix("-aligned")):
-        return rival(X, y, Z, seed)
-    X, Z, trust = transfer_controls.aligned_view(X, y, Z, (16, 16), seed)
-    if method == "svm-default":
-        return transfer_controls.self_trained_svm(X, y, Z, trust, seed)
-    trees = method == "trees-edges"
-    model = baselines.baseline("extra-trees", 12 * n_trees, seed) if trees else SVC(C=C)
-    return model.fit(X, y).predict(Z)
+def domains(direction: str, percent: int, seed: int, **options: bool) -> draws.Split:
+    """Give the source and the target with their labels. ``options`` are those of `draw`."""
+    checks.choice("direction", direction, DIRECTIONS)
+    source, target = (draw(name, percent, seed, **options) for name in direction.split("-"))
+    return draws.Split(*source, *target)
+
+
+def source_only(method: str, n_trees: int, seed: int) -> Any:
+    """Give a model that learns nothing from the target."""
+    if method == "1-nn":
+        return KNeighborsClassifier(1)
+    if method == "svm-edges":
+        return SVC(C=C)
+    if method == "trees-edges":
+        return baselines.baseline("extra-trees", 12 * n_trees, seed)
+    if method == "cascade":
+        return baselines.cascade(n_trees, seed, cv=None, max_levels=2, patience=None)
+    return baselines.baseline(method, 8 * n_trees, seed)
 
 
 def measure(setting: Setting, seed: int) -> dict[str, float]:
     method, n_trees = setting["method"], setting["n_trees"]
-    checks.choice("direction", setting["direction"], DIRECTIONS)
-    source, target = setting["direction"].split("-")
-    (X, y), (Z, truth) = (draw(name, setting["percent"], seed) for name in (source, target))
-    if method in [*RIVALS, *ALIGNED_RIVALS, *SVMS, "trees-edges"]:
-        return {"accuracy": np.mean(label_target(method, X, y, Z, n_trees, seed) == truth)}
+    X, y, Z, truth = domains(setting["direction"], setting["percent"], seed)
+    if method in ALIGNED_RIVALS + ON_EDGES:  # These get the first steps of our recipe.
+        X = DomainAligner((16, 16)).fit_transform(X, X_target=Z)
+    if method in ON_EDGES:
+        view, trust = choose_view(X, y, (16, 16), np.random.RandomState(seed))
+        X, Z = view(X), view(Z)
+    if method == "svm-default":
+        return {"accuracy": np.mean(self_trained_svm(X, y, Z, trust, seed) == truth)}
+    if rival := RIVALS.get(method.removesuffix("-aligned")):
+        return {"accuracy": np.mean(rival(X, y, Z, seed) == truth)}
     if method in VARIANTS:
-        model = adapting_cascade(n_trees, seed, shape=(16, 16)).set_params(**VARIANTS[method])
-        model.fit(X, y, X_target=Z)
+        model = baselines.adapting_cascade(n_trees, seed, shape=(16, 16))
+        model.set_params(**VARIANTS[method]).fit(X, y, X_target=Z)
         return {"accuracy": model.score(Z, truth), "found_shape": int(model.shape_ == (16, 16))}
     if method in LOSSES:
-        model = adapting_cascade(n_trees, seed, as_printed=True, max_levels=2)
+        model = baselines.adapting_cascade(n_trees, seed, as_printed=True, max_levels=2)
         model.set_params(loss=method, lam=len(Z) * n_trees / 20)
         return {"accuracy": model.fit(X, y, X_target=Z).score(Z, truth)}
-    if method == "1-nn":
-        plain = KNeighborsClassifier(1)
-    elif method == "cascade":
-        plain = baselines.cascade(n_trees, seed, cv=None, max_levels=2, patience=None)
-    else:
-        plain = baselines.baseline(method, 8 * n_trees, seed)
-    return {"accuracy": plain.fit(X, y).score(Z, truth)}
+    return {"accuracy": source_only(method, n_trees, seed).fit(X, y).score(Z, truth)}
 
 
 METHODS = ["forest", "extra-trees", "cascade", *LOSSES, "no-shape", "default"]

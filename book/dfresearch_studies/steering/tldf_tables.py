@@ -9,7 +9,7 @@ from sklearn.datasets import make_moons
 
 from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch_studies.forests import bagging_variance
-from dfresearch_studies.shared import baselines, draws, transfer_controls
+from dfresearch_studies.shared import baselines, draws
 
 # Every bundled UCI table of 500 rows or more that is numeric and complete, but for optdigits.
 TABLES = sorted(set(bagging_variance.TABLES) - {"optdigits"})
@@ -55,9 +55,6 @@ def domains(name: str, shift: str, seed: int) -> draws.Split:
     elif shift == "rotation":
         cos, sin = np.cos(np.pi / 6), np.sin(np.pi / 6)
         X[target] = centre + (X[target] - centre) @ np.array([[cos, sin], [-sin, cos]])
-    elif shift != "none":
-        known = [*SHIFTS, *HARDER, *NUMBERED, "rotation"]
-        raise ValueError(f"shift must be one of {known}; got {shift!r}.")
     return draws.Split(X[~target], y[~target], X[target], y[target])
 
 
@@ -70,7 +67,7 @@ def measure(setting: Setting, seed: int) -> dict[str, float]:
     elif method == "cascade":
         model = baselines.cascade(n_trees, seed, max_levels=1).fit(X, y)
     else:
-        model = transfer_controls.adapting_cascade(n_trees, seed, shape=None, **VARIANTS[method])
+        model = baselines.adapting_cascade(n_trees, seed, shape=None, **VARIANTS[method])
         model.fit(X, y, X_target=Z)
     # How far the class shares moved: the part of the target that would have to change its class.
     gaps = [np.mean(y == label) - np.mean(truth == label) for label in np.union1d(y, truth)]

@@ -1,15 +1,68 @@
-"""Joint autoencoders (JAE), a rival on the transfer slide. This is our reading of an abstract.
+"""The rivals that are small neural networks, written in NumPy, and Adam, which trains them."""
 
-A row is rebuilt as the sum of two branches: one that the domains share, and one of its domain's
-own. A softmax reads the class from the shared code, and learns from the source alone.
-"""
-
+from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
 from scipy.special import log_softmax
 
-from .adam import adam
+
+def adam(layers: list[np.ndarray], gradients: Callable, n_steps: int, rate: float) -> None:
+    """Train the layers in place, at a rate that falls to zero. ``gradients()`` draws a batch."""
+    means, squares = ([np.zeros_like(layer) for layer in layers] for _ in range(2))
+    for step in range(1, n_steps + 1):
+        size = rate * (1 - step / n_steps) * (1 - 0.999**step) ** 0.5 / (1 - 0.9**step)
+        for layer, gradient, mean, square in zip(layers, gradients(), means, squares, strict=True):
+            gradient += 1e-12  # Subnormal numbers would slow the updates tenfold.
+            mean += 0.1 * (gradient - mean)
+            square += 0.001 * (gradient**2 - square)
+            layer -= size * mean / (np.sqrt(square) + 1e-8)
+
+
+def drop_out(rows: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
+    """Set a share of the inputs to zero, and scale up the others to make up for them."""
+    return rows * (rng.random(rows.shape, np.float32) >= share) / (1 - share)
+
+
+# A Siamese network, with which Utkin's talk compares the Siamese forest.
+
+SIAMESE_DROPOUT = 0.2
+
+
+def contrastive(
+    layers: list[np.ndarray], pairs: np.ndarray, dissimilar: np.ndarray
+) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Give the pairs' distances d, and the gradient of the sum of d², or of max(0, 1 - d)²."""
+    inner, bias, outer = layers
+    X = pairs.reshape(-1, pairs.shape[2])
+    hidden = np.maximum(X @ inner + bias, 0)
+    change = hidden[::2] - hidden[1::2]
+    gap = change @ outer
+    distance = np.sqrt((gap**2).sum(axis=1) + 1e-12)
+    slope = 2 * gap * np.where(dissimilar, np.minimum(1 - 1 / distance, 0), 1)[:, None]
+    back = slope @ outer.T
+    back = np.stack([back, -back], axis=1).reshape(hidden.shape) * (hidden > 0)
+    return distance, [X.T @ back, back.sum(axis=0), change.T @ slope]
+
+
+def train_siamese(pairs: np.ndarray, dissimilar: np.ndarray, seed: int) -> list[np.ndarray]:
+    """Fit 128 hidden units and 16 outputs by Adam, on float32 features between 0 and 1."""
+    rng, p = np.random.default_rng(seed), pairs.shape[2]
+    sizes = [([p, 128], p**-0.5), ([128], 0.0), ([128, 16], 0.05)]
+    layers = [rng.normal(0, scale, size).astype(np.float32) for size, scale in sizes]
+
+    def gradients() -> list[np.ndarray]:
+        batch = rng.integers(len(pairs), size=50)
+        noisy = drop_out(pairs[batch], SIAMESE_DROPOUT, rng)
+        return contrastive(layers, noisy, dissimilar[batch])[1]
+
+    adam(layers, gradients, n_steps=1000, rate=0.002)
+    return layers
+
+
+# Joint autoencoders (JAE), a rival on the transfer slide. This is our reading of an abstract.
+# A row is rebuilt as the sum of two branches: one that the domains share, and one of its domain's
+# own. A softmax reads the class from the shared code, and learns from the source alone.
 
 N_HIDDEN = 128
 N_SHARED = 32
@@ -17,7 +70,7 @@ N_PRIVATE = 8
 N_STEPS = 1500
 BATCH = 64  # from each domain
 REBUILDING = 1.0  # The weight of the squared error, beside the cross-entropy.
-DROPOUT = 0.5
+JAE_DROPOUT = 0.5
 
 Stack = list[np.ndarray]  # Dense layers with ReLU between them. A layer's last row is its bias.
 Network = dict[str, Stack]
@@ -28,13 +81,12 @@ def jae(X: np.ndarray, y: np.ndarray, Z: np.ndarray, seed: int) -> np.ndarray:
     rng = np.random.default_rng(seed)
     unit = X.std()
     X, Z = (X / unit).astype(np.float32), (Z / unit).astype(np.float32)
-    network = make_network(X.shape[1], y.max() + 1, rng)
+    network = make_autoencoders(X.shape[1], y.max() + 1, rng)
 
     def gradients() -> Stack:
         labelled, unlabelled = (rng.integers(len(rows), size=BATCH) for rows in (X, Z))
         rows = np.vstack([X[labelled], Z[unlabelled]])
-        kept = rng.random(rows.shape, np.float32) >= DROPOUT
-        slopes = loss_and_slopes(network, rows * kept / (1 - DROPOUT), rows, y[labelled])[1]
+        slopes = loss_and_slopes(network, drop_out(rows, JAE_DROPOUT, rng), rows, y[labelled])[1]
         return [gradient for name in network for gradient in slopes[name]]
 
     adam([layer for stack in network.values() for layer in stack], gradients, N_STEPS, rate=0.003)
@@ -42,7 +94,7 @@ def jae(X: np.ndarray, y: np.ndarray, Z: np.ndarray, seed: int) -> np.ndarray:
     return _forward(network["softmax"], codes)[-1].argmax(axis=1)
 
 
-def make_network(n_features: int, n_classes: int, rng: np.random.Generator) -> Network:
+def make_autoencoders(n_features: int, n_classes: int, rng: np.random.Generator) -> Network:
     widths = {
         "encoder": [n_features, N_HIDDEN, N_SHARED],
         "decoder": [N_SHARED, N_HIDDEN, n_features],

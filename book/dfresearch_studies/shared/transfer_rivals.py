@@ -1,6 +1,7 @@
-"""ATTM and CDDA, two of the rivals on the transfer slide. Both are our reading of an abstract.
+"""Rivals for transfer: ATTM and CDDA from the slide, and our own recipe with an SVM.
 
 Each takes source rows, their labels numbered from zero, and target rows, and labels the target.
+ATTM and CDDA are our reading of an abstract.
 
 Both project the rows. Let d be the mean of some source rows minus that of some target rows: along a
 direction a, their squared gap is aᵀ d dᵀ a. CDDA adds up d dᵀ for the gaps that should close, those
@@ -12,9 +13,17 @@ between the whole domains, and then moves the source's rows.
 
 import numpy as np
 from scipy import linalg, sparse
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.mixture import GaussianMixture
 from sklearn.neighbors import KNeighborsClassifier, kneighbors_graph
 from sklearn.preprocessing import normalize
+from sklearn.svm import SVC
+
+from dfresearch.deep.transfer import self_train
+from dfresearch.preprocessing.domains import link_neighbours
+
+C = 10  # For the SVM: a common choice for digits. Nothing was tuned.
 
 # Chosen on optdigits and on MNIST's test images, with and without their margin. No run uses the
 # latter, and USPS had no part in the choice.
@@ -114,3 +123,24 @@ def match_classes(X: np.ndarray, y: np.ndarray, Z: np.ndarray, guesses: np.ndarr
         standard = (own - own.mean(axis=0)) / np.maximum(own.std(axis=0), 1e-12)
         matched[y == label] = goal.mean(axis=0) + goal.std(axis=0) * standard
     return matched
+
+
+# Our own recipe, with an SVM in place of its forests.
+
+
+def self_trained_svm(
+    X: np.ndarray, y: np.ndarray, Z: np.ndarray, trust: float, seed: int
+) -> np.ndarray:
+    """Label ``Z`` by the default's own loop of smoothing, balancing and self-training."""
+    kernel = rbf_kernel(np.vstack([X, Z]), gamma=1 / (X.shape[1] * X.var()))
+    svm = SVC(C=C, kernel="precomputed")
+    calibrated = CalibratedClassifierCV(svm, cv=3, ensemble=False)
+
+    def vote(guesses: np.ndarray, trusted: np.ndarray, asked: np.ndarray) -> np.ndarray:
+        known = np.concatenate([np.ones(len(y), bool), trusted])
+        calibrated.fit(kernel[np.ix_(known, known)], np.concatenate([y, guesses[trusted]]))
+        return calibrated.predict_proba(kernel[len(y) :][np.ix_(asked, known)])
+
+    shares, rng = np.bincount(y) / len(y), np.random.RandomState(seed)
+    guesses = self_train(vote, link_neighbours(Z), trust, shares, 0.8, 8, rng)
+    return svm.fit(kernel, np.concatenate([y, guesses])).predict(kernel[len(y) :])
