@@ -88,7 +88,7 @@ def race(
     with ExitStack() as stack:
         workers = []
         for own in contestants:
-            job = setting | own | {"work": work, "seed": seed}
+            job: Setting = setting | own | {"work": work, "seed": seed}
             split = arrays(job["dataset"], job["n_train"], seed)
             folder = stack.enter_context(tempfile.TemporaryDirectory())
             workers.append(stack.enter_context(closing(answers(job, split, folder))))

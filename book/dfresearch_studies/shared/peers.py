@@ -24,7 +24,7 @@ Figures = dict[str, float]
 OURS = "dfresearch"
 HERE = Path(__file__).parent
 # What a worker does unless its job says otherwise. "params" go to a forest like scikit-learn's.
-DEFAULTS = {"library": OURS, "model": "axis", "n_jobs": 1, "packed": True, "params": {}}
+DEFAULTS: Setting = {"library": OURS, "model": "axis", "n_jobs": 1, "packed": True, "params": {}}
 DEFAULTS |= {"factors": "ignore", "min_node_size": 1}  # These are ranger's.
 
 

@@ -93,29 +93,27 @@ def canonical_cut(X: np.ndarray, Y: np.ndarray, features: np.ndarray, rng: Any) 
     return None if best is None else (columns, directions[:, best[0]], best[1])
 
 
-def canonical_tree(
-    X: np.ndarray, Y: np.ndarray, X_test: np.ndarray, features: np.ndarray, rng: Any
-) -> np.ndarray:
-    """Give the class shares of each test row's leaf; shape (test rows, classes).
-
-    The tree is not kept: the test rows go down it as it grows, and a branch that none of them
-    takes is not grown.
-    """
-    shares = np.tile(Y.mean(axis=0), (len(X_test), 1))
-    is_pure = np.all(Y[0] == Y)
-    cut = None if is_pure or len(X_test) == 0 else canonical_cut(X, Y, features, rng)
-    if cut is not None:
-        columns, weights, threshold = cut
-        left, test_left = (rows.take(columns, 1) @ weights <= threshold for rows in (X, X_test))
-        for side, test_side in [(~left, ~test_left), (left, test_left)]:
-            shares[test_side] = canonical_tree(X[side], Y[side], X_test[test_side], features, rng)
-    return shares
-
-
 def canonical_forest(
     X: np.ndarray, y: np.ndarray, X_test: np.ndarray, features: np.ndarray, n_trees: int, seed: int
 ) -> np.ndarray:
-    """Give (test rows, classes) probabilities, for classes numbered from zero."""
+    """Give (test rows, classes) probabilities, for classes numbered from zero.
+
+    No tree is kept: the test rows go down each one as it grows, and a branch that none of them
+    takes is not grown.
+    """
     rng = np.random.default_rng(seed)
     Y = np.eye(y.max() + 1, dtype=np.intp)[y]
-    return sum(canonical_tree(X, Y, X_test, features, rng) for _ in range(n_trees)) / n_trees
+    votes = np.zeros((len(X_test), Y.shape[1]))
+    nodes = n_trees * [(np.arange(len(X)), np.arange(len(X_test)))]
+    while nodes:
+        rows, test_rows = nodes.pop()
+        is_leaf = len(test_rows) == 0 or np.all(y[rows] == y[rows[0]])
+        cut = None if is_leaf else canonical_cut(X[rows], Y[rows], features, rng)
+        if cut is None:
+            votes[test_rows] += Y[rows].mean(axis=0)
+            continue
+        columns, weights, threshold = cut
+        left = X[rows[:, None], columns] @ weights <= threshold
+        test_left = X_test[test_rows[:, None], columns] @ weights <= threshold
+        nodes += [(rows[left], test_rows[test_left]), (rows[~left], test_rows[~test_left])]
+    return votes / n_trees
