@@ -457,9 +457,10 @@ Seed = int | np.random.Generator | None
 Simulated = tuple[Array, Array]
 
 
-def _balanced_labels(n_samples: int, rng: np.random.Generator) -> Array:
-    checks.count("n_samples", n_samples, 1)
-    return rng.permutation(n_samples) % 2
+def _balanced_labels(n_samples: int, random_state: Seed) -> tuple[Array, np.random.Generator]:
+    """Draw equally many of 0 and 1. Also give the generator, to draw their rows with."""
+    rng = np.random.default_rng(random_state)
+    return rng.permutation(checks.count("n_samples", n_samples)) % 2, rng
 
 
 def make_sparse_parity(
@@ -559,8 +560,7 @@ def make_trunk(n_samples: int, n_features: int = 10, *, random_state: Seed = Non
     ((100, 10), 50)
     """
     checks.count("n_features", n_features, 1)
-    rng = np.random.default_rng(random_state)
-    y = _balanced_labels(n_samples, rng)
+    y, rng = _balanced_labels(n_samples, random_state)
     mean = 1 / np.sqrt(np.arange(1, n_features + 1))
     return rng.standard_normal((n_samples, n_features)) + np.outer(2 * y - 1, mean), y
 
@@ -593,8 +593,7 @@ def make_circle(n_samples: int, n_features: int = 100, *, random_state: Seed = N
     array([10., 10., 10.])
     """
     checks.count("n_features", n_features, 12)
-    rng = np.random.default_rng(random_state)
-    y = _balanced_labels(n_samples, rng)
+    y, rng = _balanced_labels(n_samples, random_state)
     first = 5 - y[:, None]
     start = rng.integers(n_features, size=(n_samples, 1))
     gap = rng.integers(1, n_features - 10, size=(n_samples, 1))
@@ -630,8 +629,7 @@ def make_bars(n_samples: int, side: int = 28, *, random_state: Seed = None) -> S
     (30, 784)
     """
     checks.count("side", side, 2)
-    rng = np.random.default_rng(random_state)
-    y = _balanced_labels(n_samples, rng)
+    y, rng = _balanced_labels(n_samples, random_state)
     lit = rng.multinomial(rng.poisson(10, n_samples), np.full(side, 1 / side)) > 0
     images = np.where(y[:, None, None], lit[:, None, :], lit[:, :, None])
     return images.reshape(n_samples, -1).astype(float), y
@@ -665,8 +663,7 @@ def make_impulse(n_samples: int, n_features: int = 100, *, random_state: Seed = 
     (50, 100)
     """
     checks.count("n_features", n_features, 21)
-    rng = np.random.default_rng(random_state)
-    y = _balanced_labels(n_samples, rng)
+    y, rng = _balanced_labels(n_samples, random_state)
     X = rng.standard_normal((n_samples, n_features))
     X[:, 20:] += np.outer(y, np.exp(-np.arange(n_features - 20) / 10))
     return X, y
@@ -717,8 +714,7 @@ def make_subnetwork(
     checks.count("n_planted", n_planted, 2, n_nodes)
     checks.number("density", density, 1)
     checks.number("planted_density", planted_density, 1)
-    rng = np.random.default_rng(random_state)
-    y = _balanced_labels(n_samples, rng)
+    y, rng = _balanced_labels(n_samples, random_state)
     chance = np.full((2, n_nodes, n_nodes), density, dtype=float)
     chance[1, :n_planted, :n_planted] = planted_density
     upper = np.triu(rng.random((n_samples, n_nodes, n_nodes)) < chance[y], k=1)
