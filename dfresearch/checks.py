@@ -133,11 +133,9 @@ def _memory() -> int:
 
 def indexes(X: Any, **per_row: Any) -> None:
     """Refuse a Series whose index shows that its rows are those of ``X``, in another order."""
-    if not isinstance(X, pd.DataFrame | pd.Series):
-        return
     for name, values in per_row.items():
-        is_pandas = isinstance(values, pd.DataFrame | pd.Series)
-        if not is_pandas or len(values) != len(X) or values.index.equals(X.index):
+        are_pandas = all(isinstance(each, pd.DataFrame | pd.Series) for each in (X, values))
+        if not are_pandas or len(values) != len(X) or values.index.equals(X.index):
             continue
         if values.index.isin(X.index).all() and X.index.isin(values.index).all():
             raise ValueError(
