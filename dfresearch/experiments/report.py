@@ -22,7 +22,6 @@ from ..base import Array
 from . import claims, definition, results
 from .claims import Verdict
 from .definition import Experiment, Run, as_list, group, in_words, ordered, setting_names, text
-from .results import to_cell
 from .runner import Runs, Study, book, choose, find, is_name
 
 Names = str | Sequence[str] | None
@@ -58,12 +57,11 @@ _MATHS = {"±": "pm", "×": "times", "→": "to", "√": "surd", "≤": "le", "�
 for letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ":  # LaTeX sets them only in maths.
     spelt = unicodedata.name(letter).split()[-1].replace("LAMDA", "LAMBDA")
     _MATHS[letter] = spelt.lower() if letter.islower() else spelt.title()
-_WORDS = {"\\": "backslash", "~": "asciitilde", "^": "asciicircum", "`": "asciigrave"}
 _LATEX = {sign: "\\" + sign for sign in "&%$#_{}"} | {sign: f"${sign}$" for sign in "<>|"}
 _LATEX |= {sign: rf"$\{name}$" for sign, name in _MATHS.items()}
-_LATEX |= {sign: rf"\text{name}{{}}" for sign, name in _WORDS.items()}
-_LATEX |= {'"': r"\texttt{\char34}", "°": r"$^\circ$", "á": r"\'a", "−": "$-$"}
-_LATEX |= {"ε": r"$\varepsilon$", "ς": r"$\varsigma$", "ο": "o", "“": "``", "”": "''"}
+_LATEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+_LATEX |= {"`": r"\textasciigrave{}", '"': r"\texttt{\char34}", "“": "``", "”": "''", "−": "$-$"}
+_LATEX |= {"ε": r"$\varepsilon$", "ς": r"$\varsigma$", "ο": "o", "°": r"$^\circ$", "á": r"\'a"}
 
 
 @dataclass(repr=False, eq=False)
@@ -158,7 +156,7 @@ class Table:
 
 
 def _csv(frame: pd.DataFrame) -> str:
-    cells = frame.map(to_cell).rename(columns=to_cell)
+    cells = frame.map(results.to_cell).rename(columns=results.to_cell)
     return cells.to_csv(index=False, float_format="%.6g", lineterminator="\n")
 
 
