@@ -8,14 +8,14 @@ from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from functools import cached_property, partial
 from numbers import Integral, Real
-from typing import Any, ClassVar, NamedTuple, Self, cast
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from . import base, checks
-from .base import Array, Classifier, ProgressBar, Regressor, Rng, make_rng, score_outputs
+from .base import Array, Classifier, ProgressBar, Regressor, Rng, make_rng, own_class, score_outputs
 from .packing import Packable
 from .splits import Axis, Splits, Training, for_splits, make_samplers, takes_nan
 from .table import Schema
@@ -208,26 +208,41 @@ def _winners(values: Terms) -> Terms:
 # The estimators.
 
 
-@dataclass(repr=False, eq=False, kw_only=True)
-class TreeModel(Packable):
-    """An estimator that is a set of trees."""
+class WithSplits(Packable):
+    """An estimator that lets its user choose the kind of split, and so what a table may hold."""
 
     _stand_ins: ClassVar = {"splits": Axis()}
+    splits: Any  # A parameter, which each subclass places in its own signature.
+
+    def _all_splits(self) -> list[Any]:
+        return [self.splits]
+
+    def _allows_nan(self) -> bool:
+        return all(map(takes_nan, self._all_splits()))
+
+    def _read_rows(self, X: Any, y: Any, sample_weight: Any) -> Rows:
+        """Learn the schema of a table whose own columns will be split, and give all its rows."""
+        schema, numbers = Schema.learn(self, X, sample_weight)
+        self._schema = for_splits(schema, self._all_splits())
+        return read_rows(self, numbers, y, sample_weight, schema.n_categories())
+
+    def _recipe(self, **changes: Any) -> Recipe:
+        """Give the recipe of the parameters that this class shares with it, but for ``changes``."""
+        names = [field.name for field in fields(Recipe) if hasattr(own_class(self), field.name)]
+        return Recipe(**{name: getattr(self, name) for name in names} | changes)
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class TreeModel(WithSplits):
+    """An estimator that is a set of trees."""
+
     _learned_last = "_trees"
     _learned: ClassVar[tuple[str, ...]] = ("feature_importances_", "_trees", "_bags", "_row_weight")
-    splits = cast(Any, None)  # A parameter, which each subclass places in its own signature.
 
     max_features: int | float | str | None = "sqrt"
     min_samples_leaf: int = 1
     max_depth: int | None = None
     random_state: Any = None
-
-    def _recipe(self) -> Recipe:
-        names = [field.name for field in fields(Recipe) if hasattr(self, field.name)]
-        return Recipe(**{name: getattr(self, name) for name in names})
-
-    def _allows_nan(self) -> bool:
-        return takes_nan(self.splits)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the trees.
@@ -254,14 +269,12 @@ class TreeModel(Packable):
 
     def _grow(self, X: Any, y: Any, sample_weight: Any, verbose: int = 0) -> Rows:
         recipe = self._recipe()
-        schema, X = Schema.learn(self, X, sample_weight)
-        self._schema = for_splits(schema, [recipe.splits])
-        rows = read_rows(self, X, y, sample_weight, schema.n_categories())
+        rows = self._read_rows(X, y, sample_weight)
         counted = rows.weight > 0
         with ProgressBar(total=recipe.n_estimators, unit="tree", disable=not verbose) as bar:
             grown = recipe.grow(rows.take(counted), make_rng(self.random_state), bar.update)
         eligible = np.flatnonzero(counted)[grown.bags.eligible]
-        self._bags = replace(grown.bags, eligible=eligible, n_rows=len(X))
+        self._bags = replace(grown.bags, eligible=eligible, n_rows=len(rows.y))
         self._row_weight = None if (rows.weight == 1).all() else rows.weight
         self.feature_importances_ = grown.gains / (grown.gains.sum() or 1.0)
         self._trees = grown.trees

@@ -300,8 +300,7 @@ def _grow(
 
 
 def _recipe(forest: Any, rows: Rows) -> Recipe:
-    recipe = forest._recipe()
-    return replace(recipe, splits=before_vectors(recipe.splits, rows.n_appended))
+    return forest._recipe(splits=before_vectors(forest.splits, rows.n_appended))
 
 
 def _with_class_weights(forest: Any, rows: Rows) -> Rows:

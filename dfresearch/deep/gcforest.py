@@ -14,10 +14,9 @@ from sklearn.utils.validation import check_is_fitted
 from .. import checks
 from ..base import Array, Classifier, Names, Regressor, make_rng, own_class
 from ..folds import SeenRows, check_folds, read_cv, recall, rows_by_fold
-from ..forest import ForestClassifier, ForestRegressor, Rows, predicts_its_own_way, read_rows
-from ..packing import Packable
-from ..splits import Axis, CompletelyRandom, Splits, for_splits, takes_nan
-from ..table import Schema, quietly
+from ..forest import ForestClassifier, ForestRegressor, Rows, WithSplits, predicts_its_own_way
+from ..splits import CompletelyRandom, Splits
+from ..table import quietly
 from ..trees.predict import mean_vote
 from ..trees.storage import Trees
 from ..wild import split_off_wild
@@ -29,10 +28,9 @@ SHAPE_OF_TREES = ("splits", "max_features", "min_samples_leaf")
 
 
 @dataclass(repr=False, eq=False)
-class Cascade(TransformerMixin, Packable):
+class Cascade(TransformerMixin, WithSplits):
     """The base of every deep forest. A variant overrides `_weighting`, and seldom more."""
 
-    _stand_ins: ClassVar = {"splits": Axis()}
     _learned_last = "_levels"
     _learned: ClassVar[Names] = ("n_levels_", "level_scores_", "feature_importances_", "_levels")
     _learned += ("_seen", "_excess")
@@ -69,9 +67,6 @@ class Cascade(TransformerMixin, Packable):
 
     def _depth(self) -> EarlyStopping:
         return EarlyStopping(max_levels=self.max_levels, patience=None)
-
-    def _allows_nan(self) -> bool:
-        return all(map(takes_nan, self._all_splits()))
 
     def _all_splits(self) -> list[Any]:
         owners = self.forests if isinstance(self.forests, list | tuple) else [self]
@@ -118,11 +113,6 @@ class Cascade(TransformerMixin, Packable):
         self._start_fit(X, y=y, sample_weight=sample_weight, groups=groups)
         self._check_parameters()
         return self._fit_rows(self._read_rows(X, y, sample_weight), (X, y, groups))
-
-    def _read_rows(self, X: Any, y: Any, sample_weight: Any) -> Rows:
-        schema, numbers = Schema.learn(self, X, sample_weight)
-        self._schema = for_splits(schema, self._all_splits())
-        return read_rows(self, numbers, y, sample_weight, self._schema.n_categories())
 
     def _fit_rows(self, rows: Rows, given: tuple, augment: Any = None, copies: Any = None) -> Array:
         """Fit on rows as ``self._schema`` encodes them. `Plan` and `read_cv` explain the rest."""

@@ -11,8 +11,7 @@ from sklearn.base import BaseEstimator
 
 from .. import checks
 from ..base import Array, Classifier, ProgressBar, Rng, make_rng
-from ..forest import Recipe, Rows, check_n_trees, read_rows
-from ..packing import Packable
+from ..forest import Rows, WithSplits, check_n_trees, read_rows
 from ..preprocessing import images
 from ..preprocessing.images import CodeParameters, ImageCodes, Layout, check_pixels, learn_pixels
 from ..splits import Graph, Oblique, Patch, Splits
@@ -44,7 +43,7 @@ class TreeSorter(BaseEstimator):
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class ImageForestClassifier(CodeParameters, Classifier, Packable):
+class ImageForestClassifier(CodeParameters, Classifier, WithSplits):
     """A classifier for small images and for series, strongest where they are few.
 
     Small oblique trees sort the windows of an image by their shape. The image's *code* counts the
@@ -226,15 +225,10 @@ class ImageForestClassifier(CodeParameters, Classifier, Packable):
 
     def _make_codes(self, layout: Layout) -> ImageCodes:
         windows = images.plan_windows(layout, self.window)
-        recipe = Recipe(
-            self.n_estimators,
-            self._stand_ins["splits"] if self.splits is None else self.splits,
-            # Less its mean, a window of two pixels has one component.
-            max_features=N_CANDIDATES if prod(windows.size) > 2 else 1,
-            min_samples_leaf=LEAST_LEAF,
-            max_depth=self.max_depth,
-            n_jobs=self.n_jobs,
-        )
+        splits = self._stand_ins["splits"] if self.splits is None else self.splits
+        # Less its mean, a window of two pixels has one component.
+        n_candidates = N_CANDIDATES if prod(windows.size) > 2 else 1
+        recipe = self._recipe(splits=splits, max_features=n_candidates, min_samples_leaf=LEAST_LEAF)
         shared = {field.name: getattr(self, field.name) for field in fields(CodeParameters)}
         if len(layout.shape) == 1:  # The codes find any other in unflattened rows.
             shared["shape"] = layout.shape

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from math import prod
-from typing import Any, ClassVar, Self, cast
+from typing import Any, Self, cast
 
 import numpy as np
 from sklearn.base import TransformerMixin, clone
@@ -14,10 +14,9 @@ from sklearn.utils.validation import check_is_fitted
 from .. import checks
 from ..base import Array, ProgressBar, Rng, make_rng
 from ..folds import Folds, SeenRows, check_folds, make_folds, read_cv, rows_by_fold
-from ..forest import Recipe, Rows, check_n_trees
-from ..packing import Packable
+from ..forest import Rows, WithSplits, check_n_trees
 from ..preprocessing.images import Layout, slide
-from ..splits import Axis, CompletelyRandom, Patch, Splits, takes_nan
+from ..splits import CompletelyRandom, Patch, Splits
 from ..table import Schema, quietly
 from ..threads import run_in_threads, slices
 from ..trees.storage import lay_out
@@ -62,7 +61,7 @@ class Grain:
 
 
 @dataclass(repr=False, eq=False)
-class MultiGrainedScanner(TransformerMixin, Packable):
+class MultiGrainedScanner(TransformerMixin, WithSplits):
     """Describe a sequence or an image by the class vectors of its windows, as gcForest does.
 
     Every window inherits the label of its row. For each window size, a completely random forest
@@ -124,7 +123,6 @@ class MultiGrainedScanner(TransformerMixin, Packable):
     [(2, 2, 2, 10)]
     """
 
-    _stand_ins: ClassVar = {"splits": Axis()}
     _learned_last = "map_shapes_"
     _learned = ("classes_", "map_shapes_", "_grains", "_seen")
     _seen = cast(SeenRows | None, None)
@@ -143,9 +141,6 @@ class MultiGrainedScanner(TransformerMixin, Packable):
     n_jobs: int | None = None
     random_state: Any = None
     verbose: int = 0
-
-    def _allows_nan(self) -> bool:
-        return takes_nan(self.splits)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -297,9 +292,8 @@ class MultiGrainedScanner(TransformerMixin, Packable):
         if isinstance(splits, Patch):
             splits = clone(splits).set_params(shape=windows.shape[1:])
         sample = Rows(windows.reshape(len(row), -1), rows.y[row], rows.weight[row], rows.n_classes)
-        shared: Any = {"min_samples_leaf": self.min_samples_leaf, "n_jobs": self.n_jobs}
-        random = Recipe(self.n_estimators, CompletelyRandom(), **shared)
-        greedy = Recipe(self.n_estimators, splits, bootstrap=True, **shared)
+        random = self._recipe(splits=CompletelyRandom())
+        greedy = self._recipe(splits=splits, bootstrap=True)
         grown = [recipe.grow(sample, rng, progress) for recipe in (random, greedy)]
         return [Member(lay_out(forest.trees)) for forest in grown]
 
