@@ -19,7 +19,7 @@ from .base import Array, Classifier, ProgressBar, Regressor, Rng, make_rng, own_
 from .packing import Packable
 from .splits import Axis, Splits, Training, for_splits, make_samplers, takes_nan
 from .table import Schema
-from .threads import map_rows, map_table
+from .threads import map_rows
 from .trees.bagging import Bags, grow_trees
 from .trees.columns import Columns
 from .trees.impurity import Task
@@ -344,20 +344,16 @@ class TreeModel(WithSplits):
         return describe(fitted(self).trees, tree, self._schema)
 
 
-@dataclass(frozen=True, eq=False)
-class Fitted:
-    """What a fitted tree or forest holds."""
+class Fitted(NamedTuple):
+    """A fitted tree or forest whose leaves can be told apart."""
 
-    schema: Schema
+    model: TreeModel
     trees: Trees
     bags: Bags
-    row_weight: Array | None  # (training rows,) or None if all are 1
-    n_jobs: int | None
 
     def reach(self, X: Any) -> Array:
         """Give the (rows, trees) leaves reached, numbered through the whole forest."""
-        X = self.schema.encode(X)
-        return map_table(lambda part: collect_votes(self.trees, part).leaves.T, X, self.n_jobs)
+        return self.model._in_parts(lambda part: collect_votes(self.trees, part).leaves.T, X)
 
     def count_draws(self, leaves: Array) -> Array:
         """Give the (rows, trees) bootstrap counts, if ``leaves`` can be the training rows'."""
@@ -393,8 +389,7 @@ def fitted(model: Any) -> Fitted:
     check_is_fitted(model)
     if model._packed_as:
         raise TypeError("A packed model does not tell its leaves apart: give the original.")
-    n_jobs = getattr(model, "n_jobs", None)
-    return Fitted(model._schema, model._trees, model._bags, model._row_weight, n_jobs)
+    return Fitted(model, model._trees, model._bags)
 
 
 def is_refined(model: Any) -> bool:

@@ -163,7 +163,7 @@ def fit_subclass(unfitted: Any, rows: Rows, rng: Rng) -> tuple[SubclassMember, A
     trees = replace(inside.trees, values=values, n_outputs=max(rows.n_classes, 1))
     asked = forest if predicts_its_own_way(forest) else None
     member = SubclassMember(
-        trees, categorical=categorical, schema=inside.schema, outputs=outputs, forest=asked
+        trees, categorical=categorical, schema=forest._schema, outputs=outputs, forest=asked
     )
     return member, forest
 

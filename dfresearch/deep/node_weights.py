@@ -218,10 +218,10 @@ class NodeWeights(Weighting):
             name = type(forest).__name__
             raise ValueError(f"This {name} is refined already, or predicts in its own way.")
         checks.indexes(X, y=y, sample_weight=sample_weight)
-        schema = fitted(forest).schema
+        model: Any = copy(fitted(forest).model)
+        schema = model._schema
         # On a copy, since reading labels sets `classes_`. These rows may lack some of the forest's.
         rows = read_rows(copy(forest), schema.encode(X), y, sample_weight, schema.n_categories())
-        model: Any = copy(forest)
         if rows.n_classes:
             known = model.classes_
             if unknown := [label for label in rows.classes.tolist() if label not in known.tolist()]:

@@ -17,7 +17,7 @@ from scipy.special import roots_sh_legendre, softmax
 from .. import checks
 from ..base import Array, overridden
 from ..blend import Blend, BlendedForest, View
-from ..forest import TreeModel, fitted, is_refined
+from ..forest import TreeModel, is_refined
 from ..table import Schema
 from ..threads import map_rows
 from ..trees.predict import STEP, ShapleyBuffers, add_shapley_values, collect_votes, mark_steps
@@ -172,10 +172,11 @@ def contributions(forest: Any, X: Any, *, method: str = "auto") -> Contributions
         )
     if method == "auto":
         method = "path" if has_sums else "shapley"
+    n_jobs = getattr(forest, "n_jobs", None)
     if is_blend:
-        baseline, values = _of_a_blend(forest._blend, encoded, forest.n_jobs)
+        baseline, values = _of_a_blend(forest._blend, encoded, n_jobs)
     else:
-        baseline, values = _of_trees(forest._trees, encoded, method, fitted(forest).n_jobs)
+        baseline, values = _of_trees(forest._trees, encoded, method, n_jobs)
     if is_refined(forest) and hasattr(forest, "classes_"):
         scores, sizes = baseline + values.sum(axis=1), abs(values) + 1e-300
         moves = project_to_simplex(scores) - scores

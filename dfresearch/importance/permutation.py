@@ -112,15 +112,14 @@ def permutation_importance(
             raise ValueError(f"oob=True needs a forest, not packed or refined. {advice}")
         forest = fitted(model)
         unseen = forest.out_of_bag(forest.count_draws(forest.reach(X)), "use held-out rows")
-        if sample_weight is None and forest.row_weight is not None:
-            weight = forest.row_weight
+        if sample_weight is None and model._row_weight is not None:
+            weight = model._row_weight
         weight = checks.weights(weight * unseen.any(axis=1), len(X))
         abstain = ~unseen[weight > 0].T
     kept = np.flatnonzero(weight)
     X, y, weight = X.take(kept, axis=0), y[kept], weight[kept]
-    rescorer: Any
     if plain and is_forest:
-        rescorer = ForestRescorer(model, X, y, weight, scoring, abstain)
+        rescorer: Any = ForestRescorer(model, X, y, weight, scoring, abstain)
     else:
         # A step of a pipeline may understand only the library that it was written for.
         if isinstance(X, pd.DataFrame) and not isinstance(given, pd.DataFrame):

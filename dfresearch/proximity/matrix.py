@@ -87,7 +87,8 @@ def leaf_members(forest: Fitted, leaves: Array, counts: Array, kind: str) -> csr
     """Give each training row's part in each leaf; shape (leaves, training rows)."""
     if kind != "gap":
         return by_leaf(forest, leaves, counts == 0 if kind == "oob" else 1).T.tocsr()
-    weight = forest.row_weight if forest.bags.chances is None else None  # Or it drove the draws.
+    # Weights that set the chances have done their work in the draws.
+    weight = forest.model._row_weight if forest.bags.chances is None else None
     drawn = counts if weight is None else counts * (weight / weight.max())[:, None]
     parts = by_leaf(forest, leaves, drawn)
     parts.data /= parts.sum(axis=0)[parts.indices]
