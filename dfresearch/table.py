@@ -278,6 +278,13 @@ def as_array(X: Any) -> Array:
     return check_array(X, dtype=dtype, ensure_all_finite=False, allow_nd=True)
 
 
+def as_table(X: Array, categorical: Array) -> Any:
+    """Copy encoded rows for another model, which is to read these columns' codes as categories."""
+    if not len(categorical):
+        return X.copy()  # A user's subclass may change it.
+    return pd.DataFrame(X).astype(dict.fromkeys(categorical.tolist(), "category"))
+
+
 def _from_narwhals(column: nw.Series) -> Any:
     if column.dtype.is_nested():
         raise ValueError(f"Column {column.name!r} holds {column.dtype}. Split it into columns.")

@@ -11,7 +11,6 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from sklearn.metrics import get_scorer
 
 from .. import checks
@@ -19,7 +18,7 @@ from ..base import Array, ProgressBar, Rng, overridden, score_answers, score_out
 from ..folds import Folds, assign_folds, make_folds
 from ..forest import Recipe, Rows, check_n_trees, fitted, predicts_its_own_way
 from ..splits import before_vectors
-from ..table import Schema, quietly
+from ..table import Schema, as_table, quietly
 from ..trees.predict import Votes, collect_votes
 from ..trees.storage import Trees, lay_out
 from .transitions import Transition, is_plain, learn_transition, made_columns, selected_rows
@@ -130,7 +129,7 @@ class SubclassMember(Member):
     @quietly()
     def votes(self, X: Array, abstain: Array | None = None) -> Votes:
         if len(self.categorical) and len(X):
-            X = self.schema.encode(_as_table(X, self.categorical))
+            X = self.schema.encode(as_table(X, self.categorical))
         return collect_votes(self.trees, X, abstain)
 
     @quietly()
@@ -140,7 +139,7 @@ class SubclassMember(Member):
         vectors = np.zeros((len(X), self.trees.n_outputs))
         if len(X):
             predict = getattr(self.forest, "predict_proba", self.forest.predict)
-            vectors[:, self.outputs] = predict(_as_table(X, self.categorical)).reshape(len(X), -1)
+            vectors[:, self.outputs] = predict(as_table(X, self.categorical)).reshape(len(X), -1)
         return vectors
 
 
@@ -152,7 +151,7 @@ def fit_subclass(unfitted: Any, rows: Rows, rng: Rng) -> tuple[SubclassMember, A
     categorical = np.flatnonzero(rows.n_categories)
     y = rows.classes[rows.y] if rows.n_classes else rows.y
     weights = {} if (rows.weight == 1).all() else {"sample_weight": rows.weight}
-    forest.fit(_as_table(rows.X, categorical), y, **weights)
+    forest.fit(as_table(rows.X, categorical), y, **weights)
     forest.random_state = unfitted.random_state
 
     inside = fitted(forest)
@@ -172,18 +171,12 @@ def rows_seen(forest: Any, rows: Rows) -> Array:
     """Tell which trees drew which rows, if ``fit`` passed them on as they were; (trees, rows)."""
     inside = fitted(forest)
     inside.bags.check_out_of_bag()
-    leaves = inside.reach(_as_table(rows.X, np.flatnonzero(rows.n_categories)))
+    leaves = inside.reach(as_table(rows.X, np.flatnonzero(rows.n_categories)))
     try:
         return inside.count_draws(leaves).T > 0
     except ValueError as error:
         name = type(forest).__name__
         raise ValueError(f'{name}.fit changes its rows: it needs folds, not cv="oob".') from error
-
-
-def _as_table(X: Array, categorical: Array) -> Any:
-    if not len(categorical):
-        return X.copy()  # The subclass may change it.
-    return pd.DataFrame(X).astype(dict.fromkeys(categorical.tolist(), "category"))
 
 
 # What is settled before the first level.

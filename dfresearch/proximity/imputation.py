@@ -13,7 +13,7 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin, clone
 from .. import checks
 from ..base import Array, Estimator, make_rng
 from ..forest import Forest, ForestClassifier, ForestRegressor, fitted
-from ..table import Schema, as_pandas, plain_categorical
+from ..table import Schema, as_pandas, as_table, plain_categorical
 from .matrix import by_leaf, leaf_members
 
 MOST_ROUNDS = 10**4
@@ -127,7 +127,7 @@ class ProximityImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
             if y is None:
                 shuffled = np.column_stack([rng.permutation(column) for column in filled.T])
                 rows, target = np.vstack([filled, shuffled]), np.repeat([1, 0], n)
-            rows = self._for_forest(rows)
+            rows = as_table(rows, np.flatnonzero(self._schema.n_categories()))
             forest.set_params(random_state=rng.randint(2**31 - 1)).fit(rows, target)
             grown = fitted(forest)
             leaves, counts = grown.reach(rows), forest.bootstrap_counts()
@@ -161,7 +161,7 @@ class ProximityImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         filled = np.where(gaps, self._start, codes)
         grown = fitted(self.forest_)
         for _ in range(self._n_rounds if gaps.any() else 0):
-            leaves = grown.reach(self._for_forest(filled))
+            leaves = grown.reach(as_table(filled, np.flatnonzero(self._schema.n_categories())))
             filled = self._refill(filled, gaps, by_leaf(grown, leaves, 1), totals)
         return _write_back(X, filled, self._schema)
 
@@ -206,11 +206,6 @@ class ProximityImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
                 guess[:, j] = vote.argmax(axis=1)
             filled[rows] = np.where(gaps[rows] & known, guess, filled[rows])
         return filled
-
-    def _for_forest(self, filled: Array) -> Any:
-        """Mark the columns of codes as categorical, but leave ranks as numbers."""
-        categorical = dict.fromkeys(np.flatnonzero(self._schema.n_categories()), "category")
-        return pd.DataFrame(filled).astype(categorical) if categorical else filled
 
 
 def _is_quantity(y: Any, n_rows: int) -> bool:
