@@ -213,11 +213,9 @@ def _of_trees(trees: Trees, X: Array, method: str, n_jobs: int | None) -> Parts:
             "contributions needs. Fit it again."
         )
     n_places = len(trees.nodes) + trees.n_leaves
-    checks.memory(
-        8 * trees.n_outputs * (2 * X.size + 4 * n_places),
-        f"{len(X)} by {X.shape[1]} by {trees.n_outputs} contributions, of {n_places} nodes,",
-        "Explain fewer rows at a time, or a smaller forest.",
-    )
+    n_bytes = 8 * trees.n_outputs * (2 * X.size + 4 * n_places)
+    what = f"{len(X)} by {X.shape[1]} by {trees.n_outputs} contributions, of {n_places} nodes,"
+    checks.memory(n_bytes, what, "Explain fewer rows at a time, or a smaller forest.")
     means = node_means(trees, trees.leaf_weights)
     rule = _along_paths if method == "path" else _shapley_values
     return means.value[means.roots].mean(axis=0), rule(trees, means, X, n_jobs)
