@@ -39,6 +39,14 @@ def test_a_worker_that_fails_says_why():
         bench.race(SMALL, 0, [{"library": "json"}])  # Installed, but no contestant.
 
 
+def test_a_peer_that_is_installed_but_broken_is_not_skipped(monkeypatch, tmp_path):
+    (tmp_path / "ydf.py").write_text("import its_lost_dependency")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.delenv("DFRESEARCH_PYTHON_YDF", raising=False)
+    with pytest.raises(RuntimeError, match="No module named 'its_lost_dependency'"):
+        bench.race(SMALL, 0, [{"library": "ydf"}])
+
+
 def test_the_worker_is_python_3_9_without_relative_imports():
     tree = ast.parse(Path(bench_worker.__file__).read_text(), feature_version=(3, 9))
     assert not any(node.level for node in ast.walk(tree) if isinstance(node, ast.ImportFrom))

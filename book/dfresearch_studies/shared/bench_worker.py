@@ -347,7 +347,10 @@ def main(job: Job) -> None:
         for answer in work(LIBRARIES[job["library"]], job, *arrays):
             print(json.dumps(answer), file=answers, flush=True)
             input()  # Wait for a turn. This fails, and so ends the worker, once no one can ask.
-    except ModuleNotFoundError:
+    except ModuleNotFoundError as error:
+        # Only the library itself may be missing. Any other import that fails is a fault to show.
+        if error.name not in [*LIBRARIES, "daal4py", "sklearnex", "skl2onnx", "deepforest"]:
+            raise
         print("null", file=answers, flush=True)
 
 
