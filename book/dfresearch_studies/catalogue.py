@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import math
 import tomllib
 from dataclasses import replace
 from pathlib import Path
@@ -117,10 +118,8 @@ def check_settings(experiment: Experiment, plan: list[Run]) -> None:
         for value in {run[name] for run in plan} - set(usual):
             if name.startswith(COUNTS):
                 checks.count(name, value)
-            elif name in SHARES:
-                checks.number(name, value, 1)
             elif any(isinstance(each, int | float) for each in usual) and value != "auto":
-                checks.number(name, value)
+                checks.number(name, value, 1 if name in SHARES else math.inf)
             elif name not in OPEN_ENDED:
                 checks.choice(name, value, usual)
             elif not isinstance(value, str):

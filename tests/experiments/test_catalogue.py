@@ -87,6 +87,12 @@ def test_a_tables_link_leads_to_a_file_of_the_clone(chapter):
     assert 'name="idf-mnist"' in (ROOT / chapter / link).read_text("utf-8")
 
 
+@pytest.mark.parametrize("noise", [0.5, "txet"])
+def test_noise_that_is_a_word_in_the_grid_is_not_taken_for_a_share(noise):
+    with pytest.raises(ValueError, match="noise must be one of"):
+        experiments.run("categories", method="forest", noise=noise, seeds=1)
+
+
 def test_every_results_file_has_an_experiment():
     assert {path.stem for path in catalogue.results_folder().glob("*.csv")} <= set(
         catalogue.names()

@@ -2,17 +2,13 @@
 
 import numpy as np
 
-from dfresearch import checks
 from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch_studies.shared.draws import draw_table, mislabel
 
 from .bagging_variance import TABLES, blocks, ensemble
 
-KINDS = ["labels", "features"]
-
 
 def measure(setting: Setting, seed: int) -> dict[str, float]:
-    checks.choice("outliers", setting["outliers"], KINDS)
     split = draw_table(setting["dataset"], setting["n_train"], 1000, seed)
     model = ensemble(setting["method"], setting["n_trees"], seed)
     X, y = split.X, split.y

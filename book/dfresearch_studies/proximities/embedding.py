@@ -3,14 +3,12 @@
 import numpy as np
 from sklearn import decomposition, discriminant_analysis, manifold, neighbors, preprocessing
 
-from dfresearch import checks
 from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch.proximity import embed
 from dfresearch_studies.shared import baselines, draws
 
 
 def measure(setting: Setting, seed: int) -> dict[str, float]:
-    checks.choice("labels", setting["labels"], ["real", "shuffled"])
     rng, method = np.random.default_rng(seed), setting["method"]
     table, y = draws.sample(setting["dataset"], 600, rng)
     X = preprocessing.scale(np.array(table, float))

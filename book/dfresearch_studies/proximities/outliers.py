@@ -4,14 +4,12 @@ import numpy as np
 from sklearn.ensemble import IsolationForest
 from sklearn.metrics import roc_auc_score
 
-from dfresearch import checks
 from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch.proximity import outlier_scores
 from dfresearch_studies.shared import baselines, draws
 
 
 def measure(setting: Setting, seed: int) -> dict[str, float]:
-    checks.choice("fault", setting["fault"], FAULTS)
     rng, method = np.random.default_rng(seed), setting["method"]
     table, y = draws.sample(setting["dataset"], 600, rng)
     X = np.array(table, float)
