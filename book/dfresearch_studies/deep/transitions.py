@@ -1,6 +1,5 @@
 """Confidence screening and adaptive row weights, beside gcForest at the same settings."""
 
-import time
 from functools import partial
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 from dfresearch import AdaptiveRowWeights, ConfidenceScreening, datasets
 from dfresearch.experiments import Claim, Experiment, Setting
 from dfresearch_studies.forests.classifiers_uci import SIZES, fold
-from dfresearch_studies.shared import baselines, contest, draws
+from dfresearch_studies.shared import baselines, bench_worker, contest, draws
 
 N_TREES = 25
 TRANSITIONS = {"screening": ConfidenceScreening(0.1), "row-weights": AdaptiveRowWeights(1.0, 0.3)}
@@ -29,9 +28,8 @@ def measure(setting: Setting, seed: int) -> dict[str, float]:
         model.set_params(max_levels=1)
     if method == "extra-trees":
         model = baselines.baseline(method, 12 * N_TREES, seed)
-    start = time.process_time()
-    accuracy = score(model.fit(X, y), X_test)["accuracy"]
-    seconds = time.process_time() - start
+    accuracy, clock = bench_worker.timed(lambda: score(model.fit(X, y), X_test)["accuracy"])
+    seconds = clock["seconds"]
     return {"accuracy": accuracy, "seconds": seconds, "twice_seconds": 2 * seconds}
 
 

@@ -4,21 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from dfresearch.experiments import Unavailable
-
 from .draws import Split
+from .peers import library
 
 SETTINGS = {"rate": 0.01, "n_steps": 1000, "batch": 32}
 
 
 def accuracy(split: Split, seed: int, shift: int, rate: float, n_steps: Any, batch: Any) -> float:
     """Train by Adam and score the test images. Each batch is moved by up to ``shift`` pixels."""
-    try:
-        import torch
-        from torch import nn
-    except ImportError as error:
-        raise Unavailable("torch is not installed") from error
-
+    torch = library("torch", advice="pip install torch adds it")
+    nn = torch.nn
     torch.manual_seed(seed)
     torch.set_num_threads(1)
     network = nn.Sequential(
