@@ -36,9 +36,8 @@ def publication(fields):
     places = [fields.get(name) for name in ("journal", "booktitle", "publisher", "howpublished")]
     issue = f"({fields['number']})" if "number" in fields else ""
     place = join(" ", *places, fields.get("volume", "") + issue)
-    return join(
-        ", ", place, fields.get("pages"), join(" ", fields.get("month"), fields.get("year"))
-    )
+    date = join(" ", fields.get("month"), fields.get("year"))
+    return join(", ", place, fields.get("pages"), date)
 
 
 def links(fields):

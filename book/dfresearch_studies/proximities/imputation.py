@@ -20,19 +20,15 @@ def fill_by_peer(method: str, holed: pd.DataFrame, n_fit: int, seed: int) -> pd.
         "k-nn": impute.KNNImputer(n_neighbors=5),
         "iterative": impute.IterativeImputer(max_iter=10, random_state=seed),
     }[method].set_params(keep_empty_features=True)
-    parts = {
-        name: pd.get_dummies(column, dtype=float).mask(column.isna(), axis=0)
-        if column.dtype.kind != "f"
-        else column.to_frame()
-        for name, column in holed.items()
-    }
+    words = [name for name in holed if holed[name].dtype.kind != "f"]
+    parts = {name: holed[[name]] for name in holed}
+    for name in words:
+        parts[name] = pd.get_dummies(holed[name], dtype=float).mask(holed[name].isna(), axis=0)
     wide = pd.concat(parts, axis=1)
     rows = wide.to_numpy()
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         wide[:] = np.vstack([imputer.fit_transform(rows[:n_fit]), imputer.transform(rows[n_fit:])])
-    return pd.DataFrame(
-        {n: wide[n][n] if holed[n].dtype.kind == "f" else wide[n].idxmax(axis=1) for n in holed}
-    )
+    return pd.DataFrame({n: wide[n].idxmax(axis=1) if n in words else wide[n][n] for n in holed})
 
 
 def measure(setting: Setting, seed: int) -> dict[str, float]:

@@ -91,9 +91,8 @@ def simulate(name: str, n_train: int, n_test: int, seed: int, *sizes: int) -> Sp
     """Independent samples from ``datasets.make_<name>``, which is also given ``sizes``."""
     make = getattr(datasets, f"make_{name.replace('-', '_')}")
     train, test = np.random.default_rng(seed).spawn(2)
-    return Split(
-        *make(n_train, *sizes, random_state=train), *make(n_test, *sizes, random_state=test)
-    )
+    X, y = make(n_train, *sizes, random_state=train)
+    return Split(X, y, *make(n_test, *sizes, random_state=test))
 
 
 def mislabel(y: np.ndarray, share: float, seed: int) -> np.ndarray:

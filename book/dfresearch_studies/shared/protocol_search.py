@@ -47,10 +47,9 @@ def cascade(setting: Setting, seed: int, **changes: Any) -> Any:
 
 def grid(cells: Setting, choices: Setting, chosen: Mapping[str, Any]) -> list[Setting]:
     """Give the blocks of all stages, for the slide's cells and a study's own choices."""
-    blocks = [{"stage": "search", **cells, **choices, **ALWAYS_SEARCHED, "seeds": SEARCH_SEEDS}]
-    for stage, protocol in chosen.items():
-        blocks.append({"stage": stage, **cells, **protocol, "seeds": FRESH_SEEDS})
-    return blocks
+    search = {"stage": "search", **cells, **choices, **ALWAYS_SEARCHED, "seeds": SEARCH_SEEDS}
+    later = [{"stage": stage, **cells, **chosen[stage], "seeds": FRESH_SEEDS} for stage in chosen]
+    return [search, *later]
 
 
 def gain(text: str, chosen: Mapping[str, Any]) -> Claim:

@@ -30,13 +30,12 @@ def labelled_windows(X: np.ndarray, y: np.ndarray, seed: int) -> tuple[np.ndarra
     """Give the windows as any sorter with this seed will see them, and their images' classes."""
     codes = images.image_codes(Recorder(), seed, shift=0, n_components=1).fit(X)
     seen = codes._coder.sorter.seen_
-    windows, labels = [], []
-    for label in np.unique(y):
+    classes, windows = np.unique(y), []
+    for label in classes:
         seen.clear()
         codes.transform(X[y == label])
         windows.append(np.vstack(seen))
-        labels.append(np.full(len(windows[-1]), label))
-    return np.vstack(windows), np.concatenate(labels)
+    return np.vstack(windows), np.repeat(classes, [len(part) for part in windows])
 
 
 def label_trees(X: np.ndarray, y: np.ndarray, n_trees: int, depth: int, seed: int) -> Any:

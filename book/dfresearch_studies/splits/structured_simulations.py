@@ -57,10 +57,9 @@ EXPERIMENT = Experiment(
         {"method": METHODS, "dataset": "bars", "n_train": [10, 30, 100], **SHARED},
         {"method": METHODS, "dataset": "impulse", "n_train": [30, 100, 400], **SHARED},
         {"method": METHODS, "dataset": "subnetwork", "n_train": [30, 100, 400], **SHARED},
-        *(
-            {"method": "defaults", "dataset": name, "n_train": n_train, **SHARED}
-            for name, n_train in [("circle", 400), ("bars", 30), ("impulse", 100)]
-        ),
+        {"method": "defaults", "dataset": "circle", "n_train": 400, **SHARED},
+        {"method": "defaults", "dataset": "bars", "n_train": 30, **SHARED},
+        {"method": "defaults", "dataset": "impulse", "n_train": 100, **SHARED},
     ],
     quick=[{"method": METHODS, "dataset": "impulse", "n_train": 100, **SHARED, "seeds": 3}],
     show=["error"],

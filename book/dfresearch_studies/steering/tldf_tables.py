@@ -61,9 +61,8 @@ def domains(name: str, shift: str, seed: int) -> draws.Split:
 def measure(setting: Setting, seed: int) -> dict[str, float]:
     method, n_trees = setting["method"], setting["n_trees"]
     X, y, Z, truth = domains(setting["dataset"], setting["shift"], seed)
-    model: Any
     if method == "forest":
-        model = baselines.baseline(method, 12 * n_trees, seed).fit(X, y)
+        model: Any = baselines.baseline(method, 12 * n_trees, seed).fit(X, y)
     elif method == "cascade":
         model = baselines.cascade(n_trees, seed, max_levels=1).fit(X, y)
     else:
