@@ -28,7 +28,6 @@ EXPERIMENT = Experiment(
     quick=[{"method": "no-shifts", "n_train": 300, "seeds": 1}],
     tolerance={"accuracy": 0.005},  # Principal components depend on the BLAS library's sums.
     timings=["seconds", "peak_gib"],
-    show=["accuracy", "seconds", "peak_gib"],
     columns="measurement",
     digits=4,
 )

@@ -22,7 +22,6 @@ EXPERIMENT = Experiment(
     grid=[{"method": METHODS, "n_train": 1000, "seeds": 10}],
     quick=[{"method": ["scanning", "cascade"], "n_train": 100, "seeds": 1}],
     timings=["seconds"],
-    show=["accuracy", "seconds"],
     columns="measurement",
     claims=[
         Claim(

@@ -33,7 +33,6 @@ EXPERIMENT = Experiment(
         SHARED | {"n_trees": 200, "copies": 2, "seeds": 20},
     ],
     quick=[SHARED | {"n_trees": 200, "copies": 1, "seeds": 3}],
-    show=["oob_accuracy", "accuracy"],
     columns="measurement",
     claims=[
         Claim(

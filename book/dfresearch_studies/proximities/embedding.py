@@ -36,7 +36,6 @@ EXPERIMENT = Experiment(
     grid=[{"method": METHODS, "labels": ["real", "shuffled"], "dataset": DATASETS, "seeds": 10}],
     quick=[{"method": METHODS, "labels": "real", "dataset": "wine", "seeds": 3}],
     tolerance=0.005,
-    show=["purity", "trustworthiness"],
     digits=2,
     claims=[
         Claim(

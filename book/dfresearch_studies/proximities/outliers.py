@@ -46,7 +46,6 @@ EXPERIMENT = Experiment(
     grid=[{"method": METHODS, "fault": FAULTS, "dataset": DATASETS, "seeds": 10}],
     quick=[{"method": METHODS, "fault": "flipped", "dataset": "wine", "seeds": 3}],
     tolerance=0.002,
-    show=["auc"],
     claims=[
         Claim(
             "Proximities find outliers better than an isolation forest for each class",

@@ -25,5 +25,4 @@ EXPERIMENT = Experiment(
     function=measure,
     grid=[SHARED | {"n_train": [8, 16], "seeds": 10}],
     quick=[SHARED | {"n_train": 8, "seeds": 3}],
-    show=["accuracy"],
 )

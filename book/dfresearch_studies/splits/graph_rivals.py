@@ -81,7 +81,6 @@ EXPERIMENT = Experiment(
     ],
     quick=blocks("subnetwork", 100, 3),
     tolerance=0.001,  # The linear models depend on the BLAS library's sums.
-    show=["accuracy"],
     claims=[
         claim(
             "Graph splits beat axis-aligned ones on networks",

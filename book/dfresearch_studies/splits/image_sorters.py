@@ -74,7 +74,6 @@ EXPERIMENT = Experiment(
     grid=[SHARED | {"n_trees": [1, 16], "depth": 4}, SHARED | {"n_trees": 4, "depth": 6}],
     quick=[SHARED | {"n_train": 300, "n_trees": 1, "depth": 4, "seeds": 3}],
     tolerance=0.005,  # Principal components depend on the BLAS library's sums.
-    show=["accuracy"],
     digits=4,
     claims=[
         Claim(

@@ -40,7 +40,6 @@ EXPERIMENT = Experiment(
     function=measure,
     grid=grid(10, TABLES),
     quick=grid(3, ["sonar", "wdbc"]),
-    show=["accuracy"],
     claims=[
         claim(f"Sparse splits are more accurate than {words} ones on real tables", low=rival)
         for rival, words in RIVALS.items()

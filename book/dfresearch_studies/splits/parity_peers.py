@@ -40,7 +40,6 @@ EXPERIMENT = Experiment(
         {"method": OURS, "n_train": [1000, 5000, 10_000], "n_trees": 500},
     ],
     quick=[{"method": [*OURS, "scikit-learn"], "n_train": 1000, "n_trees": 100, "seeds": 3}],
-    show=["error"],
     claims=[
         *(
             Claim(

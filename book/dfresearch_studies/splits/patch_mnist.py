@@ -30,7 +30,6 @@ EXPERIMENT = Experiment(
         {"method": ["axis", "extra-trees", "patch"], "n_train": [20_000, 60_000], **SHARED},
     ],
     quick=[{"method": ["axis", "patch"], "n_train": 1000, "n_trees": 100, "seeds": 3}],
-    show=["accuracy"],
     answers={"RF": "axis", "MORF": "patch"},
     departures="The reference's rows, trees and candidates are unknown to us.",
     claims=[

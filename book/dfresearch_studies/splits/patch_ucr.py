@@ -39,7 +39,6 @@ EXPERIMENT = Experiment(
     function=measure,
     grid=[{"method": METHODS, "dataset": SERIES, "n_trees": 100, "seeds": 10}],
     quick=[{"method": METHODS, "dataset": "GunPoint", "n_trees": 100, "seeds": 3}],
-    show=["accuracy"],
     claims=[
         Claim(
             "Patch splits beat axis-aligned ones on real time series",

@@ -71,7 +71,6 @@ EXPERIMENT = Experiment(
     function=measure,
     grid=[{"method": METHODS, "dataset": [*patch_ucr.SERIES, "ACSF1-channels", *SIMULATED]}],
     quick=[{"method": METHODS, "dataset": "GunPoint", "seeds": 3}],
-    show=["accuracy"],
     tolerance=0.04,  # Principal components depend on the BLAS library, and Coffee tests 28 rows.
     claims=[
         on_real("The image forest beats a plain forest on real series", low="forest"),

@@ -62,7 +62,6 @@ EXPERIMENT = Experiment(
         {"method": "defaults", "dataset": "impulse", "n_train": 100, **SHARED},
     ],
     quick=[{"method": METHODS, "dataset": "impulse", "n_train": 100, **SHARED, "seeds": 3}],
-    show=["error"],
     answers={"RF": "axis", "MORF": "structured"},
     departures=(
         "We score 2,000 test rows, not 10,000. Where the reference's number of candidates is "

@@ -65,7 +65,6 @@ EXPERIMENT = Experiment(
         BLOCK | {"dataset": "parity", "n_train": 2000},
     ],
     quick=[BLOCK | {"dataset": "needles", "seeds": 2}],
-    show=["gain"],
     tolerance=0.002,
     claims=[
         Claim(
