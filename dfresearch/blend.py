@@ -11,7 +11,6 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csc_array
 from scipy.special import softmax
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Ridge, RidgeCV
@@ -26,8 +25,8 @@ from .packing import Packable
 from .splits import Axis, SparseOblique
 from .table import Schema
 from .threads import map_rows, map_table
-from .trees.predict import collect_votes, mean_vote
-from .trees.storage import Terms, Trees, join
+from .trees.predict import find_leaves, mean_vote
+from .trees.storage import Terms, Trees, incidence, join
 from .weights import frank_wolfe
 from .weights.losses import SquaredError
 from .wild import split_off_wild
@@ -138,14 +137,19 @@ class View:
         X = map_rows(lambda part: self.read(rows.X[part]), len(rows.X), None, MOST_ROWS)
         return replace(rows, X=X, n_categories=n_categories)
 
-    def pass_back(self, gains: Array, n_features: int) -> Array:
-        """Give each column's share of the gains. A sum credits its terms, by their squares."""
-        squares = self.coefficients**2
-        shares = squares / np.maximum(squares.sum(axis=0), 1e-300)
-        credit = np.zeros(n_features)
-        np.add.at(credit, self.standard.column, shares @ gains[self.n_kept :])
-        credit[: self.n_kept] += gains[: self.n_kept]
-        return credit / (gains.sum() or 1.0)
+    def pass_back(self, credit: Array, sizes: Array, n_features: int) -> Array:
+        """Turn (rows, its columns, outputs) credit into that of the table's columns.
+
+        A sum credits its terms by their coefficients' squares, times their (rows, terms) ``sizes``.
+        """
+        squares = self.coefficients**2 + 1e-100
+        for_each_unit = credit[:, self.n_kept :] / (sizes @ squares)[:, :, None]
+        by_term = sizes[:, :, None] * (squares @ for_each_unit)
+        by_column = np.pad(
+            credit[:, : self.n_kept], [(0, 0), (0, n_features - self.n_kept), (0, 0)]
+        )
+        np.add.at(by_column.swapaxes(0, 1), self.standard.column, by_term.swapaxes(0, 1))
+        return by_column
 
 
 def table_view(rows: Rows, standard: Standard) -> View:
@@ -245,7 +249,8 @@ class Boosting:
         # All k logits move at once. The factor allows for that, and is exact for two classes.
         curvature = self.outputs * (1 - self.outputs) * k / (k - 1) if k > 1 else 1.0
         trees, _, gains = self._grow(residuals, curvature)
-        reached = _membership(trees, self.rows.X, self.recipe.n_jobs)
+        leaves = find_leaves(trees, self.rows.X, self.recipe.n_jobs)
+        reached = incidence(leaves, 1.0, trees.n_leaves)  # (leaves, rows)
         weight = self.rows.weight[:, None]
         gradient = reached @ (weight * residuals)
         rate = np.interp(len(self.steps), (0, 40), self.effort.rates)
@@ -291,13 +296,6 @@ def _rounded(values: Array, size: float, bits: int) -> Array:
     _, exponent = np.frexp(size)
     steps = np.ldexp(values, bits - exponent).round()
     return np.ldexp(steps, exponent - bits)
-
-
-def _membership(trees: Trees, X: Array, n_jobs: int | None) -> csc_array:
-    """Give the (leaves, rows) matrix that has a 1 where a row reaches a leaf."""
-    leaves = map_table(lambda part: collect_votes(trees, part).leaves.T, X, n_jobs).ravel()
-    starts = np.arange(0, len(leaves) + 1, len(trees.roots))
-    return csc_array((np.ones(len(leaves)), leaves, starts), (trees.n_leaves, len(X)))
 
 
 # The members. Each differs from the others in its columns, its splits or what it fits.
@@ -512,7 +510,9 @@ class BlendedForest(Packable):
                 trees, gains = self._refit(kind, view.show(rows), n_levels, weight, rng)
                 votes_logits = kind.depth is not None and rows.n_classes > 0
                 members.append(BlendMember(weight, view, trees, votes_logits))
-                importances += weight * view.pass_back(gains, len(importances))
+                credit = weight * gains[None, :, None] / (gains.sum() or 1.0)
+                alike = np.ones((1, len(view.coefficients)))
+                importances += view.pass_back(credit, alike, len(importances)).ravel()
             bar.update()
         self.feature_importances_ = importances / (importances.sum() or 1.0)
         losses = (scaled**2).sum(axis=(0, 1))

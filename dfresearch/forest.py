@@ -23,7 +23,7 @@ from .threads import map_rows
 from .trees.bagging import Bags, grow_trees
 from .trees.columns import Columns
 from .trees.impurity import Task
-from .trees.predict import collect_votes, describe, mean_vote
+from .trees.predict import collect_votes, describe, find_leaves, mean_vote
 from .trees.storage import Terms, Trees
 from .weights.sets import project_to_simplex
 
@@ -353,7 +353,7 @@ class Fitted(NamedTuple):
 
     def reach(self, X: Any) -> Array:
         """Give the (rows, trees) leaves reached, numbered through the whole forest."""
-        return self.model._in_parts(lambda part: collect_votes(self.trees, part).leaves.T, X)
+        return find_leaves(self.trees, self.model._encode(X), getattr(self.model, "n_jobs", None))
 
     def count_draws(self, leaves: Array) -> Array:
         """Give the (rows, trees) bootstrap counts, if ``leaves`` can be the training rows'."""

@@ -13,14 +13,13 @@ from typing import Any
 import numpy as np
 from scipy.linalg import norm
 from scipy.optimize import minimize_scalar
-from scipy.sparse import csc_array
 
 from .. import checks
 from ..base import Array, Rng, weigh_classes
 from ..folds import find_copies, make_folds
 from ..forest import OUT_OF_BAG, Forest, Recipe, Rows, fitted, predicts_its_own_way, read_rows
 from ..trees.predict import Votes, collect_votes
-from ..trees.storage import LEFT, RIGHT, Terms, Trees
+from ..trees.storage import LEFT, RIGHT, Terms, Trees, incidence
 from ..weights.sets import project_to_simplex
 from ..wild import clip_wild
 from .weighting import TrainingVotes, VoteRule, Weighting
@@ -55,9 +54,9 @@ class PathKernel:
 
     def __init__(self, trees: Trees, leaves: Array, inner_nodes: bool) -> None:
         n_places = trees.n_leaves + 1  # The last run ends at a spare place.
-        self.members = _incidence(leaves.T, 1.0, n_places).tocsr()
+        self.members = incidence(leaves.T, 1.0, n_places).tocsr()
         runs = np.column_stack([trees.end_leaves(LEFT), trees.end_leaves(RIGHT) + 1])
-        self.run_ends = _incidence(runs if inner_nodes else runs[:0], [1.0, -1.0], n_places)
+        self.run_ends = incidence(runs if inner_nodes else runs[:0], [1.0, -1.0], n_places)
         self.n_trees = len(leaves)
         path_lengths = 1 + self.run_ends.sum(axis=1).cumsum()
         self.mean_length = path_lengths[leaves].mean()
@@ -71,14 +70,6 @@ class PathKernel:
 
     def __matmul__(self, dual: Array) -> Array:
         return self.members.T @ self.leaf_values(dual) / self.n_trees
-
-
-def _incidence(places: Array, entries: Any, n_places: int) -> csc_array:
-    """Give a matrix whose column j has the ``entries`` at ``places[j]``."""
-    n_columns, n_each = places.shape
-    data = np.broadcast_to(entries, places.shape).ravel()
-    start = n_each * np.arange(n_columns + 1)
-    return csc_array((data, places.ravel(), start), (n_places, n_columns))
 
 
 def _squared_error(predictions: Array, targets: Array) -> tuple[Array, Array]:

@@ -16,7 +16,7 @@ from scipy.special import roots_sh_legendre, softmax
 
 from .. import checks
 from ..base import Array, overridden
-from ..blend import Blend, BlendedForest, View
+from ..blend import Blend, BlendedForest
 from ..forest import TreeModel, is_refined
 from ..table import Schema
 from ..threads import map_rows
@@ -359,7 +359,9 @@ def _of_a_blend(blend: Blend, X: Array, n_jobs: int | None) -> Parts:
     total = np.zeros((*X.shape, len(total_baseline)))
     for member in blend.members:
         baseline, values = _of_trees(member.trees, member.view.read(X), "path", n_jobs)
-        values = _pass_back(member.view, X, values)
+        # In a row at the mean, the coefficients alone decide.
+        sizes = member.view.standard.read(X) ** 2 + 1e-12
+        values = member.view.pass_back(values, sizes, X.shape[1])
         if member.votes_logits:
             baseline, values = softmax(baseline), _through_softmax(baseline, values)
         total_baseline[blend.is_learned] += member.weight * baseline
@@ -367,18 +369,6 @@ def _of_a_blend(blend: Blend, X: Array, n_jobs: int | None) -> Parts:
     if blend.seen:  # It takes every column to recognise a row, so they share that part equally.
         total += (blend.outputs(X) - total_baseline - total.sum(axis=1))[:, None] / X.shape[1]
     return total_baseline, total
-
-
-def _pass_back(view: View, X: Array, values: Array) -> Array:
-    """Share each learned sum's part among its terms, by the squares of their sizes in that row."""
-    sizes = view.standard.read(X) ** 2 + 1e-12  # In a row at the mean, the coefficients decide.
-    squares = view.coefficients**2 + 1e-100
-    for_each_unit = values[:, view.n_kept :] / (sizes @ squares)[:, :, None]
-    by_term = sizes[:, :, None] * (squares @ for_each_unit)
-    by_column = np.zeros((*X.shape, values.shape[2]))
-    by_column[:, : view.n_kept] = values[:, : view.n_kept]
-    np.add.at(by_column.swapaxes(0, 1), view.standard.column, by_term.swapaxes(0, 1))
-    return by_column
 
 
 def _through_softmax(baseline: Array, parts: Array) -> Array:

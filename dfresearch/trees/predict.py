@@ -16,7 +16,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..threads import slices
+from .. import checks
+from ..threads import map_table, slices
 from . import masks
 from .compile import ONE, Array, helper, kernel, put, record, signed, unsigned
 from .masks import GROUP, bisect, lowest_bit, prefetch, without_lowest
@@ -42,20 +43,11 @@ class Descent(NamedTuple):
 
 @kernel
 def walk(
-    roots: Array,
-    nodes: Array,
-    term_start: Array,
-    term_index: Array,
-    term_value: Array,
-    X: Array,
-    n_features: int,
-    block_size: int,
-    lanes: Array,
-    leaves: Array,
+    roots: Array, nodes: Array, terms: Terms, X: Array, block_size: int, lanes: Array, leaves: Array
 ) -> None:
-    """Replace each entry of ``leaves`` that is not -1 by the leaf reached."""
-    terms = Terms(term_start, term_index, term_value)  # Python passes arrays faster than tuples.
-    n_rows = len(X) // n_features
+    """Replace each entry of ``leaves`` that is not -1 by the leaf reached. Both tables are flat."""
+    n_rows = len(leaves) // len(roots)
+    n_features = len(X) // max(n_rows, 1)
     descent = Descent(0, 0, 0, min(block_size, n_rows))
     n_busy = 0
     while descent.row < n_rows or n_busy:
@@ -200,15 +192,7 @@ class Cursor(NamedTuple):
 
 @kernel
 def route_together(
-    roots: Array,
-    nodes: Array,
-    terms: Terms,
-    values: Terms,
-    columns: Array,
-    rows: Array,
-    layers: Array,
-    leaves: Array,
-    sums: Array,
+    forest: tuple, columns: Array, rows: Array, layers: Array, leaves: Array, sums: Array
 ) -> None:
     """Replace each entry of ``leaves`` (trees, rows) that is not -1 by the leaf reached.
 
@@ -216,6 +200,7 @@ def route_together(
     is the transposed table. ``layers`` has room for the SLICEs of two layers, and ``rows`` for
     their four lists with a spare GROUP each. Spares are read too, so ``rows`` must start as zeros.
     """
+    roots, nodes, terms, values = forest
     n_rows = columns.shape[1]
     for tree in range(len(roots)):
         n_asked = 0
@@ -352,7 +337,7 @@ class Votes:
         if len(weights) not in (0, n_trees):
             raise ValueError(f"Got {len(weights)} weights for {n_trees} trees.")
         out = np.zeros((n_rows, self.n_outputs))
-        _average(self.leaves, *self.values, weights, np.zeros(n_rows), out)
+        _average(self.leaves, self.values, weights, np.zeros(n_rows), out)
         return out
 
     def dense(self, dtype: Any = np.float64) -> Array:
@@ -367,16 +352,9 @@ class Votes:
 
 
 @kernel
-def _average(
-    leaves: Array,
-    start: Array,
-    output: Array,
-    value: Array,
-    weights: Array,
-    totals: Array,
-    out: Array,
-) -> None:
+def _average(leaves: Array, values: Terms, weights: Array, totals: Array, out: Array) -> None:
     """Average the leaves' values into ``out``, always in the order of the trees."""
+    start, output, value = values
     for tree in range(len(leaves)):
         weight = weights[tree] if len(weights) else 1.0
         for row in range(len(out)):
@@ -423,13 +401,16 @@ def collect_votes(trees: Trees, X: Array, abstain: Array | None = None) -> Votes
             _route(trees, X[block], own, np.empty((0, 0)))
             leaves[:, block] = own
     else:
-        n_features = trees.n_features
-        size = max(64, BLOCK_BYTES // (n_features * X.itemsize)) if trees.row_blocks else 1
+        size = max(64, BLOCK_BYTES // (X.shape[1] * X.itemsize)) if trees.row_blocks else 1
         lanes = np.empty(trees.lanes, LANE)
         # Flat arrays are all of one type to numba, whatever their shape and strides were.
-        flat = leaves.ravel()
-        walk(trees.roots, trees.nodes, *trees.terms, X.ravel(), n_features, size, lanes, flat)
+        walk(trees.roots, trees.nodes, trees.terms, X.ravel(), size, lanes, leaves.ravel())
     return Votes(leaves, trees.values, trees.n_outputs)
+
+
+def find_leaves(trees: Trees, X: Array, n_jobs: int | None) -> Array:
+    """Give the (rows, trees) leaves reached, numbered through the whole forest."""
+    return map_table(lambda part: collect_votes(trees, part).leaves.T, X, n_jobs)
 
 
 def mean_vote(trees: Trees, X: Array) -> Array:
@@ -446,27 +427,22 @@ def mean_vote(trees: Trees, X: Array) -> Array:
 def _route(trees: Trees, X: Array, leaves: Array, sums: Array) -> None:
     rows = np.zeros(4 * (len(X) + GROUP), masks.ROW)
     layers = np.empty((2, len(X) + 1), SLICE)
-    arrays = trees.roots, trees.nodes, trees.terms, trees.values
-    route_together(*arrays, X.T.copy(), rows, layers, leaves, sums)
+    forest = trees.roots, trees.nodes, trees.terms, trees.values
+    route_together(forest, X.T.copy(), rows, layers, leaves, sums)
 
 
 def _suits_partitioning(trees: Trees, X: Array) -> bool:
-    n_trees = len(trees.roots)
+    if len(X) < MANY_ROWS or not trees.row_blocks or X.shape[1] != trees.n_features:
+        return False
     nodes_a_row = 16 if len(trees.terms.index) else 2  # `walk` is slow at sums and categories.
-    return (
-        len(X) >= MANY_ROWS
-        and trees.row_blocks
-        and len(trees.nodes) <= nodes_a_row * min(len(X), MOST_ROWS) * n_trees
-        and X.shape[1]
-        == trees.n_features
-        <= min(8 * n_trees, WIDE / X.itemsize)  # Worth transposing
-    )
+    most_nodes = nodes_a_row * min(len(X), MOST_ROWS) * len(trees.roots)
+    most_columns = min(8 * len(trees.roots), WIDE / X.itemsize)  # That are worth transposing.
+    return len(trees.nodes) <= most_nodes and X.shape[1] <= most_columns
 
 
 def describe(trees: Trees, tree: int, schema: Any) -> pd.DataFrame:
     """List one tree's nodes, depth first and "yes" before "no", in the words of a `Schema`."""
-    if not 0 <= tree < len(trees.roots):
-        raise ValueError(f"tree must be from 0 to {len(trees.roots) - 1}; got {tree}.")
+    checks.count("tree", tree, 0, len(trees.roots) - 1)
     first_leaf = trees.first_leaves()[tree]
     table: list[dict[str, Any]] = []
     stack: list[tuple[int, int, dict[str, Any], list[str]]] = [(trees.roots[tree], 0, {}, [])]

@@ -11,7 +11,7 @@ from .impurity import NO_SCORE, Node, NodeBuffers
 from .masks import VECTOR, WORD, above, all_of, lowest_bit, without_lowest
 from .projections import Pool, Sampler, count_attempts, draw_candidate
 from .storage import MISSING_GOES_RIGHT, RIGHT, RIGHT_IS_HEAVIER
-from .thresholds import NO_GAPS, UNDECIDED, Cut, SearchBuffers, best_cut, cut_by_codes, random_cut
+from .thresholds import NO_GAPS, UNDECIDED, Cut, Search, best_cut, cut_by_codes, random_cut
 
 CONSTANT = Cut(-np.inf, 0.0, NO_GAPS)  # Of a candidate that has one value on all the node's rows.
 
@@ -23,7 +23,7 @@ class Workspace(Buffers):
         self.columns = columns
         self.pool = Pool(sampler, columns.n_features)
         self.node = NodeBuffers(n_rows, n_outputs)
-        self.search = SearchBuffers(n_rows, n_outputs)
+        self.search = Search(n_rows, n_outputs)
         self.tables = Cells(n_rows, columns.n_categories.max(), n_outputs)
         # These have two rows: one for the best candidate so far, and one for that on trial.
         self.features = np.empty((2, sampler.max_terms), np.int64)

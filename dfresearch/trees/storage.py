@@ -24,7 +24,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import csgraph, csr_array
+from scipy.sparse import csc_array, csgraph, csr_array
 
 from .compile import ONE, Array, helper, kernel, signed, unsigned
 
@@ -136,6 +136,13 @@ def _are_equal(rows: Terms, a: int, b: int) -> bool:
         i += ONE
         j += ONE
     return i == start[a + 1] and j == start[b + 1]
+
+
+def incidence(places: Array, entries: Any, n_places: int) -> csc_array:
+    """Give a matrix whose column j has the ``entries`` at ``places[j]``, such as a row's leaves."""
+    data = np.broadcast_to(entries, places.shape).ravel()
+    start = places.shape[1] * np.arange(len(places) + 1)
+    return csc_array((data, places.ravel(), start), (n_places, len(places)))
 
 
 # All the trees of a forest, in those arrays.

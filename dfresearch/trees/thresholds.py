@@ -156,7 +156,7 @@ BUCKET = record(
 )
 
 
-class SearchBuffers(Buffers):
+class Search(Buffers):
     """One thread's histogram, and its lists of the rows to sort."""
 
     def __init__(self, n_rows: int, n_outputs: int) -> None:
@@ -174,7 +174,7 @@ class Border(NamedTuple):
 
 
 @helper
-def clear(search: SearchBuffers, n_buckets: int, n_classes: int) -> None:
+def clear(search: Search, n_buckets: int, n_classes: int) -> None:
     search.cells[: n_buckets * n_classes] = 0.0
     for bucket in range(n_buckets):
         search.buckets[bucket].n_right = 0
@@ -183,7 +183,7 @@ def clear(search: SearchBuffers, n_buckets: int, n_classes: int) -> None:
 
 
 @helper
-def add_row(search: SearchBuffers, node: Node, position: int, number: int) -> None:
+def add_row(search: Search, node: Node, position: int, number: int) -> None:
     """Add the row at this position in the node to the bucket of this number."""
     target = node.targets[position]
     bucket = search.buckets[number]
@@ -199,7 +199,7 @@ def add_row(search: SearchBuffers, node: Node, position: int, number: int) -> No
 
 
 @helper
-def best_border(search: SearchBuffers, node: Node, n_buckets: int, best: float) -> Border:
+def best_border(search: Search, node: Node, n_buckets: int, best: float) -> Border:
     """Move the buckets right one by one, keeping the running sums, and try to beat ``best``."""
     sums = search.sums
     n_classes = len(node.classes)
@@ -310,7 +310,7 @@ class Edge(NamedTuple):
 
 @helper
 def random_cut(
-    search: SearchBuffers, node: Node, values: Array, span: Span, has_gaps: bool, random: Array
+    search: Search, node: Node, values: Array, span: Span, has_gaps: bool, random: Array
 ) -> Cut:
     """Draw a threshold uniformly from the span, and a side for NaN."""
     threshold = span.low + uniform(random) * (span.high - span.low)
@@ -328,7 +328,7 @@ def random_cut(
 
 @helper
 def best_cut(
-    search: SearchBuffers,
+    search: Search,
     node: Node,
     values: Array,
     span: Span,
@@ -352,7 +352,7 @@ def best_cut(
 
 
 @helper
-def _best_edge(search: SearchBuffers, node: Node, values: Array, sweep: Sweep, best: float) -> Edge:
+def _best_edge(search: Search, node: Node, values: Array, sweep: Sweep, best: float) -> Edge:
     """Find one sweep's best edge in three stages, of which the first two are drawn above.
 
     1. Put the rows in buckets by value, and score the *borders* between the buckets.
@@ -425,9 +425,7 @@ def _least_key(keys: Array, bucket_of: Array, n_listed: int, last_bucket: int, t
 
 
 @subroutine
-def scan_sorted(
-    search: SearchBuffers, node: Node, has_buckets: bool, n_listed: int, best: Edge
-) -> Edge:
+def scan_sorted(search: Search, node: Node, has_buckets: bool, n_listed: int, best: Edge) -> Edge:
     """Sort the listed rows, move them right one by one, and jump over the dropped buckets."""
     sort_descending(search.sorter, n_listed)
     keys, rows = search.sorter.ordered.keys, search.sorter.ordered.rows
@@ -487,7 +485,7 @@ ROWS_A_BUCKET = 6  # At least. More buckets would cost more than they save in so
 
 @helper
 def cut_by_codes(
-    columns: Columns, feature: int, rows: Array, search: SearchBuffers, node: Node, best: float
+    columns: Columns, feature: int, rows: Array, search: Search, node: Node, best: float
 ) -> Cut:
     """Do as `best_cut` does, or give UNDECIDED."""
     sorter, bucket_at = search.sorter, search.bucket_at
@@ -532,7 +530,7 @@ def cut_by_codes(
 
 
 @subroutine
-def _add_codes(search: SearchBuffers, node: Node, top: int, shift: int) -> None:
+def _add_codes(search: Search, node: Node, top: int, shift: int) -> None:
     """Turn the codes in ``bucket_at`` into buckets, and add up the rows."""
     for i in range(len(node.targets)):
         search.bucket_at[i] = np.uint32(top - search.bucket_at[i]) >> np.uint32(shift)
