@@ -46,7 +46,7 @@ class Effort(NamedTuple):
     slack: float = 0.0  # The share by which the loss may rise, to have fewer members.
     budget: float = np.inf  # Times `n_estimators`: the trees that the cascades share by weight.
     stretch: float = 1.0  # Levels in the refit for each of the trial, which had fewer rows.
-    is_long: bool = False  # Then trees grow on samples, and their leaves are rounded.
+    is_long: bool = False  # Then trees grow on samples of rows and columns, and are rounded.
 
 
 def effort_for(rows: Rows) -> Effort:
@@ -217,6 +217,8 @@ LONG_DAMPING = 3.0  # Times the root of a row's mean curvature, which falls as c
 LEAF_BITS = 8  # A long table's leaves keep this many, of the mean residual in regression...
 LARGE_LOGIT = 4.0  # ...and otherwise of this, which makes them multiples of 1/32.
 LEAST_CHANCE = 0.05  # For a row of a long table to be among those that a level grows on.
+FIRST_LEVELS = 4  # They read all columns. Later, one without a gain is still read...
+COLUMN_CHANCE, N_COLUMNS = 0.2, 12  # ...with this chance, or enough to have this many on average.
 BITS = 24  # Of the largest residual, when the trees are grown.
 
 
@@ -278,7 +280,16 @@ class Boosting:
             target = target / chance
         # The last bits depend on the processor, and would decide between tied splits.
         target = _rounded(target, abs(target).max(), BITS)
-        return self.recipe.grow(self.rows.relabel(y=target, weight=weight, n_classes=0), self.rng)
+        rows = self.rows.relabel(y=target, weight=weight, n_classes=0)
+        return self.recipe.grow(rows, self.rng, allowed=self._draw_columns())
+
+    def _draw_columns(self) -> Array | None:
+        """Leave most of the columns that have gained little out of a level on a long table."""
+        is_wide = self.effort.is_long and len(self.gains) > N_COLUMNS
+        if not (is_wide and len(self.steps) >= FIRST_LEVELS and self.gains.any()):
+            return None
+        chance = max(COLUMN_CHANCE, N_COLUMNS / len(self.gains)) + self.gains / self.gains.mean()
+        return np.flatnonzero(self.rng.uniform(size=len(chance)) < chance)
 
     def as_one_forest(self) -> Trees:
         """Give trees whose mean vote is the scores."""

@@ -20,7 +20,7 @@ from .packing import Packable
 from .splits import Axis, Splits, Training, for_splits, make_samplers, takes_nan
 from .table import Schema
 from .threads import map_rows
-from .trees.bagging import Bags, grow_trees
+from .trees.bagging import Bags, Progress, grow_trees
 from .trees.columns import Columns
 from .trees.impurity import Task
 from .trees.predict import collect_votes, describe, find_leaves, mean_vote
@@ -117,14 +117,19 @@ class Recipe:
         self,
         rows: Rows,
         rng: Rng,
-        progress: Callable[[int], object] = lambda n_trees: None,
+        progress: Progress = lambda n_trees: None,
         factors: Array | float = 1.0,
+        allowed: Array | None = None,
     ) -> Grown:
-        """Check the parameters, and grow. ``factors`` weigh rows in gains and leaves, not draws."""
+        """Check the parameters, and grow.
+
+        ``factors`` weigh rows in gains and leaves, not draws. Splits along one column or along
+        directions read only the columns numbered in ``allowed``, by default all.
+        """
         checks.choice("voting", self.voting, ["soft", "hard"])
         count_candidates = partial(_count_candidates, self.max_features)
-        n_candidates = count_candidates(rows.columns.n_features)
-        training = Training(rows.columns, rows.y, count_candidates, n_candidates)
+        allowed = np.arange(rows.columns.n_features) if allowed is None else allowed
+        training = Training(rows.columns, rows.y, count_candidates, allowed)
         samplers = make_samplers(Axis() if self.splits is None else self.splits, training)
         seeds = rng.randint(2**64, size=check_n_trees(self.n_estimators), dtype=np.uint64)
         bags = self._bags(seeds, rows)

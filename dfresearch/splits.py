@@ -37,7 +37,7 @@ class Training(NamedTuple):
     columns: Columns
     y: Array  # (rows,) class numbers or targets
     count_candidates: Callable[[int], int]  # `max_features`, given how many there are to draw
-    n_candidates: int  # Among the columns.
+    allowed: Array  # The columns that may be drawn: all, except in some levels of the blend.
 
 
 class Splits(BaseEstimator):
@@ -51,7 +51,8 @@ class Splits(BaseEstimator):
 
     def _sampler(self, kind: int, training: Training, **fields: Any) -> Sampler:
         checks.choice("threshold", self.threshold, ["best", "random"])
-        return Sampler(kind, training.n_candidates, self.threshold == "random", **fields)
+        n_candidates = training.count_candidates(training.columns.n_features)
+        return Sampler(kind, n_candidates, self.threshold == "random", training.allowed, **fields)
 
     def _row_shape(self) -> tuple[int, ...] | None:
         """Give the axes that the splits take a row to have, if they have any."""
@@ -65,7 +66,7 @@ class Splits(BaseEstimator):
         """Weigh the numeric columns, or those among the first n. Without any, take single ones."""
         checks.flag("scale", scale)
         columns = training.columns
-        numeric = np.flatnonzero(columns.n_categories[:n] == 0)
+        numeric = np.intersect1d(np.flatnonzero(columns.n_categories[:n] == 0), training.allowed)
         if len(numeric) == 0:
             return self._sampler(projections.AXIS, training)
         units = columns.spreads() if scale else np.ones(columns.n_features)
@@ -134,7 +135,8 @@ class Axis(Splits):
     threshold: str = "best"
 
     def _samplers(self, training: Training) -> Samplers:
-        wanted, there = training.n_candidates, training.columns.n_features
+        there = training.columns.n_features
+        wanted = training.count_candidates(there)
         if wanted > there:
             raise ValueError(f"max_features asks for {wanted} features, but X has {there}.")
         return Samplers(self._sampler(projections.AXIS, training))
@@ -150,7 +152,7 @@ class CompletelyRandom(Splits):
     """
 
     def _samplers(self, training: Training) -> Samplers:
-        return Samplers(Sampler(projections.AXIS, n_candidates=1, random_threshold=True))
+        return Samplers(Sampler(projections.AXIS, 1, random_threshold=True, pool=training.allowed))
 
 
 # Splits along random directions.
@@ -309,12 +311,7 @@ class Graph(Splits):
         return (self.n_nodes, self.n_nodes)
 
     def _samplers(self, training: Training) -> Samplers:
-        kinds = {
-            "both": projections.SUBGRAPH_OR_STAR,
-            "subgraph": projections.SUBGRAPH,
-            "star": projections.STAR,
-        }
-        checks.choice("kind", self.kind, list(kinds))
+        checks.choice("kind", self.kind, list(projections.ON_GRAPHS))
         n_nodes = checks.count("n_nodes", self.n_nodes, 2)
         least = checks.count("min_size", self.min_size, 2)
         most = max(least, int(np.ceil(n_nodes**0.5))) if self.max_size is None else self.max_size
@@ -324,7 +321,7 @@ class Graph(Splits):
         if (n_own := self._n_own(training.columns)) != n_nodes**2:
             raise ValueError(f"{self!r} needs {n_nodes**2} columns, but X has {n_own}.")
         nodes = n_nodes, least, most, projections.UNORDERED
-        return self._sums(kinds[self.kind], training, [nodes], most * (most - 1))
+        return self._sums(projections.ON_GRAPHS[self.kind], training, [nodes], most * (most - 1))
 
 
 # A kind of split of one's own.
@@ -392,7 +389,7 @@ class Projections(Splits):
             matrix = Terms(start.astype(np.uint32), index.astype(np.uint32), value)
             n_rows = len(start) - 1
             n_candidates = min(training.count_candidates(n_rows), n_rows)
-            return blank._replace(matrix=matrix, n_candidates=n_candidates)
+            return blank._replace(matrix=matrix, pool=np.arange(n_rows), n_candidates=n_candidates)
 
         def for_tree(counts: Array, seed: int) -> Sampler:
             rows = np.repeat(np.arange(len(counts)), counts)

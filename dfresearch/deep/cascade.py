@@ -19,12 +19,11 @@ from ..folds import Folds, assign_folds, make_folds
 from ..forest import Recipe, Rows, check_n_trees, fitted, predicts_its_own_way
 from ..splits import before_vectors
 from ..table import Schema, as_table, quietly
+from ..trees.bagging import Progress
 from ..trees.predict import Votes, collect_votes
 from ..trees.storage import Trees, lay_out
 from .transitions import Transition, is_plain, learn_transition, made_columns, selected_rows
 from .weighting import TrainingVotes, Weighting, learn_rule
-
-Progress = Callable[[int], object]
 
 # A solver that stops with its gap below this share of the loss is as good as converged.
 NEGLIGIBLE_GAP = 1e-4

@@ -79,9 +79,7 @@ def unpair(pairs: Any) -> Any:
     """Give the 2 * pairs objects in turn, as a DataFrame if they came from one with text."""
     array = np.asanyarray(pairs)
     if array.ndim < 3 or array.shape[1] != 2 or array.size == 0:
-        raise ValueError(
-            f"pairs must be a dense (pairs, 2, features) array; got {np.shape(pairs)}."
-        )
+        raise ValueError(f"pairs must be a dense (pairs, 2, features) array; got {array.shape}.")
     if array.dtype.kind == "U":  # NumPy has turned the numbers beside the text into text too.
         array = np.asarray(pairs, dtype=object)
     objects = array.reshape(-1, *array.shape[2:])

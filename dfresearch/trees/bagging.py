@@ -87,6 +87,8 @@ def _count_draws(random: Array, eligible: Array, chances: Array, n_draws: int, o
 # Ctrl-C is heard only between calls of a kernel. This many values take it well under a second.
 READS_PER_CALL = 2**25
 
+Progress = Callable[[int], object]  # It is told how many more trees are finished.
+
 
 @dataclass(frozen=True, eq=False)
 class Samplers:
@@ -103,7 +105,7 @@ def grow_trees(
     task: Task,
     bags: Bags,
     n_jobs: int | None,
-    progress: Callable[[int], object],
+    progress: Progress,
 ) -> tuple[Trees, Array]:
     """Grow a tree per seed; give them and the sum of their normalised (features,) gains."""
     n_trees = len(bags.seeds)

@@ -91,7 +91,7 @@ def finish_trees(tree: GrowingTree, n_outputs: int) -> tuple[Trees, Array]:
 
 
 @helper
-def start_tree(tree: GrowingTree, work: Workspace) -> None:
+def start_tree(tree: GrowingTree, sampler: Sampler, work: Workspace) -> None:
     """Start the next tree: let a root wait with every row whose count is positive."""
     t = tree.tally[0].trees
     tree.tally[0].trees += 1
@@ -104,7 +104,7 @@ def start_tree(tree: GrowingTree, work: Workspace) -> None:
 
     # Clear what the last tree left behind, so that a tree depends on its own seed alone.
     for k in range(len(work.pool.order)):
-        work.pool.order[k] = k
+        work.pool.order[k] = sampler.pool[k]
     work.pool.random[0] = tree.seeds[t]
     work.constant_until[:] = 0
     work.search.sorter.random[0] = 0
@@ -198,7 +198,7 @@ def grow_tree(
         if budget <= 0 or not has_room(tree):
             return False
         if tally.waiting == 0:
-            start_tree(tree, work)
+            start_tree(tree, sampler, work)
         t = tally.trees - 1
 
         # Take the next place that waits, and add up its rows.

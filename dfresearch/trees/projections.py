@@ -15,6 +15,7 @@ from .compile import Array, Buffers, helper, record
 from .storage import Terms
 
 AXIS, MATRIX, DENSE, SPARSE, PATCH, SUBGRAPH, STAR, SUBGRAPH_OR_STAR = range(8)
+ON_GRAPHS = {"both": SUBGRAPH_OR_STAR, "subgraph": SUBGRAPH, "star": STAR}
 BOUNDED, RING, UNORDERED = range(3)
 
 # One axis of a patch's grid, or the nodes of a graph, of which `least` to `most` are drawn.
@@ -27,6 +28,7 @@ class Sampler(NamedTuple):
     kind: int
     n_candidates: int
     random_threshold: bool
+    pool: Array  # What a node draws without replacement: columns, or the rows of `matrix`.
     max_terms: int = 1  # It sizes the buffers, so it must be a true bound.
     # The columns that projections combine. Any other is always tried on its own.
     combined: Array = np.empty(0, np.int64)
@@ -37,11 +39,10 @@ class Sampler(NamedTuple):
 
 
 class Pool(Buffers):
-    """What a node draws without replacement: columns, or the rows of the sampler's matrix."""
+    """The state of one thread's draws."""
 
     def __init__(self, sampler: Sampler, n_features: int) -> None:
-        size = len(sampler.matrix.start) - 1 if sampler.kind == MATRIX else n_features
-        self.order = np.empty(size, np.int64)  # A permutation, whose front the node has drawn.
+        self.order = sampler.pool.copy()  # A permutation of it, whose front the node has drawn.
         self.alone = np.ones(n_features, bool)  # Is the column never part of a projection?
         self.alone[sampler.combined] = False
         self.picks = np.empty(sampler.max_terms, np.int64)  # Scratch.
