@@ -170,6 +170,12 @@ def make_rng(random_state: Any) -> Rng:
     return check_random_state(random_state)
 
 
+def seeded(model: Any, seed: int) -> Any:
+    """Clone any estimator, and give this seed to each of its parts that has none."""
+    unset = [key for key, value in model.get_params().items() if value is None]
+    return clone(model).set_params(**{key: seed for key in unset if key.endswith("random_state")})
+
+
 def weigh_classes(class_weight: Any, classes: Array, y: Array, weight: Array) -> Array:
     """Multiply each row's weight by that of its class, given as a dict or ``"balanced"``."""
     if class_weight is None:

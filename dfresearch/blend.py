@@ -280,8 +280,8 @@ class Boosting:
             target = target / chance
         # The last bits depend on the processor, and would decide between tied splits.
         target = _rounded(target, abs(target).max(), BITS)
-        rows = self.rows.relabel(y=target, weight=weight, n_classes=0)
-        return self.recipe.grow(rows, self.rng, allowed=self._draw_columns())
+        rows = self.rows.relabel(y=target, weight=weight, n_classes=0, allowed=self._draw_columns())
+        return self.recipe.grow(rows, self.rng)
 
     def _draw_columns(self) -> Array | None:
         """Leave most of the columns that have gained little out of a level on a long table."""

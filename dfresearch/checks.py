@@ -103,18 +103,16 @@ def import_extra(module: str, package: str) -> Any:
         raise ImportError(f'This needs {library}: pip install "{package}"') from error
 
 
-def memory(
-    n_bytes: float, what: str, advice: str, n_classes: int = 0, most: float = np.inf
-) -> None:
-    """Refuse work that needs more memory than the machine, or its container, has."""
+def memory(size: float, what: str, advice: str, n_classes: int = 0, most: float = np.inf) -> None:
+    """Refuse work whose ``size`` in bytes is more than the machine, or its container, has."""
     limit = min(_memory(), most)
     if n_classes > MANY_CLASSES:
         limit = min(limit, 2**31)  # Filling more than this would take hours, on any machine.
         what = f"With {n_classes:,} classes, {what[0].lower()}{what[1:]}"
         advice += " If y is a quantity, use a regressor."
-    if n_bytes > limit:
+    if size > limit:
         raise MemoryError(
-            f"{what} would need about {n_bytes / 2**30:.3g} GiB of memory, and the limit is "
+            f"{what} would need about {size / 2**30:.3g} GiB of memory, and the limit is "
             f"{limit / 2**30:.3g} GiB. {advice}"
         )
 

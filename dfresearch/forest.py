@@ -51,6 +51,7 @@ class Rows:
     classes: Any = None  # The labels.
     X_target: Any = None  # Rows that pass through a cascade's levels without labels.
     n_appended: int = 0  # The last columns are the class vectors of the level before.
+    allowed: Any = None  # The columns that axis and oblique splits may read, if not all.
 
     @cached_property
     def columns(self) -> Columns:
@@ -114,21 +115,12 @@ class Recipe:
     n_jobs: int | None = None
 
     def grow(
-        self,
-        rows: Rows,
-        rng: Rng,
-        progress: Progress = lambda n_trees: None,
-        factors: Array | float = 1.0,
-        allowed: Array | None = None,
+        self, rows: Rows, rng: Rng, progress: Progress = lambda n_trees: None, factors: Any = 1.0
     ) -> Grown:
-        """Check the parameters, and grow.
-
-        ``factors`` weigh rows in gains and leaves, not draws. Splits along one column or along
-        directions read only the columns numbered in ``allowed``, by default all.
-        """
+        """Check the parameters, and grow. ``factors`` weigh rows in gains and leaves, not draws."""
         checks.choice("voting", self.voting, ["soft", "hard"])
         count_candidates = partial(_count_candidates, self.max_features)
-        allowed = np.arange(rows.columns.n_features) if allowed is None else allowed
+        allowed = np.arange(rows.X.shape[1]) if rows.allowed is None else rows.allowed
         training = Training(rows.columns, rows.y, count_candidates, allowed)
         samplers = make_samplers(Axis() if self.splits is None else self.splits, training)
         seeds = rng.randint(2**64, size=check_n_trees(self.n_estimators), dtype=np.uint64)

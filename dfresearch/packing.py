@@ -118,7 +118,6 @@ def _pack_part(part: Any, layout: str | None) -> Any:
 
 
 def _pack_trees(trees: Trees, layout: str) -> Trees:
-    """The last two layouts change how rows go down, and not the arrays."""
     lanes = {"round-robin": BIN_SIZE, "row-blocks": Trees.lanes}.get(layout, 1)
     return replace(lay_out(trees, layout), row_blocks=layout == "row-blocks", lanes=lanes)
 

@@ -9,8 +9,8 @@ from math import ceil
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
-import numpy as np
 from joblib import effective_n_jobs
+from numpy import concatenate, ndarray
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -74,17 +74,15 @@ def slices(n_rows: int, step: int) -> list[slice]:
 
 
 def map_rows(
-    function: Callable[[slice], np.ndarray], n_rows: int, n_jobs: int | None, step: int = 1024
-) -> np.ndarray:
+    function: Callable[[slice], ndarray], n_rows: int, n_jobs: int | None, step: int = 1024
+) -> ndarray:
     """Stack ``function(rows)`` over slices of the rows, which keeps temporaries small."""
     if n_rows <= step:
         return function(slice(None))
-    return np.concatenate(list(run_in_threads(function, slices(n_rows, step), n_jobs)))
+    return concatenate(list(run_in_threads(function, slices(n_rows, step), n_jobs)))
 
 
-def map_table(
-    function: Callable[[np.ndarray], np.ndarray], X: np.ndarray, n_jobs: int | None
-) -> np.ndarray:
+def map_table(function: Callable[[ndarray], ndarray], X: ndarray, n_jobs: int | None) -> ndarray:
     """Stack ``function`` of parts of ``X``. Trees take a narrow table faster in long parts."""
     if len(X) <= 1024:
         return function(X)

@@ -13,7 +13,7 @@ from sklearn.utils import _safe_indexing, check_array, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from .. import checks
-from ..base import Array, Classifier, Estimator, Rng, make_rng
+from ..base import Array, Classifier, Estimator, make_rng, seeded
 from ..folds import SeenRows, check_folds, make_folds, read_cv, recall
 from ..forest import Rows
 from ..table import Schema, as_pandas, quietly
@@ -140,8 +140,8 @@ class StackedClassifier(Classifier, TransformerMixin, Estimator):
         self._passes_frame = isinstance(X, pd.DataFrame) and not _is_numeric(X)
         self.classes_, codes = checks.labels(y, len(X))
         weight, rng = checks.weights(sample_weight, len(X)), make_rng(self.random_state)
-        learners = [_seeded(learner, rng) for _, learner in self._entries()]
-        final, kept = _seeded(self._final(), rng), np.flatnonzero(weight)
+        learners = [seeded(learner, int(rng.randint(2**31 - 1))) for _, learner in self._entries()]
+        final, kept = seeded(self._final(), int(rng.randint(2**31 - 1))), np.flatnonzero(weight)
 
         def fit_one(learner: Any, table: Any, rows: Array) -> Any:
             labels = self.classes_[codes[rows]]
@@ -254,9 +254,3 @@ def _as_numbers(X: Any) -> Array:
         for _, column in X.infer_objects().items()
     ]
     return np.column_stack(columns)
-
-
-def _seeded(learner: Any, rng: Rng) -> Any:
-    params, seed = learner.get_params(), int(rng.randint(2**31 - 1))
-    unset = [key for key in params if key.endswith("random_state") and params[key] is None]
-    return clone(learner).set_params(**dict.fromkeys(unset, seed))

@@ -16,7 +16,7 @@ from scipy import stats
 from sklearn import base, compose, impute, metrics, model_selection, pipeline, preprocessing, utils
 
 from .. import checks
-from ..base import Array
+from ..base import Array, seeded
 from ..table import Schema, as_pandas, quietly
 from . import claims, results, runner
 from .definition import Run, Setting, Unavailable
@@ -166,8 +166,6 @@ def _split_tables(data: Mapping[str, tuple], cv: Any, scoring: Any, kinds: set[s
 
 def _fit_and_score(model: Any, draw: Any, setting: Setting, seed: int) -> dict[str, float]:
     X, y, X_test, score = draw(setting, seed)
-    unset = [name for name, value in model.get_params().items() if value is None]
-    seeds = {name: seed for name in unset if name.endswith("random_state")}
     errors = []
     for encoded in (0, 1):
         try:
@@ -176,7 +174,7 @@ def _fit_and_score(model: Any, draw: Any, setting: Setting, seed: int) -> dict[s
             with warnings.catch_warnings():
                 # Made into an array, a gap among numbered categories becomes a huge number.
                 warnings.filterwarnings("error", "invalid value encountered in cast")
-                scores = score(base.clone(model).set_params(**seeds).fit(X_fit, y), X_new)
+                scores = score(seeded(model, seed).fit(X_fit, y), X_new)
             if not np.isfinite(list(scores.values())).all():
                 raise ValueError("the score is not a finite number")
             return scores | {"seconds": time.process_time() - start, "encoded": encoded}

@@ -24,6 +24,7 @@ from ..table import quietly
 from ..trees.predict import collect_votes
 from .matrix import leaf_members
 
+LEVELS = (0.05, 0.5, 0.95)  # The median, and the ends of a 90% interval.
 N_FOLDS = 10  # With fewer, a fold's model errs much more than the one fitted on all rows.
 ENOUGH_GROUPS = 3000  # Held out. More would hardly change the calibration, so no more folds run.
 FEWEST_TREES = 20  # Out of bag for a typical row. Fewer would err much more than their forest does.
@@ -36,13 +37,7 @@ N_NEIGHBOURS = ERROR_TREES * ERRORS_PER_LEAF
 
 
 def quantiles(
-    regressor: Any,
-    X: Any,
-    y: Any,
-    X_new: Any,
-    levels: Any = (0.05, 0.5, 0.95),
-    *,
-    groups: Any = None,
+    regressor: Any, X: Any, y: Any, X_new: Any, levels: Any = LEVELS, *, groups: Any = None
 ) -> Array:
     """Estimate quantiles of the target for each new row, such as the ends of a 90% interval.
 

@@ -149,11 +149,11 @@ class Product:
             sample = np.linspace(0, n_rows - 1, 100).astype(int)
             n_entries = min(n_entries, self.rows(sample).nnz / len(sample) * n_rows)
         # A value and a column number for each entry, and twice that while the blocks are joined.
-        checks.memory(
-            24 * n_entries,
-            f"{n_rows} by {n_training} proximities, {n_entries:.3g} of them not zero,",
-            "Keep only each row's nearest with n_neighbors=50, or ask for a few rows at a time.",
+        what = f"{n_rows} by {n_training} proximities, {n_entries:.3g} of them not zero,"
+        advice = (
+            "Keep only each row's nearest with n_neighbors=50, or ask for fewer rows at a time."
         )
+        checks.memory(24 * n_entries, what, advice)
         blocks = [block.sorted_indices() for _, block in self.blocks(np.arange(n_rows))]
         return vstack(blocks, format="csr")
 

@@ -100,12 +100,7 @@ class Samplers:
 
 
 def grow_trees(
-    columns: Columns,
-    samplers: Samplers,
-    task: Task,
-    bags: Bags,
-    n_jobs: int | None,
-    progress: Progress,
+    columns: Columns, samplers: Samplers, task: Task, bags: Bags, n_jobs: int | None, tell: Progress
 ) -> tuple[Trees, Array]:
     """Grow a tree per seed; give them and the sum of their normalised (features,) gains."""
     n_trees = len(bags.seeds)
@@ -136,7 +131,7 @@ def grow_trees(
     for trees, batch_gains in run_in_threads(grow_batch, batches, n_jobs):
         parts.append(trees)
         gains += batch_gains
-        progress(len(trees.roots))
+        tell(len(trees.roots))
     buffers_of.cache_clear()
     return join(parts), gains
 

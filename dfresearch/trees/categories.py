@@ -111,7 +111,7 @@ def number_cells(
         if label == AT_RANDOM:
             evidence = Evidence(1.0, 1.0)
         else:
-            evidence = _weigh_evidence(tables, node, present, label, len(present) <= most_exempt)
+            evidence = _evidence(tables, node, present, label, len(present) <= most_exempt)
         if evidence.earned > best.earned:
             best = evidence
             span = _write_numbers(tables, len(node.targets), out)
@@ -147,9 +147,7 @@ def _add_up(tables: Cells, node: Node, label: int, random: Array) -> int:
 
 
 @helper
-def _weigh_evidence(
-    tables: Cells, node: Node, present: Array, label: int, is_exempt: bool
-) -> Evidence:
+def _evidence(tables: Cells, node: Node, present: Array, label: int, is_exempt: bool) -> Evidence:
     low = np.inf
     high = -np.inf
     explained = with_itself = variance = 0.0

@@ -65,15 +65,13 @@ def summarise(task: Task, counts: Array, rows: Array, buffers: NodeBuffers) -> N
         targets[i].amount = weight
         total += weight
     if task.n_classes == 0:
-        return _summarise_numbers(task, rows, targets, buffers.classes[:1], total)
+        return _node_of_numbers(task, rows, targets, buffers.classes[:1], total)
     n_classes = _number_classes(task.y, rows, buffers)
-    return _summarise_classes(targets, buffers.classes[:n_classes], total, task.min_leaf)
+    return _node_of_classes(targets, buffers.classes[:n_classes], total, task.min_leaf)
 
 
 @helper
-def _summarise_numbers(
-    task: Task, rows: Array, targets: Array, classes: Array, total: float
-) -> Node:
+def _node_of_numbers(task: Task, rows: Array, targets: Array, classes: Array, total: float) -> Node:
     origin = task.y[rows[0]]  # Measuring from a row makes equal targets exactly pure.
     excess = 0.0
     for i in range(len(rows)):
@@ -107,7 +105,7 @@ def _number_classes(y: Array, rows: Array, buffers: NodeBuffers) -> int:
 
 
 @helper
-def _summarise_classes(targets: Array, classes: Array, total: float, min_leaf: int) -> Node:
+def _node_of_classes(targets: Array, classes: Array, total: float, min_leaf: int) -> Node:
     if len(classes) == 1:
         classes[0].share = 1.0
         return Node(targets, classes, total, 0.0, 0.0, 1.0, 0.0, min_leaf)

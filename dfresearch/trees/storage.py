@@ -249,15 +249,8 @@ def _copy_renumbered(nodes: Array, first_node: int, first_leaf: int, out: Array)
 #         / \   / \
 #        D   E F   G        In a bin, the top levels of several trees come first: A A' B C B' C' ...
 
-LAYOUTS = (
-    "breadth-first",
-    "depth-first",
-    "shared-leaves",
-    "busy-child",
-    "bins",
-    "round-robin",
-    "row-blocks",
-)
+LAYOUTS: tuple[str, ...] = ("breadth-first", "depth-first", "shared-leaves", "busy-child", "bins")
+LAYOUTS += ("round-robin", "row-blocks")  # These change how rows go down, and not the arrays.
 BIN_SIZE = 32  # Trees in a bin.
 TOP_LEVELS = 3  # Levels of a bin that are interleaved.
 

@@ -54,9 +54,7 @@ def _line_search(objective: Objective, w: Array, move: Array, ceiling: float) ->
         # A loss that is not convex may slope down again beyond a hill.
         return abs(g @ move) if value > ceiling else g @ move
 
-    if slope(1) <= 0:
-        return 1.0
-    return brentq(slope, 0, 1, xtol=1e-15, rtol=1e-3, disp=False)
+    return 1.0 if slope(1) <= 0 else brentq(slope, 0, 1, xtol=1e-15, rtol=1e-3, disp=False)
 
 
 def _pairwise(objective: Objective, within: Any, w: Array) -> Iterates:
