@@ -618,7 +618,8 @@ class BlendedForestClassifier(Classifier, BlendedForest):
     are treated as in :class:`DeepForestClassifier`.
 
     From 4,000 rows on, a table is *long*. The cascades then grow fewer trees, on samples of the
-    rows, and a member that lowers the held-out loss by under 0.4% is dropped.
+    rows, and a member that lowers the held-out loss by under 0.4% is dropped. Of over twelve
+    columns, a level leaves out many of those that have gained little so far.
 
     Parameters
     ----------

@@ -66,7 +66,7 @@ def _report(error: Exception, in_full: bool) -> int:
         return _CLOSED_PIPE
     if in_full:
         traceback.print_exception(error)
-    if type(error) is ValueError and not run:  # Our own refusals say all there is to say.
+    if type(error) in (ValueError, ImportError) and not run:  # Our own refusals say it all.
         return _tell(str(error), _BAD_INPUT)
     # These are how estimators and loaders refuse a setting, and Python a study's file.
     status = _BAD_INPUT if isinstance(error, ValueError | TypeError | SyntaxError) else _CRASH

@@ -226,6 +226,18 @@ def test_on_a_long_table_few_small_trees_beat_scikit_learns_boosting(n_classes):
     np.testing.assert_allclose(parts.baseline + parts.values.sum(axis=1), ours[:20], atol=1e-6)
 
 
+def test_columns_of_noise_cost_a_long_table_less_than_if_every_level_read_them(monkeypatch):
+    X, y = make_friedman1(6000, 40, noise=0.3, random_state=0)
+    blend = BlendedForestRegressor(members=["ridge-levels"], random_state=0)
+
+    def error():
+        return np.mean((blend.fit(X[:4000], y[:4000]).predict(X[4000:]) - y[4000:]) ** 2)
+
+    by_default = error()
+    monkeypatch.setattr("dfresearch.blend.COLUMN_CHANCE", 1.0)
+    assert by_default < 0.85 * error()
+
+
 def test_a_long_table_keeps_named_members_and_ignores_threads_and_rows_of_weight_zero():
     X, y, X_new, y_new = long_table(3)
     options = SMALL | {"members": ["forest", "deep-levels"], "n_estimators": 34}

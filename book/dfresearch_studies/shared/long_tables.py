@@ -4,6 +4,7 @@ import functools
 import pickle
 from importlib.util import find_spec
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -58,11 +59,13 @@ def compete(setting: Setting, seed: int) -> dict[str, float]:
     """Fit one method to one fold of a table; measure its error, its times and its size."""
     X, y = table(setting["dataset"])
     train, test = contest.split(y, setting["max_rows"], seed)
-    method = setting["method"]
+    method = setting["method"].removesuffix("-all-columns")
+    chance = dfresearch.blend.COLUMN_CHANCE if method == setting["method"] else 1.0
     contest.warm_up(method)
     if method == "blend":
         _load_kernels()
-    model, fitting = timed(contest.fit, method, X.iloc[train], y[train], seed)
+    with patch.object(dfresearch.blend, "COLUMN_CHANCE", chance):
+        model, fitting = timed(contest.fit, method, X.iloc[train], y[train], seed)
     X_test = X.iloc[test]
     if method == "blend":
         model = dfresearch.pack(model)
