@@ -15,7 +15,7 @@ EXPERIMENT = Experiment(
         "bundle. Only six of the sixteen have 10,000 rows, and the shortest has 4,898. The "
         "packages have too few for regression, so four predict a numeric column of a table of "
         "classes: body mass, the two ages and Sylva's first column. A table is cut to the most "
-        "rows allowed, and the seeds are three of its five stratified folds. "
+        "rows allowed, and the seeds are its five stratified folds. "
         "CatBoost has its defaults, but one_hot_max_size=32, which makes it much "
         "faster on categories. LightGBM has the rate 0.03, stops after 50 rounds without a gain on "
         "a third of the training rows, and is refitted. For classes the squared error is the Brier "
@@ -28,7 +28,7 @@ EXPERIMENT = Experiment(
     "first column. That rule's constants were chosen on simulations and bundled tables. The blend "
     "with all columns is the design that had seen none of these tables.",
     function=long_tables.compete,
-    grid=[{"dataset": TABLES, "method": METHODS, "max_rows": 30_000, "seeds": 3}],
+    grid=[{"dataset": TABLES, "method": METHODS, "max_rows": 30_000, "seeds": 5}],
     quick=[{"dataset": "phoneme", "method": METHODS, "max_rows": 500, "seeds": 2}],
     show=["error"],
     timings=[*COSTS, *(f"log_{name}" for name in COSTS)],
