@@ -43,9 +43,10 @@ class Descent(NamedTuple):
 
 @kernel
 def walk(
-    roots: Array, nodes: Array, terms: Terms, X: Array, block_size: int, lanes: Array, leaves: Array
+    roots: Array, nodes: Array, parts: tuple, X: Array, block_size: int, lanes: Array, leaves: Array
 ) -> None:
     """Replace each entry of ``leaves`` that is not -1 by the leaf reached. Both tables are flat."""
+    terms = Terms(*parts)  # numba takes a plain tuple half a microsecond sooner than a named one.
     n_rows = len(leaves) // len(roots)
     n_features = len(X) // max(n_rows, 1)
     descent = Descent(0, 0, 0, min(block_size, n_rows))
@@ -337,7 +338,7 @@ class Votes:
         if len(weights) not in (0, n_trees):
             raise ValueError(f"Got {len(weights)} weights for {n_trees} trees.")
         out = np.zeros((n_rows, self.n_outputs))
-        _average(self.leaves, self.values, weights, np.zeros(n_rows), out)
+        _average(self.leaves, self.values[:], weights, np.zeros(n_rows), out)
         return out
 
     def dense(self, dtype: Any = np.float64) -> Array:
@@ -352,7 +353,7 @@ class Votes:
 
 
 @kernel
-def _average(leaves: Array, values: Terms, weights: Array, totals: Array, out: Array) -> None:
+def _average(leaves: Array, values: tuple, weights: Array, totals: Array, out: Array) -> None:
     """Average the leaves' values into ``out``, always in the order of the trees."""
     start, output, value = values
     for tree in range(len(leaves)):
@@ -404,7 +405,7 @@ def collect_votes(trees: Trees, X: Array, abstain: Array | None = None) -> Votes
         size = max(64, BLOCK_BYTES // (X.shape[1] * X.itemsize)) if trees.row_blocks else 1
         lanes = np.empty(trees.lanes, LANE)
         # Flat arrays are all of one type to numba, whatever their shape and strides were.
-        walk(trees.roots, trees.nodes, trees.terms, X.ravel(), size, lanes, leaves.ravel())
+        walk(trees.roots, trees.nodes, trees.terms[:], X.ravel(), size, lanes, leaves.ravel())
     return Votes(leaves, trees.values, trees.n_outputs)
 
 
@@ -420,8 +421,7 @@ def mean_vote(trees: Trees, X: Array) -> Array:
     sums = np.zeros((len(X), trees.n_outputs))
     for block in slices(len(X), MOST_ROWS):
         _route(trees, X[block], np.empty((0, 0), np.int32), sums[block])
-    sums /= len(trees.roots)
-    return sums
+    return sums / len(trees.roots)
 
 
 def _route(trees: Trees, X: Array, leaves: Array, sums: Array) -> None:
