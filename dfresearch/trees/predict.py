@@ -338,6 +338,7 @@ class Votes:
         if len(weights) not in (0, n_trees):
             raise ValueError(f"Got {len(weights)} weights for {n_trees} trees.")
         out = np.zeros((n_rows, self.n_outputs))
+        # The slice is a plain tuple, which numba takes sooner than a named one.
         _average(self.leaves, self.values[:], weights, np.zeros(n_rows), out)
         return out
 
@@ -421,7 +422,7 @@ def mean_vote(trees: Trees, X: Array) -> Array:
     sums = np.zeros((len(X), trees.n_outputs))
     for block in slices(len(X), MOST_ROWS):
         _route(trees, X[block], np.empty((0, 0), np.int32), sums[block])
-    return sums / len(trees.roots)
+    return np.divide(sums, len(trees.roots), out=sums)
 
 
 def _route(trees: Trees, X: Array, leaves: Array, sums: Array) -> None:
